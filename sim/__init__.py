@@ -1,0 +1,1 @@
+"""Windtunnel tests a system design before it is built."""
