@@ -1,0 +1,91 @@
+"""What one run leaves behind. Plain data: it pickles, and refers to no running model."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sim.recording.histogram import Floats, Histogram, Scale, Tally, tally
+
+Activity = Literal["service", "queue", "pool", "network", "wait", "backoff", "lock"]
+"""`queue` is waiting for a core, `pool` for a thread or a connection that other requests hold."""
+
+
+class Span(NamedTuple):
+    component: str
+    activity: Activity
+    start: float
+    end: float
+    attempt: int
+
+
+@dataclass(frozen=True)
+class SampledRequest:
+    """The critical path of one request, from a sample that takes no notice of the outcome."""
+
+    scope: str
+    start: float
+    end: float
+    outcome: Literal["served", "failed", "timed_out", "rejected", "unfinished"]
+    spans: list[Span]
+    weight: float
+    """How many requests it stands for."""
+
+
+class Mark(NamedTuple):
+    """Something that happened: an event of the file, or one that followed, such as a failover."""
+
+    start: float
+    end: float | None
+    label: str
+
+
+class Overload(NamedTuple):
+    at: float
+    queue: str
+    """The node, or else the component, where most of the work was waiting."""
+    waiting: int
+
+
+@dataclass
+class Recording:
+    """Series with one value for each window, by scope and name.
+
+    Every series can be summed over windows: a level is held as level × seconds. A scope is a
+    component or `client.endpoint`; a client and `""` are the sums of the scopes below them.
+    """
+
+    edges: Floats
+    """The windows' boundaries, from 0 to the duration: the grid and the SLOs' own times."""
+    scale: Scale
+    series: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    histograms: dict[tuple[str, str], Histogram] = field(default_factory=dict)
+    node_names: dict[str, list[str]] = field(default_factory=dict)
+    node_series: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    """Windows × nodes, for `busy` and `cores` (core-seconds) of each component that has cores."""
+    traffic: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    """Attempts in each window, by caller and callee."""
+    traces: list[SampledRequest] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    evidence: dict[str, list[str]] = field(default_factory=dict)
+    """For a correctness metric, the lines that tell of its first violation."""
+    overload: Overload | None = None
+    """Set if the run was stopped; the windows after that are empty."""
+
+    def values(self, scope: str, name: str) -> Floats:
+        """Zero throughout where nothing was recorded."""
+        if (scope, name) in self.series:
+            return self.series[scope, name]
+        parts = [each for key, each in self.series.items() if _below(key, scope, name)]
+        return sum(parts, np.zeros(len(self.edges) - 1))
+
+    def histograms_of(self, scope: str, name: str) -> list[Histogram]:
+        return [each for key, each in self.histograms.items() if _below(key, scope, name)]
+
+    def tally(self, scope: str, name: str, windows: range) -> Tally:
+        return tally(self.scale, self.histograms_of(scope, name), windows)
+
+
+def _below(key: tuple[str, str], scope: str, name: str) -> bool:
+    client, separator, _ = key[0].partition(".")
+    return key[1] == name and (key[0] == scope or (bool(separator) and scope in ("", client)))

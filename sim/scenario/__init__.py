@@ -1,0 +1,1 @@
+"""Scenario files: the schema, loading, overrides and the SLO grammar."""

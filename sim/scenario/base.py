@@ -1,0 +1,113 @@
+"""What all settings share, and the families of choices that plugins can extend."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+
+class Settings(BaseModel):
+    """An immutable part of a scenario. A field's docstring is its entry in the reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+    )
+
+
+class Choice(Settings):
+    """One of an open family, written as its name or as a mapping with `type` and its options.
+
+    A family is a subclass that names `family`; its members subclass that and `register`.
+    """
+
+    family: ClassVar[str]
+    members: ClassVar[dict[str, Any]]
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, family: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if family:
+            cls.family, cls.members = family, {}
+
+    @classmethod
+    def select(cls, written: Any) -> tuple[str, Any]:
+        """Split what was written into a member's name and its options."""
+        if isinstance(written, str):
+            return written, {}
+        if not isinstance(written, Mapping) or "type" not in written:
+            raise ValueError(f"needs a type: one of {', '.join(cls.members)}")
+        return written["type"], {key: value for key, value in written.items() if key != "type"}
+
+    @classmethod
+    def parse(cls, written: Any, context: Any = None) -> Self:
+        if isinstance(written, cls):
+            return written
+        kind, options = cls.select(written)
+        if kind not in cls.members:
+            raise ValueError(f'unknown {cls.family} "{kind}"')
+        member: Self = cls.members[kind].model_validate(options, context=context)
+        return member
+
+    def spell(self, options: dict[str, Any]) -> Any:
+        """The inverse of `select`."""
+        return {"type": self.kind, **options} if options else self.kind
+
+
+class KeyedChoice(Choice):
+    """A choice told by one of its keys, such as `{exponential: 2ms}` or `{crash: app/0}`."""
+
+    @classmethod
+    def select(cls, written: Any) -> tuple[str, Any]:
+        if not isinstance(written, Mapping) or "type" in written:
+            return super().select(written)
+        kinds = [key for key in written if key in cls.members]
+        if len(kinds) != 1:
+            raise ValueError(f"needs exactly one of {', '.join(cls.members)}")
+        return kinds[0], written
+
+    def spell(self, options: dict[str, Any]) -> Any:
+        return options if self.kind in options else super().spell(options)
+
+
+C = TypeVar("C", bound=Choice)
+
+
+def register(name: str) -> Callable[[type[C]], type[C]]:
+    """Make a class available to scenario files under `name`, within its family."""
+
+    def add(member: type[C]) -> type[C]:
+        member.kind = name
+        member.members[name] = member
+        return member
+
+    return add
+
+
+class _Member:
+    """Looks the member up while validating, so that later registrations count too."""
+
+    def __get_pydantic_core_schema__(
+        self, family: type[Choice], handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.with_info_plain_validator_function(
+            lambda written, info: family.parse(written, info.context),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda member: member.spell(member.model_dump(mode="json", exclude_none=True))
+            ),
+        )
+
+
+if TYPE_CHECKING:
+    OneOf = Annotated[C, ...]
+else:
+
+    class OneOf:
+        """`OneOf[Eviction]` is a field that holds any member of that family."""
+
+        def __class_getitem__(cls, family):
+            return Annotated[family, _Member()]

@@ -1,0 +1,126 @@
+"""The options of an outgoing call, and the wiring that calls make."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from sim.scenario.base import OneOf, Settings
+from sim.scenario.policies import Backoff, ExponentialBackoff, NoBackoff
+from sim.scenario.quantities import Count, Duration, PositiveDuration, Share, Whole
+
+
+class Budget(Settings):
+    """gRPC's retry throttling: no retries while half of the tokens or more are spent."""
+
+    tokens: Count = 10
+    """The most that can be saved. A failure takes one."""
+    ratio: Annotated[Share, Field(gt=0)] = 0.1
+    """What a success adds."""
+
+
+class Retry(Settings):
+    """Tries again after a failure, a timeout or a rejection."""
+
+    attempts: Annotated[Count, Field(le=10_000)]
+    """Including the first."""
+    backoff: OneOf[Backoff] = NoBackoff()
+    """`exponential` where only `base` is given."""
+    base: PositiveDuration = 0.1
+    """The first delay."""
+    cap: PositiveDuration = 3600.0
+    """The longest delay."""
+    budget: Budget | None = None
+    """Kept by each calling node, and by each client group as a whole."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _base_implies_backoff(cls, written: Any) -> Any:
+        if isinstance(written, dict) and "base" in written:
+            return {"backoff": ExponentialBackoff(), **written}
+        return written
+
+    @model_validator(mode="after")
+    def _cap_above_base(self) -> Self:
+        if self.cap < self.base:
+            raise ValueError("cap is below base, which is 100ms unless given")
+        return self
+
+
+class Breaker(Settings):
+    """A circuit breaker. While it is open, calls are rejected at once."""
+
+    failure_ratio: Annotated[Share, Field(gt=0)] = 0.5
+    """Opens when this share of the window has failed."""
+    window: Count = 20
+    """The number of recent calls that count."""
+    open_for: PositiveDuration = 5.0
+    """How long before it lets probes through."""
+    probes: Count = 1
+    """Calls that must succeed to close it."""
+
+
+class Hedge(Settings):
+    """Sends another copy of a slow call, and takes the first good reply."""
+
+    after: Duration
+    """How long to wait before each copy."""
+    attempts: Annotated[Count, Field(le=100)] = 2
+    """Including the first."""
+
+
+class Pool(Settings):
+    """A connection pool on each calling node. Waiting for it counts towards `timeout`."""
+
+    size: Count
+    """Calls that can be under way at once."""
+    queue: Whole | None = None
+    """Waiting calls, beyond which it rejects."""
+
+
+class CallOptions(Settings):
+    """What a caller does around a call."""
+
+    timeout: PositiveDuration | None = None
+    """For each attempt. The callee works on regardless."""
+    deadline: PositiveDuration | None = None
+    """For all attempts together."""
+    propagate_deadline: bool = False
+    """Tells every callee downstream when this caller gives up, so that they drop the work."""
+    retry: Retry | None = None
+    breaker: Breaker | None = None
+    hedge: Hedge | None = None
+    pool: Pool | None = None
+    fallback: str | None = None
+    """What to call when all attempts fail, as `component` or `component.endpoint`, or `ignore`."""
+
+    @model_validator(mode="after")
+    def _has_deadline_to_propagate(self) -> Self:
+        if self.propagate_deadline and not (self.timeout or self.deadline):
+            raise ValueError("propagate_deadline needs a timeout or a deadline")
+        return self
+
+
+IGNORE = "ignore"
+LIVE_CALL_OPTIONS = frozenset(CallOptions.model_fields) - {"fallback"}
+
+
+@dataclass(frozen=True)
+class Link:
+    """One call that a client or an endpoint can make."""
+
+    path: tuple[str | int, ...]
+    """Where the target is named, below the caller's own settings."""
+    component: str
+    endpoint: str | None
+    """None where the file leaves it to the target's only endpoint."""
+    options: CallOptions
+    key_space: str | None = None
+    """None where the call keeps the key that came in."""
+
+
+def split_target(target: str) -> tuple[str, str | None]:
+    component, _, endpoint = target.partition(".")
+    return component, endpoint or None
+
+

@@ -1,0 +1,101 @@
+"""Who sends requests, and for which keys."""
+
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from sim.scenario.base import OneOf, Settings
+from sim.scenario.calls import LIVE_CALL_OPTIONS, CallOptions
+from sim.scenario.distributions import Varying, beside_scenario
+from sim.scenario.quantities import Count, Factor, Share
+from sim.scenario.traffic import Profile
+
+DEFAULT_SPACE = "default"
+SESSION_SPACE = "session"
+
+
+class KeySpace(Settings):
+    """A set of keys, and how popular each is."""
+
+    count: Annotated[Count, Field(le=10**12)]
+    """The number of keys."""
+    zipf: Annotated[float, Field(ge=0, le=10)] = 0.0
+    """The key of rank r is asked for in proportion to 1 / r^zipf. Zero is uniform."""
+
+
+class Replay(Settings):
+    """Requests from an nginx or Apache access log, or a CSV of time, endpoint and key."""
+
+    file: str
+    """Relative to the scenario file; may be gzipped."""
+    speed: Factor = 1.0
+    """2 replays it twice as fast."""
+    routes: dict[str, str | None] | None = None
+    """Patterns such as `GET /products/*` and their endpoints. The first match wins; null skips."""
+    _path: Path = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _locate(self, info: ValidationInfo) -> Self:
+        self._path = beside_scenario(self.file, info)
+        if not self._path.is_file():
+            raise ValueError(f"there is no file {self._path}")
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+
+class Client(CallOptions):
+    """A group of users. It needs one of `rate`, `users` and `replay`."""
+
+    live: ClassVar[frozenset[str]] = LIVE_CALL_OPTIONS | {"rate", "users", "think", "mix"}
+
+    to: str
+    """`component` or `component.endpoint`."""
+    rate: OneOf[Profile] | None = None
+    """Open loop: requests come at this rate however slow the answers are."""
+    arrivals: Literal["poisson", "even"] = "poisson"
+    """How open-loop requests are spaced."""
+    users: Annotated[Count, Field(le=1_000_000)] | None = None
+    """Closed loop: each user thinks, sends a request and waits for the reply."""
+    think: Varying | None = None
+    """A closed-loop user's pause before each request."""
+    requests: Count | None = None
+    """How many requests each closed-loop user sends; endless unless given."""
+    replay: Replay | None = None
+    mix: dict[str, Share] | None = None
+    """The share of each endpoint. Optional where the target has only one."""
+    keys: str | KeySpace | None = None
+    """A key space, by name or written in place."""
+    sessions: Annotated[Count, Field(le=10**9)] | None = None
+    """Each request belongs to one of this many users. A closed-loop user is a session."""
+    api_keys: Count | str | None = None
+    """How many keys the sessions share, or the name of one. Otherwise one for each session."""
+    addresses: Count | str | None = None
+    """Likewise for addresses. Groups that name the same one are behind one NAT."""
+
+    @model_validator(mode="after")
+    def _one_kind_of_load(self) -> Self:
+        if [self.rate, self.users, self.replay].count(None) != 2:
+            raise ValueError("needs exactly one of rate, users and replay")
+        if self.users is None and (self.think or self.requests):
+            raise ValueError("think and requests go with users, not with rate or replay")
+        if self.users and self.sessions:
+            raise ValueError("each of the users is a session already: remove sessions")
+        if self.replay and self.mix:
+            raise ValueError("a replay has its own mix: map it to endpoints with replay.routes")
+        if self.mix is not None and abs(sum(self.mix.values()) - 1) > 1e-6:
+            raise ValueError(f"mix adds up to {100 * sum(self.mix.values()):g}%, not 100%")
+        return self
+
+    @property
+    def key_space(self) -> str | None:
+        return DEFAULT_SPACE if isinstance(self.keys, KeySpace) else self.keys
+
+    @property
+    def population(self) -> int:
+        """How many users can be told apart; 0 where the file gives no way to."""
+        counts = [each for each in (self.api_keys, self.addresses) if isinstance(each, int)]
+        return self.users or self.sessions or max(counts, default=0)

@@ -1,0 +1,69 @@
+"""What the settings of every component have, and what they tell the loader."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from sim.scenario import metrics
+from sim.scenario.base import Choice, OneOf, Settings
+from sim.scenario.calls import Link
+from sim.scenario.distributions import Varying
+from sim.scenario.policies import RateLimit
+from sim.scenario.quantities import Cost, PositiveDuration, Whole
+
+if TYPE_CHECKING:
+    from sim.scenario.design import Design
+
+Problem = tuple[tuple[str | int, ...], str]
+"""A path below the settings that report it, and what is wrong there."""
+
+
+class Queue(Settings):
+    """Where requests wait on a node: for a thread if there is a pool, otherwise for a core."""
+
+    limit: Whole | None = None
+    """Waiting requests, beyond which the node rejects."""
+    order: Literal["fifo", "lifo", "codel"] = "fifo"
+    """`codel` is first come, first served, but rejects what has waited too long."""
+    target: PositiveDuration = 0.005
+    """For `codel`: the longest wait once the queue has not emptied for an `interval`."""
+    interval: PositiveDuration = 0.1
+    """For `codel`: the longest wait otherwise."""
+
+
+class ComponentSettings(Choice, family="component type"):
+    """A part of the system that answers calls."""
+
+    live: ClassVar[frozenset[str]] = frozenset({"network", "rate_limit", "cost"})
+    """The fields that a `set` event may change."""
+    metrics: ClassVar[metrics.Catalog] = {**metrics.CALLS, **metrics.NODES, **metrics.COST}
+
+    network: Varying | None = None
+    """The delay of an incoming call, one way; drawn afresh for the request and the reply."""
+    rate_limit: OneOf[RateLimit] | None = None
+    cost: Cost | None = None
+    """For each node, such as `0.17/h`."""
+
+    def endpoint_names(self, design: Design) -> list[str]:
+        raise NotImplementedError
+
+    def links(self, endpoint: str) -> Iterator[Link]:
+        """The calls that serving `endpoint` can make."""
+        return iter(())
+
+    def node_names(self) -> list[str]:
+        """What can follow `NAME/` in an event."""
+        raise NotImplementedError
+
+    def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
+        """What a call to `endpoint` does to its key, if this component keeps data."""
+        return None
+
+    def needs_keys(self) -> bool:
+        """Whether results depend on which keys are asked for."""
+        return False
+
+    def problems(self, design: Design) -> Iterator[Problem]:
+        """What is wrong in view of the rest of the file. Names and links are sound by now."""
+        return iter(())

@@ -1,0 +1,172 @@
+"""One variant of a scenario, validated and with every override applied."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field, PrivateAttr
+
+from sim.scenario import metrics
+from sim.scenario.base import OneOf, Settings
+from sim.scenario.calls import IGNORE, Link, split_target
+from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace
+from sim.scenario.components.base import ComponentSettings
+from sim.scenario.events import Event
+from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Whole
+
+MOST_WINDOWS_BY_DEFAULT = 600
+
+
+@dataclass(frozen=True)
+class Change:
+    """The settings that a client or a component has from `at` on, after a `set` event."""
+
+    at: float
+    name: str
+    settings: Client | ComponentSettings
+
+
+@dataclass(frozen=True)
+class Route:
+    """A link as the requests of one client take it."""
+
+    client: str
+    caller: str
+    link: Link
+    endpoint: str
+    key_space: str | None
+
+
+class Design(Settings):
+    """The top level of a scenario file."""
+
+    name: str = ""
+    """The report's title; the file's name unless given."""
+    description: str = ""
+    """The question that the scenario asks."""
+    duration: PositiveDuration
+    """Measurement ends here. Includes the warm-up."""
+    warmup: Duration = 0.0
+    """Charted, but left out of metrics and SLOs."""
+    drain: Duration = 60.0
+    """How long after `duration` the measured requests may take to finish."""
+    resolution: PositiveDuration | None = None
+    """The length of a window: 1s, or coarser where that would make more than 600."""
+    seed: Whole = 1
+    """The same seed gives the same result."""
+    runs: Annotated[Count, Field(le=10_000)] | Literal["auto"] = "auto"
+    """Independent replications. `auto` takes 5, and up to 40 while a verdict is inconclusive."""
+    load_factor: Factor = 1.0
+    """Multiplies every client's rate, users or replay speed."""
+    max_in_flight: Annotated[Count, Field(le=5_000_000)] = 500_000
+    """A run with more work than this under way stops as overloaded."""
+    keys: dict[str, KeySpace] = Field(default_factory=dict)
+    """Named key spaces."""
+    clients: Annotated[dict[str, Client], Field(min_length=1)]
+    """Groups of users, by name."""
+    components: dict[str, OneOf[ComponentSettings]]
+    """The parts of the system, by name."""
+    events: list[OneOf[Event]] = Field(default_factory=list)
+    """Faults and changes."""
+    slos: list[str] = Field(default_factory=list)
+    """Limits that the design must meet, such as `p99 < 200ms`."""
+    alerts: list[str] = Field(default_factory=list)
+    """Conditions to watch for, such as `p99 > 500ms for 10s`."""
+    _changes: list[Change] = PrivateAttr(default_factory=list)
+
+    @property
+    def changes(self) -> list[Change]:
+        """What the `set` events come to, in order of time."""
+        return self._changes
+
+    def versions(self, name: str) -> list[Client | ComponentSettings]:
+        """The settings of a client or a component, and each that it is later given."""
+        first = self.clients.get(name) or self.components[name]
+        return [first, *(change.settings for change in self._changes if change.name == name)]
+
+    @property
+    def window(self) -> float:
+        """The length of a window on the regular grid."""
+        if self.resolution:
+            return self.resolution
+        least = self.duration / MOST_WINDOWS_BY_DEFAULT
+        round_lengths = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800)
+        return next((float(s) for s in round_lengths if s >= least), 3600 * math.ceil(least / 3600))
+
+    @property
+    def key_spaces(self) -> dict[str, KeySpace]:
+        in_place = [c.keys for c in self.clients.values() if isinstance(c.keys, KeySpace)]
+        return {**self.keys, DEFAULT_SPACE: in_place[0]} if in_place else self.keys
+
+    def endpoint_of(self, component: str, endpoint: str | None) -> str:
+        return endpoint or self.components[component].endpoint_names(self)[0]
+
+    def client_endpoints(self, name: str) -> list[str]:
+        """The endpoints that a client calls at any time."""
+        client = self.clients[name]
+        component, endpoint = split_target(client.to)
+        if client.replay and client.replay.routes:
+            return list(dict.fromkeys(filter(None, client.replay.routes.values())))
+        if client.replay and not endpoint:
+            return self.components[component].endpoint_names(self)
+        mixes = [each.mix or {} for each in self.versions(name) if isinstance(each, Client)]
+        mixed = list(dict.fromkeys(endpoint for mix in mixes for endpoint in mix))
+        return mixed or [self.endpoint_of(component, endpoint)]
+
+    def with_fallback(self, link: Link) -> Iterator[Link]:
+        """The link, and the one that is taken when it fails."""
+        yield link
+        if link.options.fallback not in (None, IGNORE):
+            component, endpoint = split_target(link.options.fallback or "")
+            if not endpoint and link.endpoint in self.components[component].endpoint_names(self):
+                endpoint = link.endpoint
+            plain = type(link.options).model_construct()
+            yield Link((*link.path[:-1], "fallback"), component, endpoint, plain, link.key_space)
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        """Every call that can happen, once for each client and key space that can take it."""
+        found: list[Route] = []
+        entered: set[tuple[str, str, str, str | None]] = set()
+
+        def follow(client: str, caller: str, first: Link, space: str | None) -> None:
+            for link in self.with_fallback(first):
+                endpoint = self.endpoint_of(link.component, link.endpoint)
+                route = Route(client, caller, link, endpoint, link.key_space or space)
+                found.append(route)
+                entry = (client, link.component, endpoint, route.key_space)
+                if entry not in entered:
+                    entered.add(entry)
+                    for settings in self.versions(link.component):
+                        assert isinstance(settings, ComponentSettings)
+                        for onward in settings.links(endpoint):
+                            follow(client, link.component, onward, route.key_space)
+
+        for name, client in self.clients.items():
+            for endpoint in self.client_endpoints(name):
+                for version in self.versions(name):
+                    assert isinstance(version, Client)
+                    link = Link(("to",), split_target(client.to)[0], endpoint, version)
+                    follow(name, name, link, client.key_space)
+        return found
+
+    @cached_property
+    def scopes(self) -> dict[str, metrics.Catalog]:
+        """What can stand before a metric's name, and the metrics there. `""` is all clients."""
+        of_clients = {**metrics.CALLS, **metrics.CORRECTNESS}
+        scopes: dict[str, metrics.Catalog] = {"": {**of_clients, **metrics.COST}}
+        for name in self.clients:
+            scopes[name] = of_clients
+            scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
+        return scopes | {name: settings.metrics for name, settings in self.components.items()}
+
+    def metric(self, name: str) -> tuple[str, metrics.Metric] | None:
+        """The scope and the metric that a name such as `db.p99.9` stands for."""
+        parts = name.split(".")
+        for depth in range(min(3, len(parts))):
+            scope = ".".join(parts[:depth])
+            if found := metrics.find_metric(self.scopes.get(scope, {}), ".".join(parts[depth:])):
+                return scope, found
+        return None

@@ -1,0 +1,107 @@
+"""What can be measured, and how each figure follows from a run's recorded series."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Unit = Literal["seconds", "fraction", "count", "per_second", "per_hour", "number"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure over any span of windows.
+
+    total       the sum of `series`; no data unless `per`, if named, sums to more than zero
+    ratio       the sum of `series` over the sum of `per`
+    rate        the sum of `series` over the span's seconds, which also averages a level
+    peak        the greatest value of `series` in any one window
+    hottest     the greatest ratio of `series` to `per` on any one node
+    percentile  `share` of the histogram `series`; what `per` counts beyond it is infinitely slow
+    """
+
+    formula: Literal["total", "ratio", "rate", "peak", "hottest", "percentile"]
+    series: str
+    per: str | None
+    unit: Unit
+    about: str
+    better: Literal["lower", "higher"] | None = "lower"
+    violations: bool = False
+    """Counts incorrect outcomes: it has no interval, and any one run can fail an SLO."""
+    share: float = 0.0
+
+
+Catalog = Mapping[str, Metric]
+"""Metrics by name. A name that ends in `pN` stands for every percentile."""
+
+
+def count(series: str, about: str, better: Literal["lower", "higher"] | None = "lower") -> Metric:
+    return Metric("total", series, None, "count", about, better)
+
+
+def violations(series: str, about: str, given: str | None = None) -> Metric:
+    return Metric("total", series, given, "count", about, violations=True)
+
+
+CALLS: Catalog = {
+    "offered": count("offered", "Requests made.", None),
+    "served": count("served", "Requests answered, a correct refusal (404, 409) too.", "higher"),
+    "failed": count("failed", "Requests that ended in an error."),
+    "timed_out": count("timed_out", "Requests that ended in a timeout."),
+    "rejected": count("rejected", "Requests turned away by a limit, a full queue or a breaker."),
+    "unfinished": count("unfinished", "Requests still open when the run ended."),
+    "availability": Metric("ratio", "served", "offered", "fraction", "Served / offered.", "higher"),
+    "goodput": Metric("rate", "completed", None, "per_second", "Served per second.", "higher"),
+    "pN": Metric(
+        "percentile", "latency", "offered", "seconds",
+        "Any percentile of offered requests. One that was not served is infinitely slow.",
+    ),
+    "served_pN": Metric("percentile", "latency", None, "seconds", "Of served requests only."),
+    "mean": Metric("ratio", "latency_sum", "served", "seconds", "Mean latency of served requests."),
+    "attempts_per_request": Metric(
+        "ratio", "attempts", "calls", "number", "Attempts, with retries and hedges, per call."
+    ),
+}  # fmt: skip
+
+CORRECTNESS: Catalog = {
+    "stale_read_ratio": Metric(
+        "ratio", "stale_reads", "reads", "fraction",
+        "Share of served reads older than a write acknowledged before the read began.",
+    ),
+    "read_your_writes_violations": violations(
+        "own_writes_missed", "Reads that missed their own session's write.", "own_reads"
+    ),
+    "monotonic_read_violations": violations(
+        "backward_reads", "Reads older than what their session had already read.", "repeat_reads"
+    ),
+    "lost_writes": violations("lost_writes", "Acknowledged writes that are gone."),
+    "duplicate_writes": violations("duplicate_writes", "Writes that took effect twice."),
+    "reordered_writes": violations(
+        "reordered_writes", "Late attempts that overwrote a newer, acknowledged write."
+    ),
+}  # fmt: skip
+
+COST: Catalog = {"cost": Metric("rate", "cost", None, "per_hour", "Per hour, averaged.")}
+
+NODES: Catalog = {
+    "utilization": Metric("ratio", "busy", "cores", "fraction", "Busy / live cores.", None),
+    "max_utilization": Metric("hottest", "busy", "cores", "fraction", "Of the hottest node.", None),
+    "queue_length": Metric("rate", "waiting", None, "number", "Waiting requests, on average."),
+    "nodes": Metric("rate", "nodes", None, "number", "Nodes paid for, on average.", None),
+}
+
+_PERCENTILE = re.compile(r"p(\d{1,3}(?:\.\d+)?)", re.IGNORECASE | re.ASCII)
+
+
+def percentile_share(name: str) -> float | None:
+    """0.999 for `p99.9`; None for what is no percentile."""
+    match = _PERCENTILE.fullmatch(name)
+    return round(float(match[1]) / 100, 12) if match and float(match[1]) <= 100 else None
+
+
+def find_metric(catalog: Catalog, name: str) -> Metric | None:
+    prefix, separator, last = name.rpartition("_")
+    family, share = catalog.get(f"{prefix}{separator}pN"), percentile_share(last)
+    if family and share:
+        return replace(family, share=share)
+    return None if last == "pN" else catalog.get(name)

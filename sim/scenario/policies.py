@@ -1,0 +1,235 @@
+"""The interchangeable algorithms that a file can name. Each builds a `sim.algorithms` class."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sim import algorithms
+from sim.scenario.base import Choice, register
+from sim.scenario.quantities import Count, PositiveDuration, PositiveRate, Whole
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Simulated time, and uniform random numbers from a stream of the policy's own."""
+
+    clock: Callable[[], float]
+    random: Callable[[], float]
+
+
+class Backoff(Choice, family="backoff"):
+    """How long a caller sleeps between attempts."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        raise NotImplementedError
+
+
+@register("none")
+class NoBackoff(Backoff):
+    """Retries at once."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        return algorithms.NoBackoff()
+
+
+@register("constant")
+class ConstantBackoff(Backoff):
+    """Always `base`."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        return algorithms.ConstantBackoff(min(base, cap))
+
+
+@register("exponential")
+class ExponentialBackoff(Backoff):
+    """`base`, doubling up to `cap`."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        return algorithms.ExponentialBackoff(base, cap)
+
+
+@register("full_jitter")
+class FullJitter(Backoff):
+    """Uniform between zero and the exponential delay."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        return algorithms.FullJitter(base, cap, random=sources.random)
+
+
+@register("equal_jitter")
+class EqualJitter(Backoff):
+    """Uniform between half the exponential delay and all of it."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        return algorithms.EqualJitter(base, cap, random=sources.random)
+
+
+@register("decorrelated_jitter")
+class DecorrelatedJitter(Backoff):
+    """Uniform between `base` and three times the last delay."""
+
+    def build(self, base: float, cap: float, sources: Sources) -> algorithms.Backoff:
+        return algorithms.DecorrelatedJitter(base, cap, random=sources.random)
+
+
+Identity = Literal["api_key", "address", "session", "key"]
+
+
+class Balancing(Choice, family="balancing policy"):
+    """How a balancer picks a node."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        raise NotImplementedError
+
+    def identity(self) -> Identity | None:
+        """What of a request the policy is handed as its key."""
+        return None
+
+
+@register("round_robin")
+class RoundRobin(Balancing):
+    """Each node in turn."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        return algorithms.RoundRobin()
+
+
+@register("weighted")
+class Weighted(Balancing):
+    """nginx's smooth weighted round robin, by the balancer's `weights` or the nodes' speeds."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        return algorithms.SmoothWeighted()
+
+
+@register("random")
+class Random(Balancing):
+    """Any node."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        return algorithms.RandomChoice(random=sources.random)
+
+
+@register("least_requests")
+class LeastRequests(Balancing):
+    """The node with the fewest of this balancer's requests, queued or running."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        return algorithms.LeastRequests()
+
+
+@register("power_of_choices")
+class PowerOfChoices(Balancing):
+    """The least busy of a few nodes picked at random."""
+
+    choices: Annotated[Count, Field(le=100)] = 2
+    """How many nodes to compare."""
+    distinct: bool = True
+    """False lets one node be picked twice, as in the textbook model."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        return algorithms.PowerOfChoices(
+            self.choices, distinct=self.distinct, random=sources.random
+        )
+
+
+@register("sticky")
+class Sticky(Balancing):
+    """Always the same node, by consistent hash, for as long as that node is healthy."""
+
+    by: Identity = "session"
+    """What is hashed."""
+
+    def build(self, sources: Sources) -> algorithms.Balancer[Any]:
+        return algorithms.StickyHash()
+
+    def identity(self) -> Identity:
+        return self.by
+
+
+class RateLimit(Choice, family="rate limiter"):
+    """Turns calls beyond a rate away with 429. Without `type` it is a token bucket."""
+
+    per: Identity | None = None
+    """Gives each of these its own allowance. Without it all calls share one."""
+    counted: Literal["shared", "per_node"] = "shared"
+    """One count for the component, or one on each node."""
+
+    def build(self, sources: Sources) -> algorithms.Limiter:
+        raise NotImplementedError
+
+    @classmethod
+    def select(cls, written: Any) -> tuple[str, Any]:
+        if isinstance(written, Mapping):
+            return super().select({"type": "token_bucket", **written})
+        if str(written)[:1].isdigit():
+            return "token_bucket", {"rate": written}
+        return super().select(written)
+
+
+@register("token_bucket")
+class TokenBucket(RateLimit):
+    """Allows `rate` on average and `burst` at once."""
+
+    rate: PositiveRate
+    """The refill rate."""
+    burst: Count | None = None
+    """The bucket's capacity; one second's worth unless given."""
+
+    def build(self, sources: Sources) -> algorithms.Limiter:
+        burst = self.burst or math.ceil(self.rate)
+        return algorithms.TokenBucketLimiter(burst, self.rate, clock=sources.clock)
+
+
+class WindowLimit(RateLimit):
+    limit: Count | None = None
+    """Calls allowed in each window."""
+    rate: PositiveRate | None = None
+    """In place of `limit`: the window's worth of this rate."""
+    window: PositiveDuration = 1.0
+    """The window's length."""
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if (self.limit is None) == (self.rate is None):
+            raise ValueError("needs either a limit or a rate, such as {limit: 100, window: 1m}")
+        if self.rate and abs(self.rate * self.window - self.allowance()) > 1e-6:
+            raise ValueError("the rate must come to a whole number of calls in each window")
+        return self
+
+    def allowance(self) -> int:
+        return self.limit or round((self.rate or 0) * self.window)
+
+
+@register("fixed_window")
+class FixedWindow(WindowLimit):
+    """Counts in windows that start on the clock, so twice the limit can pass at a boundary."""
+
+    def build(self, sources: Sources) -> algorithms.Limiter:
+        return algorithms.FixedWindowLimiter(self.allowance(), self.window, clock=sources.clock)
+
+
+@register("sliding_window")
+class SlidingWindow(WindowLimit):
+    """Allows no more than the limit in any stretch of the window's length."""
+
+    def build(self, sources: Sources) -> algorithms.Limiter:
+        return algorithms.SlidingWindowLimiter(self.allowance(), self.window, clock=sources.clock)
+
+
+@register("leaky_bucket")
+class LeakyBucket(RateLimit):
+    """nginx's `limit_req`."""
+
+    rate: PositiveRate
+    """The rate at which calls drain."""
+    burst: Whole = 0
+    """How many calls may be ahead of the rate."""
+    nodelay: bool = False
+    """Lets a burst through at once. Otherwise it is delayed to fit the rate."""
+
+    def build(self, sources: Sources) -> algorithms.Limiter:
+        return algorithms.LeakyBucketLimiter(self.rate, self.burst, clock=sources.clock)
