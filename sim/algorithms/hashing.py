@@ -1,0 +1,52 @@
+"""Hashes that are the same in every process and on every machine."""
+
+from hashlib import blake2s
+from operator import index
+from struct import Struct
+from typing import TypeAlias
+
+from ._checks import whole
+
+Key: TypeAlias = str | bytes | int | tuple["Key", ...]
+
+_MASK = (1 << 64) - 1
+_first_word = Struct("<Q").unpack_from
+
+
+def stable_hash(key: Key) -> int:
+    """Hash a string, bytes, an integer or a tuple of those to 64 bits. Not for secrets."""
+    word: int
+    if isinstance(key, int):
+        if key >> 64:
+            return stable_hash(b"\xff%x" % key)
+        word = key
+    elif isinstance(key, str):
+        word = _first_word(blake2s(key.encode()).digest())[0]
+        return word
+    elif isinstance(key, tuple):
+        word = len(key)
+        for part in key:
+            word = word * 0x100000001B3 + stable_hash(part) & _MASK
+    elif isinstance(key, bytes):
+        word = _first_word(blake2s(key).digest())[0]
+        return word
+    elif hasattr(key, "__index__"):
+        return stable_hash(index(key))
+    else:
+        raise ValueError(f"a key must be a str, bytes, an int or a tuple of those, not {key!r}")
+    # SplitMix64's output function.
+    word = word + 0x9E3779B97F4A7C15 & _MASK
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+    word = (word ^ word >> 27) * 0x94D049BB133111EB & _MASK
+    return word ^ word >> 31
+
+
+def jump_hash(key: int, buckets: int) -> int:
+    """Lamping and Veach's jump consistent hash of a 64-bit key: a bucket in 0..buckets-1."""
+    whole("buckets", buckets)
+    bucket = target = 0
+    while target < buckets:
+        bucket = target
+        key = key * 2862933555777941757 + 1 & _MASK
+        target = int((bucket + 1) * (2147483648.0 / ((key >> 33) + 1)))
+    return bucket
