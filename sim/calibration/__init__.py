@@ -1,0 +1,20 @@
+"""Readers of measured data: latencies to sample from, and request logs to replay."""
+
+from sim.calibration.fitting import Fit, fit_distribution
+from sim.calibration.latencies import read_latencies
+from sim.calibration.logs import LogEntry, RouteMap, is_log, read_log
+from sim.calibration.measured import Measured
+from sim.calibration.traffic import LogSummary, summarize_log
+
+__all__ = [
+    "Fit",
+    "LogEntry",
+    "LogSummary",
+    "Measured",
+    "RouteMap",
+    "fit_distribution",
+    "is_log",
+    "read_latencies",
+    "read_log",
+    "summarize_log",
+]

@@ -1,0 +1,70 @@
+"""A data file as numbered lines of text, and the wording of what is wrong with it."""
+
+import gzip
+import itertools
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sim.errors import InputError
+
+MAX_LINE_LENGTH = 100_000
+MAX_LINES = 100_000_000
+HEAD_LINES = 500
+MAX_LISTED = 30
+
+FilePath = str | os.PathLike[str]
+
+
+class Source:
+    """A UTF-8 file, gzipped or not. `head` holds its first lines, to tell its format by."""
+
+    def __init__(self, path: FilePath) -> None:
+        self.path = Path(path)
+        self.head = [text for _, text in itertools.islice(self.lines(), HEAD_LINES)]
+        if not self.head:
+            raise self.error("the file is empty.")
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Streams the lines that are not blank, from the start, with their numbers."""
+        try:
+            # A pipe could not be read twice, and opening one can block for ever.
+            if self.path.exists() and not self.path.is_file():
+                raise self.error("this is not a regular file. Name a file that holds the data.")
+            with self.path.open("rb") as raw:
+                opener = gzip.open if raw.read(2) == b"\x1f\x8b" else open
+            # Servers log whatever bytes they were sent; escaping keeps such keys distinct.
+            with opener(self.path, "rt", encoding="utf-8-sig", errors="backslashreplace") as file:
+                for number, text in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
+                    if "\0" in text:
+                        raise self.error("this is not UTF-8 text. Save it as UTF-8.", number)
+                    if len(text) == MAX_LINE_LENGTH:
+                        raise self.error(f"a line reaches {MAX_LINE_LENGTH:,} characters.", number)
+                    if number > MAX_LINES:
+                        raise self.error(f"more than {MAX_LINES:,} lines. Use a part of the file.")
+                    if not text.isspace():
+                        yield number, text.rstrip("\n")
+        except OSError as error:
+            raise self.error(f"cannot read it: {error.strerror or error}.") from None
+        except (EOFError, zlib.error):
+            raise self.error("the gzip data is damaged or cut short.") from None
+
+    def error(self, problem: str, line: int | None = None) -> InputError:
+        where = f"{self.path}:{line}" if line else self.path
+        return InputError(printable(f"{where}: {problem}"))
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a file's text cannot drive a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quote(text: str) -> str:
+    return f'"{printable(text[:80])}{"..." if len(text) > 80 else ""}"'
+
+
+def listing(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(printable(name[:200]) for name in names[:MAX_LISTED]) + more

@@ -1,0 +1,174 @@
+"""`sim fit`: measurements in, settings to paste out."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+if TYPE_CHECKING:
+    from sim.calibration import LogSummary
+
+QUEUEING = (
+    "Latency measured under load includes queueing, which the simulator adds by itself. For a "
+    "service time, measure one request at a time, on a warm and otherwise idle system."
+)
+
+
+class _Findings(NamedTuple):
+    lines: list[str]
+    document: dict[str, Any]
+    draw: Callable[[], bytes]
+
+
+def fit(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATAFILE",
+            help="Latencies (a list, CSV, Prometheus, k6, Locust, wrk2, HdrHistogram) or a log.",
+        ),
+    ],
+    series: Annotated[
+        str | None, typer.Option(help="The column, metric or request, where there are several.")
+    ] = None,
+    unit: Annotated[
+        str | None, typer.Option(help="ns, us, ms or s, where the file states no unit.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where fit.png goes.", show_default="reports/<stem>/"),
+    ] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Draw no chart.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")] = False,
+) -> None:
+    """Turn measured latencies into a distribution to paste, or a request log into a client."""
+    from sim.calibration import is_log
+    from sim.calibration.source import printable
+    from sim.files import write_atomically
+
+    if series is None and unit is None and is_log(file):
+        findings = _fit_log(file)
+    else:
+        findings = _fit_latencies(file, series, unit)
+    lines = findings.lines + [f"Note: {note}" for note in findings.document["notes"]]
+    if as_json:
+        typer.echo(json.dumps({"format": 1, **findings.document}, indent=2))
+    else:
+        typer.echo("\n".join(map(printable, lines)))
+    if not no_report:
+        stem = Path(file.name.removesuffix(".gz")).stem.strip(".") or "fit"
+        chart = (out or Path("reports", stem)) / "fit.png"
+        write_atomically(chart, findings.draw())
+        typer.echo(printable(f"Chart: {chart}"), err=as_json)
+
+
+def _fit_latencies(file: Path, series: str | None, unit: str | None) -> _Findings:
+    import numpy as np
+
+    from sim.calibration import fit_distribution, read_latencies
+    from sim.units import format_duration
+
+    measured = read_latencies(file, series=series, unit=unit)
+    fitted = fit_distribution(measured)
+    figures = {"mean": (measured.mean, fitted.mean)}
+    for percent in (50, 90, 95, 99, 99.9, 99.99):
+        if (100 - percent) * measured.count >= 99.9:
+            share = np.array([percent / 100])
+            figures[f"p{percent}"] = float(measured.at(share)[0]), float(fitted.at(share)[0])
+
+    title = f"{file.name}: {measured.series}, {measured.count:,} samples"
+    lines = [title, "", f"Paste this ({fitted.kind}) wherever a scenario takes a duration:", ""]
+    lines += [f"  {fitted.text}", "", f"  {'':8}{'measured':>10}{'fitted':>10}{'error':>9}"]
+    for name, (real, model) in figures.items():
+        cells = "".join(f"{format_duration(float(f'{x:.3g}')):>10}" for x in (real, model))
+        lines.append(f"  {name:8}{cells}{model / real - 1:>+z9.1%}")
+    document = {
+        "kind": "latencies",
+        "series": measured.series,
+        "count": measured.count,
+        "distribution": fitted.text,
+        "family": fitted.kind,
+        "measured": {name: real for name, (real, _) in figures.items()},
+        "fitted": {name: model for name, (_, model) in figures.items()},
+        "notes": [*measured.notes, QUEUEING],
+    }
+
+    def draw() -> bytes:
+        from sim.report.fit import draw_latencies
+
+        return draw_latencies(measured, fitted, title)
+
+    return _Findings([*lines, ""], document, draw)
+
+
+def _fit_log(file: Path) -> _Findings:
+    from sim.calibration import summarize_log
+    from sim.units import format_duration
+
+    summary = summarize_log(file)
+    client = _client(summary)
+    span = format_duration(round(summary.span) or summary.span)
+    title = f"{file.name}: {summary.count:,} requests in {span}"
+    lines = [
+        f"{title}, {_rate(summary.rate)} on average, {summary.distinct_keys:,} distinct keys",
+        "",
+        "Paste this into a client:",
+        "",
+        *(f"  {line}" for line in client),
+        "",
+    ]
+    if any(glob != name for glob, name in summary.globs.items()):
+        lines += ["The endpoints stand for these routes:", ""]
+        lines += [f"  {json.dumps(glob)}: {_name(name)}" for glob, name in summary.globs.items()]
+        lines.append("")
+    document = {
+        "kind": "log",
+        "count": summary.count,
+        "span": summary.span,
+        "rate": summary.rate,
+        "steps": summary.steps,
+        "mix": {name: count / summary.count for name, count in summary.mix.items()},
+        "routes": summary.globs,
+        "keys": {
+            "distinct": summary.distinct_keys,
+            "count": summary.key_space,
+            "zipf": summary.zipf,
+        },
+        "client": "\n".join(client),
+        "notes": summary.notes,
+    }
+
+    def draw() -> bytes:
+        from sim.report.fit import draw_traffic
+
+        return draw_traffic(summary, title)
+
+    return _Findings(lines, document, draw)
+
+
+def _client(summary: "LogSummary") -> list[str]:
+    """The lines of YAML for a client's rate, mix and keys."""
+    steps = ", ".join(f"{start:.0f}s: {_rate(rate)}" for start, rate in summary.steps)
+    rate = f"{{steps: {{{steps}}}}}" if len(summary.steps) > 1 else _rate(summary.rate)
+    # In hundredths of a percent, none zero, and the largest absorbs the rounding.
+    parts = {name: max(round(1e4 * n / summary.count), 1) for name, n in summary.mix.items()}
+    parts[max(parts, key=parts.__getitem__)] += 10_000 - sum(parts.values())
+    mix = ", ".join(f"{_name(name)}: {part / 100:g}%" for name, part in parts.items())
+    lines = [f"rate: {rate}", f"mix: {{{mix}}}"]
+    if summary.key_space:
+        skew = f", zipf: {summary.zipf:g}" if summary.zipf else ""
+        lines.append(f"keys: {{count: {summary.key_space}{skew}}}")
+    return lines
+
+
+def _rate(per_second: float) -> str:
+    return f"{float(f'{per_second:.3g}'):.12f}".rstrip("0").rstrip(".") + "/s"
+
+
+def _name(name: str) -> str:
+    """Quotes a name that YAML would read as something other than text."""
+    plain = re.fullmatch(r"(?i)(?!(null|true|false)$)[a-z][\w-]*", name)
+    return name if plain else json.dumps(name)
