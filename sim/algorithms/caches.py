@@ -80,7 +80,7 @@ class Cache(ABC):
 
     def clear(self) -> None:
         """Remove every entry, and all that the policy has learnt."""
-        self._values: OrderedDict[Hashable, Any] = OrderedDict()
+        self._values: dict[Hashable, Any] = {}
         self._expiries: dict[Hashable, tuple[float, int, Hashable]] = {}
         # A heap of the same tuples, and of outdated ones until they surface or are swept.
         self._soonest: list[tuple[float, int, Hashable]] = []
@@ -113,7 +113,8 @@ class Cache(ABC):
 
     def _discard(self, key: Hashable) -> None:
         del self._values[key]
-        self._expiries.pop(key, None)
+        if self._expiries:
+            self._expiries.pop(key, None)
 
     @abstractmethod
     def _reset(self) -> None:
@@ -135,8 +136,10 @@ class Cache(ABC):
 class FIFOCache(Cache):
     """Evicts the entry that was inserted first. Not thread-safe."""
 
+    _values: OrderedDict[Hashable, Any]
+
     def _reset(self) -> None:
-        """The order of the values is all the state there is."""
+        self._values = OrderedDict()
 
     def _hit(self, key: Hashable) -> None:
         """Uses change nothing."""
@@ -153,6 +156,7 @@ class LRUCache(FIFOCache):
     """Evicts the entry that was used least recently. Not thread-safe."""
 
     def _reset(self) -> None:
+        super()._reset()
         # Binding the C method itself keeps `get` to one Python frame.
         self._hit = self._values.move_to_end  # type: ignore[method-assign]
 
@@ -170,20 +174,27 @@ class LFUCache(Cache):
         self._fewest = 1
 
     def _hit(self, key: Hashable) -> None:
-        uses = self._uses[key]
-        peers = self._by_uses[uses]
-        del peers[key]
-        if not peers:
-            del self._by_uses[uses]
-            if self._fewest == uses:
-                self._fewest = uses + 1
-        self._uses[key] = uses + 1
-        self._by_uses[uses + 1][key] = None
+        by_uses, uses = self._by_uses, self._uses[key]
+        self._uses[key] = more = uses + 1
+        peers = by_uses[uses]
+        if len(peers) > 1:
+            del peers[key]
+            by_uses[more][key] = None
+            return
+        # A hot key is alone at its count, and takes its group along rather than make a new one.
+        del by_uses[uses]
+        if by_uses.setdefault(more, peers) is not peers:
+            by_uses[more][key] = None
+        if self._fewest == uses:
+            self._fewest = more
 
     def _admit(self, key: Hashable) -> None:
         if len(self._values) >= self.capacity:
-            victim = next(iter(self._by_uses[self._fewest]))
-            self._untrack(victim)
+            peers = self._by_uses[self._fewest]
+            victim = peers.popitem(False)[0]
+            if not peers and self._fewest > 1:
+                del self._by_uses[self._fewest]
+            del self._uses[victim]
             self._discard(victim)
         self._uses[key] = self._fewest = 1
         self._by_uses[1][key] = None
@@ -237,50 +248,49 @@ class S3FIFOCache(Cache):
     """
 
     def _reset(self) -> None:
-        # Both queues map a key to its count of uses.
-        self._small: OrderedDict[Hashable, int] = OrderedDict()
-        self._main: OrderedDict[Hashable, int] = OrderedDict()
-        self._ghost: OrderedDict[Hashable, bool] = OrderedDict()
+        self._uses: dict[Hashable, int] = {}
+        self._small: OrderedDict[Hashable, None] = OrderedDict()
+        self._main: OrderedDict[Hashable, None] = OrderedDict()
+        self._ghost: OrderedDict[Hashable, None] = OrderedDict()
         self._small_size = self.capacity // 10
+        self._main_size = self.capacity - self._small_size
         self._ghost_size = self.capacity * 9 // 10
         self._filling = True
 
     def _hit(self, key: Hashable) -> None:
-        (self._main if key in self._main else self._small)[key] += 1
+        self._uses[key] += 1
 
     def _admit(self, key: Hashable) -> None:
-        returning = self._ghost.pop(key, False)
-        while len(self._values) >= self.capacity:
+        small, main, ghost, uses = self._small, self._main, self._ghost, self._uses
+        returning = key in ghost
+        if returning:
+            del ghost[key]
+        if len(uses) >= self.capacity:
             self._filling = False
-            if not self._small or len(self._main) > self.capacity - self._small_size:
-                self._evict_from_main()
+            main_fits = len(main) <= self._main_size
+            while main_fits and small:
+                victim = small.popitem(False)[0]
+                if uses[victim] < 2:
+                    ghost[victim] = None
+                    if len(ghost) > self._ghost_size:
+                        ghost.popitem(False)
+                    break
+                uses[victim] = 0
+                main[victim] = None
             else:
-                self._evict_from_small()
-        if returning or (self._filling and len(self._small) >= self._small_size):
-            self._main[key] = 0
+                while left := uses[victim := main.popitem(False)[0]]:
+                    uses[victim] = 2 if left > 2 else left - 1
+                    main[victim] = None
+            del uses[victim]
+            self._discard(victim)
+        if returning or (self._filling and len(small) >= self._small_size):
+            main[key] = None
         else:
-            self._small[key] = 0
-
-    def _evict_from_main(self) -> None:
-        key, uses = self._main.popitem(False)
-        while uses:
-            self._main[key] = min(uses, 3) - 1
-            key, uses = self._main.popitem(False)
-        self._discard(key)
-
-    def _evict_from_small(self) -> None:
-        while self._small:
-            key, uses = self._small.popitem(False)
-            if uses < 2:
-                self._discard(key)
-                self._ghost[key] = True
-                if len(self._ghost) > self._ghost_size:
-                    self._ghost.popitem(False)
-                return
-            self._main[key] = 0
+            small[key] = None
+        uses[key] = 0
 
     def _untrack(self, key: Hashable) -> None:
-        del (self._main if key in self._main else self._small)[key]
+        del self._uses[key], (self._main if key in self._main else self._small)[key]
 
 
 def should_refresh_early(

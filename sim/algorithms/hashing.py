@@ -1,5 +1,6 @@
 """Hashes that are the same in every process and on every machine."""
 
+from collections.abc import Callable
 from hashlib import blake2s
 from operator import index
 from struct import Struct
@@ -10,26 +11,23 @@ from ._checks import whole
 Key: TypeAlias = str | bytes | int | tuple["Key", ...]
 
 _MASK = (1 << 64) - 1
-_first_word = Struct("<Q").unpack_from
+_first_word: Callable[[bytes], tuple[int, ...]] = Struct("<Q").unpack_from
 
 
 def stable_hash(key: Key) -> int:
     """Hash a string, bytes, an integer or a tuple of those to 64 bits. Not for secrets."""
-    word: int
     if isinstance(key, int):
         if key >> 64:
             return stable_hash(b"\xff%x" % key)
         word = key
     elif isinstance(key, str):
-        word = _first_word(blake2s(key.encode()).digest())[0]
-        return word
+        return _first_word(blake2s(key.encode()).digest())[0]
     elif isinstance(key, tuple):
-        word = len(key)
+        word = 0xCBF29CE484222325
         for part in key:
             word = word * 0x100000001B3 + stable_hash(part) & _MASK
     elif isinstance(key, bytes):
-        word = _first_word(blake2s(key).digest())[0]
-        return word
+        return _first_word(blake2s(key).digest())[0]
     elif hasattr(key, "__index__"):
         return stable_hash(index(key))
     else:

@@ -71,7 +71,7 @@ class TokenBucketLimiter(_Forgetful[list[float]]):
             self._age(now)
         bucket = self._states.get(key)
         if bucket is None:
-            bucket = self._states[key] = self._older.pop(key, None) or [self._capacity, now]
+            bucket = self._states[key] = self._older.pop(key, [self._capacity, now])
         tokens = bucket[0] + (now - bucket[1]) * self._rate
         if tokens > self._capacity:
             tokens = self._capacity
@@ -156,7 +156,7 @@ class SlidingWindowLimiter(_Forgetful[deque[float]]):
             self._age(now)
         ends = self._states.get(key)
         if ends is None:
-            ends = self._states[key] = self._older.pop(key, None) or deque()
+            ends = self._states[key] = self._older.pop(key, deque())
         while ends and ends[0] <= now:
             ends.popleft()
         if len(ends) >= self._limit:

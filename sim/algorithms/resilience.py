@@ -48,6 +48,11 @@ class CircuitBreaker:
     `open_for` are replaced.
     """
 
+    _state: BreakerState
+    _probe_at: float
+    _probes_left: int
+    _successes: int
+
     def __init__(
         self,
         failure_ratio: float = 0.5,
@@ -108,11 +113,11 @@ class CircuitBreaker:
                 self._enter("closed")
 
     def _enter(self, state: BreakerState) -> None:
-        self._state: BreakerState = state
+        self._state = state
         self._ticket += 1
         self._outcomes: deque[bool] = deque()
         self._failures = self._successes = self._probes_left = 0
-        self._probe_at: float = self._clock() + self._open_for if state == "open" else inf
+        self._probe_at = self._clock() + self._open_for if state == "open" else inf
 
 
 class OutlierDetector:

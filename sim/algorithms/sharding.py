@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import md5, shake_128
-from struct import unpack
+from struct import Struct, unpack
 
 from ._checks import whole
 from .hashing import Key, jump_hash, stable_hash
 
 _NO_NODES = "there are no nodes to hold the key"
+_MD5 = md5(usedforsecurity=False)  # copying this is quicker than making a new one
+_four_words: Callable[[bytes], tuple[int, ...]] = Struct("<4I").unpack
 
 
 class Sharding(ABC):
@@ -110,11 +112,16 @@ def scatter(name: str, count: int) -> tuple[int, ...]:
     return unpack(f"<{count}Q", shake_128(name.encode()).digest(8 * count))
 
 
-def _ketama_points(key: Key) -> tuple[int, ...]:
-    if not isinstance(key, str | bytes | int):
-        key = stable_hash(key)
-    text = key if isinstance(key, bytes) else str(key).encode()
-    return unpack("<4I", md5(text, usedforsecurity=False).digest())
+def _ketama_hash(key: Key) -> int:
+    if isinstance(key, str):
+        key = key.encode()
+    elif hasattr(key, "__index__"):
+        key = str(key).encode()
+    elif not isinstance(key, bytes):
+        key = stable_hash(key).to_bytes(8)
+    digest = _MD5.copy()
+    digest.update(key)
+    return _four_words(digest.digest())[0]
 
 
 class ConsistentHashRing(Sharding):
@@ -131,7 +138,7 @@ class ConsistentHashRing(Sharding):
         super().__init__(nodes)
         self._vnodes = whole("vnodes", vnodes)
         self._ketama = ketama
-        self._hash = (lambda key: _ketama_points(key)[0]) if ketama else stable_hash
+        self._hash = _ketama_hash if ketama else stable_hash
         self._circle = Circle({node: self._points(node) for node in self._members})
 
     def get_node(self, key: Key) -> str:
@@ -139,7 +146,8 @@ class ConsistentHashRing(Sharding):
 
     def _points(self, node: str) -> Sequence[int]:
         if self._ketama:
-            return [point for i in range(40) for point in _ketama_points(f"{node}-{i}")]
+            hashes = (md5(f"{node}-{i}".encode(), usedforsecurity=False) for i in range(40))
+            return [point for each in hashes for point in _four_words(each.digest())]
         return scatter(node, self._vnodes)
 
     def _place(self, node: str) -> None:
