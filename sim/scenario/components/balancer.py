@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from sim.scenario import metrics
 from sim.scenario.base import OneOf, Settings, register
 from sim.scenario.calls import LIVE_CALL_OPTIONS, CallOptions, Link
 from sim.scenario.components.app import FleetSettings
 from sim.scenario.components.base import Problem
+from sim.scenario.metrics import CALLS, COST, NODES, Catalog, count
 from sim.scenario.policies import Balancing, RoundRobin
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Share
 
@@ -48,11 +48,11 @@ class BalancerSettings(FleetSettings, CallOptions):
     """Spreads calls over a component's nodes. Each of its own nodes sees only its own traffic."""
 
     live: ClassVar[frozenset[str]] = FleetSettings.live | LIVE_CALL_OPTIONS | {"policy", "weights"}
-    metrics: ClassVar[metrics.Catalog] = {
-        **metrics.CALLS,
-        **metrics.COST,
-        "nodes": metrics.NODES["nodes"],
-        "ejections": metrics.count("ejections", "Times that a node was taken out as an outlier."),
+    metrics: ClassVar[Catalog] = {
+        **CALLS,
+        **COST,
+        "nodes": NODES["nodes"],
+        "ejections": count("ejections", "Times that a node was taken out as an outlier."),
     }
 
     to: str
@@ -81,7 +81,10 @@ class BalancerSettings(FleetSettings, CallOptions):
             yield ("weights",), "round_robin ignores weights. Use the policy weighted."
         chooses = self.policy != RoundRobin() or self.health_check or self.ejection
         if chooses and not isinstance(design.components[self.to], FleetSettings):
-            yield ("to",), (
-                f'"{self.to}" picks its own node for each key, so the balancer cannot.'
-                " Remove policy, health_check and ejection."
+            yield (
+                ("to",),
+                (
+                    f'"{self.to}" picks its own node for each key, so the balancer cannot.'
+                    " Remove policy, health_check and ejection."
+                ),
             )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from sim.scenario import metrics
 from sim.scenario.base import Choice, OneOf, Settings
 from sim.scenario.calls import Link
 from sim.scenario.distributions import Varying
+from sim.scenario.metrics import CALLS, COST, NODES, Catalog
 from sim.scenario.policies import RateLimit
 from sim.scenario.quantities import Cost, PositiveDuration, Whole
 
@@ -37,7 +37,7 @@ class ComponentSettings(Choice, family="component type"):
 
     live: ClassVar[frozenset[str]] = frozenset({"network", "rate_limit", "cost"})
     """The fields that a `set` event may change."""
-    metrics: ClassVar[metrics.Catalog] = {**metrics.CALLS, **metrics.NODES, **metrics.COST}
+    metrics: ClassVar[Catalog] = {**CALLS, **NODES, **COST}
 
     network: Varying | None = None
     """The delay of an incoming call, one way; drawn afresh for the request and the reply."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from sim import algorithms
-from sim.scenario import metrics
 from sim.scenario.base import Choice, OneOf, register
 from sim.scenario.calls import CallOptions, Link
 from sim.scenario.components.base import ComponentSettings
 from sim.scenario.distributions import Varying
+from sim.scenario.metrics import Catalog, Metric
 from sim.scenario.policies import Sources
 from sim.scenario.quantities import Count, PositiveDuration
 
@@ -37,9 +37,9 @@ class Lru(Eviction):
 class CacheSettings(ComponentSettings, CallOptions):
     """A cache-aside cache."""
 
-    metrics: ClassVar[metrics.Catalog] = {
+    metrics: ClassVar[Catalog] = {
         **ComponentSettings.metrics,
-        "hit_ratio": metrics.Metric("ratio", "hits", "lookups", "fraction", "Hits / reads.", "higher"),
+        "hit_ratio": Metric("ratio", "hits", "lookups", "fraction", "Hits / reads.", "higher"),
     }
 
     to: str

@@ -1,0 +1,100 @@
+"""Ways for one task to wait for others."""
+
+from collections import deque
+from typing import Generic, TypeVar
+
+from sim.kernel.environment import Environment, Task, Work
+
+T = TypeVar("T")
+
+# An outcome due at the very moment of expiry wins, whatever the rounding of the clock.
+_GRACE = 1e-10
+_SWEEP_EVERY = 1.0
+
+
+class Race(Generic[T]):
+    """The first outcome wins. The task that makes a race parks, and then reads `outcome`.
+
+    Work that loses is not stopped, and its outcome is dropped.
+    """
+
+    __slots__ = ("_env", "expires", "outcome", "waiter")
+
+    outcome: T
+    expires: float
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self.waiter: Task | None = env.task
+
+    def settle(self, outcome: T) -> None:
+        if self.waiter is not None:
+            self.outcome = outcome
+            self._env.wake(self.waiter)
+            self.waiter = None
+
+    def run(self, work: Work[T]) -> Task:
+        """A task that enters `work`."""
+        self.settle((yield from work))
+
+    def give(self, outcome: T) -> Task:
+        """A task that settles the race as soon as it runs."""
+        self.settle(outcome)
+        yield from ()
+
+
+class Expiry(Generic[T]):
+    """Gives up on work after a fixed time.
+
+    Equal limits expire in the order in which they began, so one timer serves them all.
+    """
+
+    def __init__(self, env: Environment, seconds: float, outcome: T) -> None:
+        self._env = env
+        self._seconds = seconds + _GRACE
+        self._outcome = outcome
+        self._races: deque[Race[T]] = deque()
+
+    def limit(self, work: Work[T]) -> Work[T]:
+        """The outcome of `work`, or else the expiry's. The work runs on either way."""
+        env = self._env
+        race: Race[T] = Race(env)
+        race.expires = env.now + self._seconds
+        if not self._races:
+            env.start(self._sweep())
+        self._races.append(race)
+        env.start(race.run(work))
+        yield None
+        return race.outcome
+
+    def _sweep(self) -> Task:
+        env, races = self._env, self._races
+        while races:
+            race = races[0]
+            if race.waiter is None:
+                races.popleft()
+            elif race.expires <= env.now:
+                races.popleft().settle(self._outcome)
+            else:
+                # Waking early forgets settled races, which a long limit would pile up.
+                env.wake_at(min(race.expires, env.now + _SWEEP_EVERY), env.task)
+                yield None
+
+
+class Signal:
+    """Wakes all who wait for it, each time that it is sent."""
+
+    __slots__ = ("_env", "waiters")
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self.waiters: list[Task] = []
+
+    def wait(self) -> Work[None]:
+        self.waiters.append(self._env.task)
+        yield None
+
+    def send(self) -> None:
+        for task in self.waiters:
+            self._env.wake(task)
+        self.waiters.clear()

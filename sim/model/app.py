@@ -1,0 +1,87 @@
+"""Stateless application nodes."""
+
+from sim.algorithms import HorizontalAutoscaler
+from sim.kernel import Task
+from sim.model.component import implements
+from sim.model.fleet import Fleet
+from sim.model.limits import holding, unless_full
+from sim.model.node import Node
+from sim.model.service import Service
+from sim.model.slots import PLAIN_QUEUE, SharedCores, Slots
+from sim.model.steps import StepBuilder
+from sim.model.world import World
+from sim.scenario.components.app import AppSettings, Autoscale
+
+_NO_LIMIT = 10**9
+
+
+@implements(AppSettings)
+class App(Fleet[AppSettings]):
+    def __init__(self, world: World, name: str, settings: AppSettings) -> None:
+        versions = world.design.versions(name)
+        self._pooled = any(getattr(each, "max_concurrent", None) for each in versions)
+        self._threads: dict[Node, Slots] = {}
+        super().__init__(world, name, settings)
+        self.elastic |= settings.autoscale is not None
+
+    def equip(self, node: Node) -> None:
+        env, settings, deadlines = self.env, self.settings, self.world.has_deadlines
+        if settings.scheduling == "shared":
+            node.fit_cores(SharedCores(env, self.name, settings.cores))
+        else:
+            queue = PLAIN_QUEUE if self._pooled else settings.queue
+            node.fit_cores(Slots(env, self.name, settings.cores, queue, deadlines=deadlines))
+        if self._pooled:
+            size = settings.max_concurrent or _NO_LIMIT
+            threads = Slots(
+                env, self.name, size, settings.queue, deadlines=deadlines, waits_as="pool"
+            )
+            self._threads[node] = node.add_queue(threads)
+            self.world.recorder.poll(self.name, "threads_busy", threads.busy_seconds)
+
+    def serve(self, node: Node, endpoint: str) -> Service:
+        steps = self.settings.endpoints[endpoint]
+        service = StepBuilder(self.world, node).sequence(steps, f"{self.name}.{endpoint}")
+        if self._pooled:
+            return holding(self._threads[node], service)
+        assert node.cores is not None
+        return unless_full(node.cores, service)
+
+    def start(self) -> None:
+        if self._pooled:
+            self.watchers.append(self._count_threads)
+            self._count_threads()
+        if self.settings.autoscale:
+            self.env.start(self._autoscale(self.settings.autoscale))
+
+    def change(self, settings: AppSettings) -> None:
+        super().change(settings)
+        for node in self.nodes:
+            node.resize(settings.cores)
+        if self._pooled:
+            for threads in self._threads.values():
+                threads.resize(settings.max_concurrent or _NO_LIMIT)
+            self._count_threads()
+
+    def _count_threads(self) -> None:
+        threads = len(self.ready) * (self.settings.max_concurrent or _NO_LIMIT)
+        self.world.recorder.level(self.name, "threads").set(threads)
+
+    def _autoscale(self, rules: Autoscale) -> Task:
+        autoscaler = HorizontalAutoscaler(
+            rules.target, rules.min, rules.max, rules.tolerance, rules.stabilization,
+            clock=self.env.clock,
+        )  # fmt: skip
+        before: dict[Node, tuple[float, float]] = {}
+        while True:
+            yield rules.every
+            readings = {node: node.usage() for node in self.nodes}
+            busy = capacity = 0.0
+            ready = [member.node for member in self.ready if member.node.responsive]
+            for node in ready:
+                busy += readings[node][0] - before.get(node, (0, 0))[0]
+                capacity += readings[node][1] - before.get(node, (0, 0))[1]
+            before = readings
+            if capacity:
+                size = autoscaler.desired(len(ready), self.size - len(ready), busy / capacity)
+                self.scale_to(size)

@@ -1,0 +1,60 @@
+"""Open-loop arrival times, exact for any profile of rates.
+
+Points are laid out at one per unit of expected arrivals, and mapped back to time. So no spike
+is stepped over, and variants that differ in load still see the same pattern.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from sim.scenario.clients import Client
+from sim.scenario.design import Design
+from sim.scenario.traffic import Stretch
+
+_BLOCK = 1024
+
+
+def load_of(design: Design, client: str, until: float) -> Iterator[Stretch]:
+    """The client's rate up to `until`, with its live changes and the load factor."""
+    starts = [0.0, *(change.at for change in design.changes if change.name == client), until]
+    for (since, to), version in zip(pairwise(starts), design.versions(client), strict=True):
+        assert isinstance(version, Client)
+        for start, end, first, last in version.rate.stretches() if version.rate else ():
+            if start >= min(to, until):
+                break
+            low, high = max(start, since), min(end, to, until)
+            if low < high:
+                slope, factor = (last - first) / (end - start), design.load_factor
+                rates = (factor * (first + slope * (time - start)) for time in (low, high))
+                yield Stretch(low, high, *rates)
+
+
+def expected_arrivals(stretch: Stretch) -> float:
+    return (stretch.first_rate + stretch.last_rate) / 2 * (stretch.end - stretch.start)
+
+
+def arrival_times(
+    load: Iterator[Stretch], rng: np.random.Generator | None
+) -> Iterator[list[float]]:
+    """Blocks of times: Poisson, or evenly spaced without `rng`."""
+    points, last_point, passed = np.empty(0), 0.0 if rng else -1.0, 0.0
+    for stretch in load:
+        start, end, rate, last_rate = stretch
+        mass, slope = expected_arrivals(stretch), (last_rate - rate) / (end - start)
+        while mass:
+            if not len(points):
+                gaps = rng.standard_exponential(_BLOCK) if rng else np.ones(_BLOCK)
+                points = last_point + gaps.cumsum()
+                last_point = points[-1]
+            inside, points = np.split(points, [points.searchsorted(passed + mass - 1e-7)])
+            due = (inside - passed).clip(min=0)
+            if slope:
+                offsets = (np.sqrt((rate**2 + 2 * slope * due).clip(min=0)) - rate) / slope
+            else:
+                offsets = due / rate
+            yield (start + offsets).clip(start, end).tolist()
+            if len(points):
+                break
+        passed += mass

@@ -1,0 +1,192 @@
+"""Clients: where requests come from, and where their outcomes are counted."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from itertools import count, islice, repeat
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sim.errors import InputError
+from sim.kernel import Task, Work
+from sim.model.arrivals import arrival_times, expected_arrivals, load_of
+from sim.model.calls import connect
+from sim.model.door import door
+from sim.model.node import Node
+from sim.model.replay import survey
+from sim.model.service import Reply, Request, Service
+from sim.recording.traces import TraceSample
+from sim.scenario.calls import Link, split_target
+from sim.scenario.clients import SESSION_SPACE, Client, Replay
+
+if TYPE_CHECKING:
+    from sim.model.world import World
+
+TRACES_PER_RUN = 600
+TRACED_RUNS = 5
+_MOST_REQUESTS_AT_ONE_INSTANT = 10_000
+
+
+class Flow:
+    """The requests that one client sends to one endpoint."""
+
+    call: Service
+
+    def __init__(self, world: World, client: str, endpoint: str) -> None:
+        self.client = client
+        self.endpoint = endpoint
+        self.scope = f"{client}.{endpoint}"
+        self._recorder = world.recorder
+        self._settings = world.design.clients.get(client)
+
+    def count(self, series: str, request: Request, amount: float = 1.0) -> None:
+        """Add to a series, in the window in which the request was offered."""
+        self._recorder.counter(self.scope, series).add(request.start, amount)
+
+    def identity(self, kind: str, session: int | None) -> Hashable:
+        """The API key, the address or the session that a request comes with."""
+        setting = {"api_key": "api_keys", "address": "addresses"}.get(kind, "")
+        shared = getattr(self._settings, setting, None)
+        if isinstance(shared, str):
+            return shared
+        if session is None:
+            return self.client, 0
+        return self.client, session % shared if shared else session
+
+
+class ClientGroup:
+    def __init__(self, world: World, name: str, settings: Client) -> None:
+        self._world = world
+        self._env = world.env
+        self.name = name
+        self.settings = settings
+        self.node = Node(world, name, name)
+        self.flows = {each: Flow(world, name, each) for each in world.design.client_endpoints(name)}
+        self.hot_shares: list[float] = []
+        self.stopped = False
+        design = world.design
+        self._space = world.keys.space(settings.key_space, name) if settings.key_space else None
+        self._sessions = world.keys.space(SESSION_SPACE, name)
+        self._keys: Iterator[Any] = self._space.draws(name) if self._space else repeat(None)
+        self._luck = world.streams.uniforms(f"{name}.traces")
+        self._users: set[int] = set()
+        expected = sum(map(expected_arrivals, load_of(design, name, design.duration)))
+        size = TRACES_PER_RUN if world.run < TRACED_RUNS else 0
+        self.traces = TraceSample(world.env.clock, size, expected)
+        # Only where a step asks for the client's own space must the key be found again.
+        self._notes_key = any(
+            route.link.key_space == settings.key_space
+            for route in design.routes
+            if route.link.key_space
+        )
+
+    def start(self) -> None:
+        self.change(self.settings)
+        if self.settings.replay:
+            self._env.start(self._replay(self.settings.replay))
+        elif self.settings.rate:
+            self._env.start(self._open_loop())
+
+    def change(self, settings: Client) -> None:
+        self.settings = settings
+        world, (component, _) = self._world, split_target(settings.to)
+        for endpoint, flow in self.flows.items():
+            link = Link(("to",), component, endpoint, settings)
+            service = connect(world, self.node, link, self.name)
+            flow.call = door(self._env, self.name, world.recorder.meter(flow.scope), None, service)
+        self._next_flows = self._mix(settings.mix)
+        if settings.think:
+            self._thinking = world.durations(f"{self.name}.think", settings.think)
+        else:
+            self._thinking = repeat(0.0)
+        self._user_count = settings.users and max(
+            1, round(settings.users * world.design.load_factor)
+        )
+        for user in range(self._user_count or 0):
+            if user not in self._users:
+                self._users.add(user)
+                self._env.start(self._closed_loop(user))
+
+    def _mix(self, mix: dict[str, float] | None) -> Iterator[Flow]:
+        if not mix:
+            return repeat(next(iter(self.flows.values())))
+        flows, bounds = np.array([self.flows[each] for each in mix]), np.cumsum(list(mix.values()))
+        return self._world.streams.draws(
+            f"{self.name}.mix",
+            lambda rng, size: flows[bounds.searchsorted(rng.random(size) * bounds[-1], "right")],
+            repr(mix),
+        )
+
+    def _send(self, flow: Flow, key: Any, session: int | None) -> Work[Reply]:
+        if self.hot_shares and self._space:
+            luck = self._world.streams.uniforms(f"{self.name}.hot_key")
+            key = self._space.keys[-1] if next(luck) < max(self.hot_shares) else key
+        request = Request(flow, self._env.now, key, session)
+        if self._notes_key:
+            request.notes[self._space, ()] = key
+        if (luck_of_trace := next(self._luck)) < self.traces.share:
+            return self._traced(request, luck_of_trace)
+        return flow.call(request)
+
+    def _traced(self, request: Request, luck: float) -> Work[Reply]:
+        followed = self.traces.follow(request.flow.scope, luck)
+        request.trace = followed.trace
+        reply = yield from request.flow.call(request)
+        followed.end, followed.outcome = self._env.now, reply.outcome
+        return reply
+
+    def _open_loop(self) -> Task:
+        world, env, design = self._world, self._env, self._world.design
+        poisson = self.settings.arrivals == "poisson"
+        rng = world.streams.generator(f"{self.name}.arrivals") if poisson else None
+        sessions = self._sessions.draws(self.name) if self._sessions.count else repeat(None)
+        load = load_of(design, self.name, design.duration + design.drain)
+        for times in arrival_times(load, rng):
+            for time, key, session in zip(times, self._keys, sessions, strict=False):
+                yield time - env.now
+                if self.stopped:
+                    return
+                env.start(self._send(next(self._next_flows), key, session))
+            world.pulse(len(times))
+
+    def _closed_loop(self, user: int) -> Task:
+        env, instant, sent_at_instant = self._env, -1.0, 0
+        for _ in islice(count(), self.settings.requests):
+            yield next(self._thinking)
+            if self.stopped or user >= (self._user_count or 0):
+                self._users.remove(user)
+                return
+            sent_at_instant = sent_at_instant + 1 if env.now == instant else 0
+            if sent_at_instant > _MOST_REQUESTS_AT_ONE_INSTANT:
+                raise InputError(
+                    f"clients.{self.name}: at {env.now:g}s its requests take no time, so that time"
+                    " stands still. Give it a think time, or give its target a network delay."
+                )
+            instant = env.now
+            self._world.pulse(1)
+            session = self._sessions.first + user
+            yield from self._send(next(self._next_flows), next(self._keys), session)
+
+    def _replay(self, replay: Replay) -> Task:
+        from sim.calibration import RouteMap, read_log
+
+        env, log, settings = self._env, survey(replay.path), self.settings
+        speed = replay.speed * self._world.design.load_factor
+        routes = RouteMap(replay.routes or _implied_routes(list(self.flows)))
+        for entry in read_log(replay.path):
+            if (endpoint := routes.endpoint(entry)) is None:
+                continue
+            yield from env.sleep_until(entry.time / speed)
+            if self.stopped:
+                return
+            assert self._space is not None
+            key = next(self._keys) if settings.keys else self._space.first + log.keys[entry.key]
+            session = self._sessions.first + log.addresses[entry.address] % self._sessions.count
+            env.start(self._send(self.flows[endpoint], key, session))
+            self._world.pulse(1)
+
+
+def _implied_routes(endpoints: list[str]) -> dict[str, str | None]:
+    """Everything goes to an only endpoint. Otherwise the log must name the endpoints itself."""
+    return {"*": endpoints[0]} if len(endpoints) == 1 else {each: each for each in endpoints}

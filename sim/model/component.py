@@ -1,0 +1,123 @@
+"""What every type of component builds on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from sim.algorithms import Limiter
+from sim.model.door import door
+from sim.model.limits import rate_limited
+from sim.model.node import Node
+from sim.model.service import Service
+from sim.model.troubles import troubled
+from sim.scenario.components.base import ComponentSettings
+from sim.scenario.distributions import Distribution
+from sim.scenario.policies import RateLimit
+
+if TYPE_CHECKING:
+    from sim.model.world import World
+
+S = TypeVar("S", bound=ComponentSettings)
+Type = TypeVar("Type", bound="type[Component[Any]]")
+
+IMPLEMENTATIONS: dict[type[ComponentSettings], type[Component[Any]]] = {}
+
+
+def implements(settings: type[ComponentSettings]) -> Callable[[Type], Type]:
+    """Name the class that runs components with these settings."""
+
+    def add(implementation: Type) -> Type:
+        IMPLEMENTATIONS[settings] = implementation
+        return implementation
+
+    return add
+
+
+class Component(Generic[S]):
+    """A subclass makes its nodes in `__init__`, and says in `route` how a call is served.
+
+    Services are built from the settings of the moment, and built again after a live change.
+    """
+
+    def __init__(self, world: World, name: str, settings: S) -> None:
+        self.world = world
+        self.env = world.env
+        self.name = name
+        self.settings = settings
+        self.nodes: list[Node] = []
+        """Every node that it has had."""
+        self._paid_nodes = world.recorder.level(name, "nodes")
+        self._cost = world.recorder.level(name, "cost")
+        self._limiters: dict[RateLimit, Limiter] = {}
+        self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint)))
+
+    def route(self, endpoint: str) -> Service:
+        """Serve a call that has come through the entrance: pick a node, and go on `at_node`."""
+        raise NotImplementedError
+
+    def endpoint(self, endpoint: str, caller: Node) -> Service:
+        """What `caller` calls."""
+        if len(self.world.design.versions(self.name)) == 1:
+            return self._entries(endpoint)
+        return lambda request: self._entries(endpoint)(request)
+
+    def start(self) -> None:
+        """Begin background work. Every component exists by now."""
+
+    def change(self, settings: S) -> None:
+        self.settings = settings
+        self._entries.cache_clear()
+        self.pay_for(0)
+
+    def flush(self, node: Node) -> None:
+        """Empty what a node has cached."""
+
+    def backlog(self) -> Iterator[tuple[str, int]]:
+        """What waits here, by the name of its queue."""
+        for node in self.nodes:
+            yield node.name, sum(slots.backlog() for slots in node.queues)
+
+    def settled(self) -> bool:
+        """Whether work that a final check must wait for, such as replication, is over."""
+        return True
+
+    def finish(self) -> None:
+        """Record what can only be known at the end."""
+
+    def add_node(self, label: str, speed: float = 1.0) -> Node:
+        node = Node(self.world, self.name, f"{self.name}/{label}", speed)
+        self.nodes.append(node)
+        self.world.welcome(node)
+        return node
+
+    def pay_for(self, more_nodes: int) -> None:
+        self._paid_nodes.add(more_nodes)
+        cost = self._paid_nodes.value * (self.settings.cost or 0.0)
+        self.world.recorder.level("", "cost").add(cost - self._cost.value)
+        self._cost.set(cost)
+
+    def durations(self, setting: str, distribution: Distribution) -> Iterator[float]:
+        return self.world.durations(f"{self.name}.{setting}", distribution)
+
+    def entrance(self, inner: Service) -> Service:
+        """The network, the meter and a shared rate limit."""
+        limit, network = self.settings.rate_limit, self.settings.network
+        if limit and limit.counted == "shared":
+            if limit not in self._limiters:
+                self._limiters[limit] = self._limiter(limit)
+            inner = rate_limited(self.name, limit, self._limiters[limit], inner)
+        delays = self.durations("network", network) if network else None
+        return door(self.env, self.name, self.world.recorder.meter(self.name), delays, inner)
+
+    def at_node(self, node: Node, inner: Service) -> Service:
+        """The node's faults and its own rate limit. Build it again when the node is wiped."""
+        limit = self.settings.rate_limit
+        if limit and limit.counted == "per_node":
+            limiter = node.remember(limit, lambda: self._limiter(limit))
+            inner = rate_limited(self.name, limit, limiter, inner)
+        return troubled(self.world, node, node.guard(inner))
+
+    def _limiter(self, limit: RateLimit) -> Limiter:
+        return limit.build(self.world.sources(f"{self.name}.rate_limit"))

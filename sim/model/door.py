@@ -1,0 +1,35 @@
+"""Where a call crosses the network, and is counted and timed."""
+
+from collections.abc import Iterator
+
+from sim.kernel import Environment, Work
+from sim.model.service import Reply, Request, Service
+from sim.recording.recorder import Meter
+
+
+def door(
+    env: Environment, name: str, meter: Meter, network: Iterator[float] | None, inner: Service
+) -> Service:
+    """The meter sits on the callee's side, so its times leave out this network."""
+    samples, unserved = meter.timings.samples, meter.unserved
+
+    def call(request: Request) -> Work[Reply]:
+        if network is not None:
+            if request.trace is not None:
+                request.trace.enter(name, "network")
+            yield next(network)
+        start = env.now
+        meter.offered += 1
+        reply = yield from inner(request)
+        if reply.ok:
+            samples.append(start)
+            samples.append(env.now)
+        else:
+            unserved[reply.outcome].add(start)
+        if network is not None:
+            if request.trace is not None:
+                request.trace.enter(name, "network")
+            yield next(network)
+        return reply
+
+    return call

@@ -1,0 +1,59 @@
+"""Turning calls away before any work is done."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sim.algorithms import LeakyBucketLimiter, Limiter
+from sim.kernel import Work
+from sim.model.service import REJECTED, Reply, Request, Service, at_once
+from sim.model.slots import Slots
+from sim.scenario.policies import Identity, LeakyBucket, RateLimit
+
+
+def identify(identity: Identity | None) -> Callable[[Request], Any]:
+    """What stands for a request under `per:` or `by:`."""
+    if identity is None:
+        return lambda request: None
+    if identity == "key":
+        return lambda request: request.key
+    return lambda request: request.flow.identity(identity, request.session)
+
+
+def rate_limited(component: str, limit: RateLimit, limiter: Limiter, inner: Service) -> Service:
+    who = identify(limit.per)
+
+    def refusing(request: Request) -> Work[Reply]:
+        return inner(request) if limiter.allow(who(request)) else at_once(REJECTED)
+
+    def delaying(request: Request) -> Work[Reply]:
+        assert isinstance(limiter, LeakyBucketLimiter)
+        delay = limiter.reserve(who(request))
+        if delay is None:
+            return REJECTED
+        if delay:
+            if request.trace is not None:
+                request.trace.enter(component, "backoff")
+            yield delay
+        return (yield from inner(request))
+
+    return delaying if isinstance(limit, LeakyBucket) and not limit.nodelay else refusing
+
+
+def unless_full(slots: Slots, inner: Service) -> Service:
+    """Applies a queue's limit as a request arrives, so that none is rejected half done."""
+    if slots.limit is None:
+        return inner
+    return lambda request: at_once(REJECTED) if slots.full else inner(request)
+
+
+def holding(slots: Slots, inner: Service) -> Service:
+    """Holds one of `slots` for the whole call."""
+
+    def call(request: Request) -> Work[Reply]:
+        if refusal := (yield from slots.acquire(request)):
+            return refusal
+        reply = yield from inner(request)
+        slots.release()
+        return reply
+
+    return call

@@ -1,0 +1,205 @@
+"""One machine: its cores, its memory, and the faults that befall it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sim.kernel import Race, Signal, Task, Work
+from sim.model.service import FAILED, OK, Reply, Request, Service, at_once
+from sim.model.slots import Slots
+from sim.recording.recorder import Level
+
+if TYPE_CHECKING:
+    from sim.model.troubles import Trouble
+    from sim.model.world import World
+
+T = TypeVar("T")
+
+
+class Node:
+    """Work that goes through `guard` or `supervise` freezes and dies with the node.
+
+    So components need no code for faults, and a node that no event names pays nothing for them.
+    """
+
+    def __init__(self, world: World, owner: str, name: str, speed: float = 1.0) -> None:
+        self.env = world.env
+        self.owner = owner
+        self.name = name
+        self.speed = speed
+        self.can_halt = world.is_struck(name, "crash", "pause")
+        self.cores: Slots | None = None
+        self.queues: list[Slots] = []
+        """Its cores and threads, which a crash empties."""
+        self.crashes = 0
+        """How often it has crashed, which tells work from before a crash from work after it."""
+        self.down = self.paused = 0
+        self.slowdown = 1 / speed
+        self.in_service = False
+        self.troubles: list[Trouble] = []
+        self.watchers: list[Callable[[], None]] = []
+        """Called when it crashes, recovers, pauses or resumes."""
+        self.on_wipe: list[Callable[[], None]] = []
+        """Called when it loses its memory."""
+        self._recorder = world.recorder
+        self._memory: dict[Hashable, Any] = {}
+        self._slowdowns: list[float] = []
+        self._live_cores = Level(self.env.clock)
+        self._held: dict[Task, Race[Reply]] = {}
+        self._frozen: list[tuple[float, Task]] = []
+        self._changed = Signal(self.env)
+
+    @property
+    def responsive(self) -> bool:
+        return not self.down and not self.paused
+
+    def fit_cores(self, cores: Slots) -> None:
+        self.cores = cores
+        self.add_queue(cores)
+        self._recorder.poll(self.owner, "busy", cores.busy_seconds, self.name)
+        self._recorder.poll(self.owner, "cores", self._live_cores.area, self.name)
+        self._update()
+
+    def add_queue(self, slots: Slots) -> Slots:
+        self.queues.append(slots)
+        self._recorder.poll(self.owner, "waiting", slots.waiting_seconds)
+        return slots
+
+    def resize(self, cores: int) -> None:
+        if self.cores:
+            self.cores.resize(cores)
+            self._update()
+
+    def set_in_service(self, in_service: bool) -> None:
+        """Only the cores of nodes in service count as live."""
+        self.in_service = in_service
+        self._update()
+
+    def usage(self) -> tuple[float, float]:
+        """Busy and live core-seconds so far."""
+        return self.cores.busy_seconds() if self.cores else 0.0, self._live_cores.area()
+
+    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
+        """State that the node keeps under `key` until it loses its memory."""
+        if key not in self._memory:
+            self._memory[key] = make()
+        kept: T = self._memory[key]
+        return kept
+
+    def compute(self, seconds: float, request: Request) -> Work[Reply]:
+        """Work on a core, or simply take the time where the node has no limit on cores."""
+        if self.cores:
+            yield self.cores.run(seconds, request)
+            return self.cores.release() or OK
+        if request.trace is not None:
+            request.trace.enter(self.owner, "service")
+        yield seconds * self.slowdown
+        return OK
+
+    def guard(self, inner: Service) -> Service:
+        if not self.can_halt:
+            return inner
+        return lambda request: self.supervise(inner(request))
+
+    def supervise(self, work: Work[Reply]) -> Work[Reply]:
+        """The reply of `work`, or FAILED as soon as the node is down.
+
+        What `work` asks of other nodes must go through `detach`, or it would halt with this one.
+        """
+        if not self.can_halt:
+            return work
+        return at_once(FAILED) if self.down else self._hold(work)
+
+    def detach(self, inner: Service) -> Service:
+        """Lets an outgoing call run on, whatever becomes of this node."""
+        if not self.can_halt:
+            return inner
+        env = self.env
+
+        def call(request: Request) -> Work[Reply]:
+            race: Race[Reply] = Race(env)
+            env.start(race.run(inner(request.followed())))
+            yield None
+            return race.outcome
+
+        return call
+
+    def until_responsive(self) -> Work[None]:
+        while self.down or self.paused:
+            yield from self._changed.wait()
+
+    def _hold(self, work: Work[Reply]) -> Work[Reply]:
+        race: Race[Reply] = Race(self.env)
+        task = race.run(self._drive(work, race))
+        self._held[task] = race
+        self.env.start(task)
+        yield None
+        self._held.pop(task, None)
+        return race.outcome
+
+    def _drive(self, work: Work[Reply], race: Race[Reply]) -> Work[Reply]:
+        try:
+            while race.waiter is not None:
+                if self.paused:
+                    yield from self._changed.wait()
+                else:
+                    yield next(work)
+        except StopIteration as finished:
+            reply: Reply = finished.value
+            return reply
+        return FAILED
+
+    def crash(self) -> None:
+        self.down += 1
+        self.crashes += 1
+        for race in self._held.values():
+            race.settle(FAILED)
+        self._frozen.clear()
+        for slots in self.queues:
+            slots.reset()
+        self.wipe()
+        self._announce()
+
+    def recover(self) -> None:
+        self.down -= 1
+        self._announce()
+
+    def pause(self) -> None:
+        self.paused += 1
+        self._frozen += self.env.withdraw(self._held)
+        self._announce()
+
+    def resume(self) -> None:
+        self.paused -= 1
+        if not self.paused:
+            for remaining, task in self._frozen:
+                self.env.wake_at(self.env.now + remaining, task)
+            self._frozen.clear()
+        self._announce()
+
+    def wipe(self) -> None:
+        self._memory.clear()
+        for forget in self.on_wipe:
+            forget()
+
+    def slow_down(self, factor: float) -> None:
+        self._slowdowns.append(factor)
+        self._update()
+
+    def speed_up(self, factor: float) -> None:
+        self._slowdowns.remove(factor)
+        self._update()
+
+    def _announce(self) -> None:
+        self._update()
+        self._changed.send()
+        for watcher in self.watchers:
+            watcher()
+
+    def _update(self) -> None:
+        self.slowdown = math.prod(self._slowdowns) / self.speed
+        if self.cores:
+            self.cores.slow_by(math.inf if self.paused else self.slowdown)
+            self._live_cores.set(self.cores.size if self.in_service and not self.down else 0)

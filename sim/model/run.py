@@ -1,0 +1,109 @@
+"""Builds the model for one run, and takes it from start to finish."""
+
+import gc
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from sim.model.clients import ClientGroup
+from sim.model.component import IMPLEMENTATIONS
+from sim.model.events import Director
+from sim.model.world import Overloaded, World
+from sim.recording.recording import Recording
+from sim.scenario.design import Design
+
+_LONGEST_SETTLING = 3600.0
+
+
+def simulate(
+    design: Design, run: int, progress: Callable[[float], None] | None = None
+) -> Recording:
+    """One replication. `progress` is told the share of the duration that has passed."""
+    return play(build(design, run), progress)
+
+
+def build(design: Design, run: int) -> World:
+    world = World(design, run)
+    for name, settings in design.components.items():
+        world.components[name] = IMPLEMENTATIONS[type(settings)](world, name, settings)
+        world.recorder.meter(name)
+    for name, client in design.clients.items():
+        world.clients[name] = ClientGroup(world, name, client)
+    Director(world).start()
+    for component in world.components.values():
+        component.start()
+    for group in world.clients.values():
+        group.start()
+    return world
+
+
+def play(world: World, progress: Callable[[float], None] | None = None) -> Recording:
+    # Requests make no cycles, and the collector would walk all that are in flight again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with suppress(Overloaded):
+            _measure(world, progress)
+            _drain(world)
+            _gather_traces(world)
+            _settle(world)
+        return _finish(world)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _measure(world: World, progress: Callable[[float], None] | None) -> None:
+    for edge in world.recorder.recording.edges[1:].tolist():
+        try:
+            world.env.advance(edge)
+        finally:
+            world.recorder.close_window()
+        world.check_load()
+        if progress:
+            progress(edge / world.design.duration)
+
+
+def _drain(world: World) -> None:
+    """The load goes on, unmeasured, so that the last requests meet the same queues."""
+    scopes = [flow.scope for group in world.clients.values() for flow in group.flows.values()]
+    _advance_while(world, world.design.drain, lambda: any(map(world.recorder.open_calls, scopes)))
+    world.recorder.close_meters()
+    for group in world.clients.values():
+        group.stopped = True
+
+
+def _settle(world: World) -> None:
+    components = world.components.values()
+    _advance_while(world, _LONGEST_SETTLING, lambda: not all(each.settled() for each in components))
+    for component in components:
+        component.finish()
+
+
+def _advance_while(world: World, longest: float, unfinished: Callable[[], bool]) -> None:
+    env, began = world.env, world.env.now
+    while env.now < began + longest and unfinished():
+        env.advance(min(began + longest, env.now + max(0.02, (env.now - began) / 4)))
+
+
+def _gather_traces(world: World) -> None:
+    for group in world.clients.values():
+        world.recorder.recording.traces += group.traces.finish(world.design.duration)
+
+
+def _finish(world: World) -> Recording:
+    if world.recorder.recording.overload and not world.recorder.recording.traces:
+        _gather_traces(world)
+    recording = world.recorder.finish()
+    for callee, callers in world.callers.items():
+        for caller in callers:
+            counter = world.traffic.get((caller, callee))
+            counted = (
+                np.array(counter.values[:-1]) if counter else np.zeros(len(recording.edges) - 1)
+            )
+            only = len(callers) == 1
+            recording.traffic[caller, callee] = (
+                recording.values(callee, "offered") if only else counted
+            )
+    return recording

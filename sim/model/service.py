@@ -1,0 +1,109 @@
+"""The one interface of the model: a service takes a request and works towards a reply."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from sim.kernel import Work
+from sim.recording.traces import Trace
+
+if TYPE_CHECKING:
+    from sim.model.clients import Flow
+    from sim.model.node import Node
+
+Outcome = Literal["served", "failed", "timed_out", "rejected"]
+
+
+class Reply:
+    """How a call ended. Failures are replies: an exception is a bug, and stops the run.
+
+    Replies are never changed, so a store or a cache can hold one and hand it to every reader.
+    """
+
+    __slots__ = ("ok", "outcome", "value", "version")
+
+    def __init__(self, outcome: Outcome = "served", version: int = 0, value: Any = None) -> None:
+        self.outcome = outcome
+        self.ok = outcome == "served"
+        self.version = version
+        self.value = value
+
+
+OK = Reply()
+FAILED = Reply("failed")
+TIMED_OUT = Reply("timed_out")
+REJECTED = Reply("rejected")
+
+
+class Request:
+    """A client's request, as one call sees it. To alter one for a call, alter a `copy`."""
+
+    __slots__ = (
+        "_notes", "deadline", "flow", "key", "payload", "repeat", "sender", "session", "start",
+        "trace",
+    )  # fmt: skip
+
+    def __init__(self, flow: Flow, start: float, key: Any, session: int | None) -> None:
+        self.flow = flow
+        self.start = start
+        self.key = key
+        self.session = session
+        self.trace: Trace | None = None
+        self.deadline = math.inf
+        """When a caller that propagates its deadline gives up."""
+        self.sender: Node | None = None
+        """Set only in scenarios with a partition."""
+        self.repeat: tuple[int, ...] = ()
+        """Tells apart the repeats of steps with `times`."""
+        self.payload: Any = None
+        """What the callee needs besides the key."""
+        self._notes: dict[Any, Any] | None = None
+
+    @property
+    def notes(self) -> dict[Any, Any]:
+        """Shared by all copies, calls and retries of the client's request."""
+        if self._notes is None:
+            self._notes = {}
+        return self._notes
+
+    def copy(self) -> Request:
+        twin = Request(self.flow, self.start, self.key, self.session)
+        twin.trace = self.trace
+        twin.deadline = self.deadline
+        twin.sender = self.sender
+        twin.repeat = self.repeat
+        twin.payload = self.payload
+        twin._notes = self.notes
+        return twin
+
+    def fork(self) -> Request:
+        """The request for work that runs in a task of its own."""
+        if self.trace is None:
+            return self
+        twin = self.copy()
+        twin.trace = self.trace.fork()
+        return twin
+
+    def followed(self) -> Request:
+        """A fork that this request now waits for."""
+        twin = self.fork()
+        if self.trace and twin.trace:
+            self.trace.follow(twin.trace)
+        return twin
+
+
+Service = Callable[[Request], Work[Reply]]
+"""Call it as `reply = yield from service(request)`."""
+
+
+def at_once(reply: Reply) -> Work[Reply]:
+    return reply
+    yield
+
+
+def never() -> Work[Reply]:
+    """A lost message: nothing will wake this."""
+    yield None
+    raise AssertionError("a lost message was woken")

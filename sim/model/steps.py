@@ -1,0 +1,144 @@
+"""Turns an endpoint's steps into one service on one node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from sim.kernel import Race, Task, Work
+from sim.model.calls import connect
+from sim.model.node import Node
+from sim.model.service import OK, Reply, Request, Service, at_once
+from sim.scenario.components.app import CallStep, Cpu, Parallel, Sequence, Step, Wait
+
+if TYPE_CHECKING:
+    from sim.model.world import World
+
+Action = tuple[Iterator[float] | None, Iterator[float] | None, Service | None]
+"""Work on a core, a wait or a call. The first two run inline, which spares a generator each."""
+
+
+class StepBuilder:
+    """`path` names each step's random streams, which all nodes share."""
+
+    def __init__(self, world: World, node: Node) -> None:
+        self._world = world
+        self._node = node
+
+    def sequence(self, steps: list[Step], path: str) -> Service:
+        actions: list[Action] = []
+        for index, step in enumerate(steps):
+            where = f"{path}.{step.name or index}"
+            if step.times == 1 and step.probability == 1:
+                actions.append(self._action(step, where))
+            else:
+                actions += [(None, None, each) for each in self._repeats(step, where)]
+        return self._in_turn(actions)
+
+    def _in_turn(self, actions: list[Action]) -> Service:
+        cores, owner = self._node.cores, self._node.owner
+        assert cores is not None
+
+        def call(request: Request) -> Work[Reply]:
+            reply = OK
+            for work, wait, service in actions:
+                if work is not None:
+                    yield cores.run(next(work), request)
+                    if refusal := cores.release():
+                        return refusal
+                elif service is not None:
+                    reply = yield from service(request)
+                    if not reply.ok:
+                        break
+                elif wait is not None:
+                    if request.trace is not None:
+                        request.trace.enter(owner, "wait")
+                    yield next(wait)
+            return reply
+
+        return call
+
+    def _action(self, step: Step, path: str) -> Action:
+        match step:
+            case Cpu():
+                return self._world.durations(path, step.cpu), None, None
+            case Wait():
+                return None, self._world.durations(path, step.wait), None
+            case Sequence():
+                return None, None, self.sequence(step.steps, path)
+            case Parallel():
+                return None, None, self._parallel(step, path)
+            case CallStep():
+                return None, None, connect(self._world, self._node, next(step.links(())), path)
+        raise AssertionError(f"no way to run the step {step.kind}")
+
+    def _repeats(self, step: Step, path: str) -> list[Service]:
+        action = self._action(step, path)
+        once = action[2] or self._in_turn([action])
+        if step.probability < 1:
+            once = _sometimes(step.probability, self._world.streams.uniforms(f"{path}?"), once)
+        return [once, *(_again(self._world, index, once) for index in range(1, step.times))]
+
+    def _parallel(self, step: Parallel, path: str) -> Service:
+        branches = [
+            service
+            for index, branch in enumerate(step.parallel)
+            for service in self._repeats(branch, f"{path}.{branch.name or index}")
+        ]
+        counts: dict[int | str, int] = {"all": len(branches), "none": 0}
+        needed = counts.get(step.wait_for, step.wait_for)
+        assert isinstance(needed, int)
+        return fan_out(self._world, [self._node.guard(each) for each in branches], needed)
+
+
+def _sometimes(probability: float, luck: Iterator[float], inner: Service) -> Service:
+    return lambda request: inner(request) if next(luck) < probability else at_once(OK)
+
+
+def _again(world: World, index: int, inner: Service) -> Service:
+    def call(request: Request) -> Work[Reply]:
+        twin = request.copy()
+        twin.repeat = (*request.repeat, index)
+        if space := world.keys.space_of(request.key):
+            twin.key = space.key_for(twin)
+        return inner(twin)
+
+    return call
+
+
+def fan_out(
+    world: World,
+    branches: list[Service],
+    needed: int,
+    combine: Callable[[list[Reply]], Reply] = lambda replies: replies[-1],
+) -> Service:
+    """Call all branches at once. Ends when `needed` are served, or when that can no longer be."""
+    env = world.env
+
+    def call(request: Request) -> Work[Reply]:
+        race: Race[Reply] = Race(env)
+        began, served, failures_left = env.now, [], len(branches) - needed
+
+        def run(branch: Service, fork: Request) -> Task:
+            nonlocal failures_left
+            reply = yield from branch(fork)
+            if race.waiter is None:
+                return
+            if reply.ok:
+                served.append(reply)
+            else:
+                failures_left -= 1
+            if len(served) == needed or failures_left < 0:
+                if request.trace and fork.trace:
+                    request.trace.follow(fork.trace, began)
+                race.settle(combine(served) if reply.ok else reply)
+
+        if not needed:
+            race.settle(OK)
+        for branch in branches:
+            env.start(run(branch, request.fork()))
+        world.pulse(len(branches))
+        yield None
+        return race.outcome
+
+    return call

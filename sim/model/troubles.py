@@ -1,0 +1,53 @@
+"""Faults of the path to a node: errors, added delay, loss and partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from sim.kernel import Work
+from sim.model.service import FAILED, Reply, Request, Service, never
+
+if TYPE_CHECKING:
+    from sim.model.node import Node
+    from sim.model.world import World
+
+
+@dataclass(eq=False)
+class Trouble:
+    kind: Literal["errors", "delay", "loss"]
+    draws: Iterator[float]
+    """Seconds for a delay; otherwise uniform numbers to hold against `share`."""
+    share: float = 1.0
+
+    def strikes(self, kind: str) -> bool:
+        return self.kind == kind and next(self.draws) < self.share
+
+
+def troubled(world: World, node: Node, inner: Service) -> Service:
+    if not world.is_struck(node.name, "errors", "delay", "loss", "partition"):
+        return inner
+
+    def lost(request: Request) -> bool:
+        if not world.reachable(request.sender, node):
+            return True
+        return any(trouble.strikes("loss") for trouble in node.troubles)
+
+    def call(request: Request) -> Work[Reply]:
+        if request.trace is not None:
+            request.trace.enter(node.owner, "network")
+        if lost(request):
+            return (yield from never())
+        if delay := sum(next(each.draws) for each in node.troubles if each.kind == "delay"):
+            yield delay
+        if any(trouble.strikes("errors") for trouble in node.troubles):
+            return FAILED
+        reply = yield from inner(request)
+        if lost(request):
+            if request.trace is not None:
+                request.trace.enter(node.owner, "network")
+            return (yield from never())
+        return reply
+
+    return call

@@ -1,0 +1,128 @@
+"""What all parts of one run share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sim.kernel import Environment, Expiry, Signal, Streams, Work
+from sim.model.keys import Keys
+from sim.model.service import TIMED_OUT, Reply, Request, Service
+from sim.recording.recorder import Counter, Recorder
+from sim.recording.recording import Overload
+from sim.scenario import latency_limits, window_edges
+from sim.scenario.design import Design
+from sim.scenario.distributions import Distribution
+from sim.scenario.events import Partition, names_node
+from sim.scenario.policies import Sources
+
+if TYPE_CHECKING:
+    from sim.model.clients import ClientGroup
+    from sim.model.component import Component
+    from sim.model.node import Node
+    from sim.model.slots import Slots
+
+_SAMPLES_BEFORE_BINNING = 8192
+
+
+class Overloaded(Exception):
+    """More work is under way than `max_in_flight` allows."""
+
+
+class World:
+    def __init__(self, design: Design, run: int) -> None:
+        self.design = design
+        self.run = run
+        self.env = Environment()
+        self.streams = Streams(design.seed, run)
+        self.recorder = Recorder(window_edges(design), latency_limits(design), self.env.clock)
+        self.keys = Keys(design, self.streams)
+        self.components: dict[str, Component[Any]] = {}
+        self.clients: dict[str, ClientGroup] = {}
+        self.pools: list[tuple[str, Slots]] = []
+        self.partitions: list[Partition] = []
+        self.partitions_changed = Signal(self.env)
+        self.welcome: Callable[[Node], None] = lambda node: None
+        """Told of each node that is added during the run."""
+        self.has_partitions = any(isinstance(event, Partition) for event in design.events)
+        self.has_deadlines = any(route.link.options.propagate_deadline for route in design.routes)
+        self.callers: dict[str, dict[str, None]] = {}
+        for route in design.routes:
+            self.callers.setdefault(route.link.component, {})[route.caller] = None
+        self.traffic: dict[tuple[str, str], Counter] = {}
+        self._expiries: dict[float, Expiry[Reply]] = {}
+        self._started = 0
+        self._check_every = min(2000, design.max_in_flight // 4)
+
+    def durations(self, name: str, distribution: Distribution) -> Iterator[float]:
+        return self.streams.draws(name, distribution.sample, repr(distribution))
+
+    def sources(self, name: str) -> Sources:
+        return Sources(self.env.clock, partial(next, self.streams.uniforms(name)))
+
+    def expiry(self, seconds: float) -> Expiry[Reply]:
+        if seconds not in self._expiries:
+            self._expiries[seconds] = Expiry(self.env, seconds, TIMED_OUT)
+        return self._expiries[seconds]
+
+    def is_struck(self, node: str, *kinds: str) -> bool:
+        """Whether an event of one of these kinds names the node, at any time."""
+        return any(
+            names_node(target, node)
+            for event in self.design.events
+            if event.kind in kinds
+            for target in event.targets()
+        )
+
+    def is_restarted(self, component: str) -> bool:
+        restarted = (event.targets()[0] for event in self.design.events if event.kind == "restart")
+        return any(target.partition("/")[0] == component for target in restarted)
+
+    def reachable(self, one: Node | None, other: Node) -> bool:
+        return one is None or not any(
+            cut.separates(one.name, other.name) for cut in self.partitions
+        )
+
+    def announce_partitions(self) -> None:
+        self.partitions_changed.send()
+
+    def counting_traffic(self, caller: str, callee: str, inner: Service) -> Service:
+        """Count a link's calls. A callee with one caller needs no more than its own meter."""
+        if len(self.callers.get(callee, ())) < 2:
+            return inner
+        counter = self.traffic.setdefault((caller, callee), self.recorder.new_counter())
+        env = self.env
+
+        def call(request: Request) -> Work[Reply]:
+            counter.add(env.now)
+            return inner(request)
+
+        return call
+
+    def pulse(self, started: int) -> None:
+        """Whatever starts work reports it here, which keeps memory within bounds."""
+        self._started += started
+        if self._started > self._check_every:
+            self._started = 0
+            self.recorder.flush(beyond=_SAMPLES_BEFORE_BINNING)
+            self.check_load()
+
+    def check_load(self) -> None:
+        queues = [each for component in self.components.values() for each in component.backlog()]
+        queues += [(name, pool.backlog()) for name, pool in self.pools]
+        waiting = sum(length for _, length in queues)
+        if waiting + self.env.sleeping <= self.design.max_in_flight:
+            return
+        name, length = max(queues, key=lambda queue: queue[1], default=("", 0))
+        if waiting < self.env.sleeping:
+            name, length = self.busiest(), self.env.sleeping
+        self.recorder.recording.overload = Overload(self.env.now, name, length)
+        raise Overloaded
+
+    def busiest(self) -> str:
+        """The deepest component that holds most of the open calls."""
+        held = {name: self.recorder.meter(name).open() for name in self.components}
+        most = [name for name, calls in held.items() if calls >= max(held.values()) / 2]
+        callers_of_most = {caller for name in most for caller in self.callers.get(name, ())}
+        return next((name for name in most if name not in callers_of_most), most[0])

@@ -1,0 +1,224 @@
+"""Collects series while a model runs."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from struct import pack
+
+import numpy as np
+
+from sim.recording.histogram import Floats, Histogram, scale_with
+from sim.recording.recording import Mark, Recording
+
+UNSERVED = ("failed", "timed_out", "rejected")
+
+
+class Counter:
+    """Adds to the window that a time falls in. Times after the last window are left out."""
+
+    __slots__ = ("_edges", "values")
+
+    def __init__(self, edges: list[float]) -> None:
+        self._edges = edges
+        self.values = [0.0] * len(edges)
+
+    def add(self, at: float, amount: float = 1.0) -> None:
+        self.values[bisect_right(self._edges, at) - 1] += amount
+
+    def raise_to(self, at: float, value: float) -> None:
+        """Keep the window's greatest value, for a `peak` metric."""
+        window = bisect_right(self._edges, at) - 1
+        self.values[window] = max(self.values[window], value)
+
+
+class Level:
+    """A quantity that holds until it is changed, and its integral over time."""
+
+    __slots__ = ("_area", "_clock", "_since", "value")
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._area = self._since = self.value = 0.0
+
+    def set(self, value: float) -> None:
+        now = self._clock()
+        self._area += self.value * (now - self._since)
+        self._since, self.value = now, value
+
+    def add(self, amount: float) -> None:
+        self.set(self.value + amount)
+
+    def area(self) -> float:
+        return self._area + self.value * (self._clock() - self._since)
+
+
+class Timings:
+    """Durations, binned by the window in which each began.
+
+    Append a start and then an end to `samples`; NumPy bins them in bulk.
+    """
+
+    def __init__(self, recording: Recording) -> None:
+        self.samples: list[float] = []
+        self.histogram = Histogram(recording.scale)
+        self._edges = recording.edges
+        self.began, self.ended, self.total = np.zeros((3, len(self._edges)))
+        self.binned = 0
+        self.closed = False
+
+    def flush(self) -> None:
+        self.binned += len(self.samples) // 2
+        if self.closed or not self.samples:
+            self.samples.clear()
+            return
+        times = np.frombuffer(pack(f"{len(self.samples)}d", *self.samples))
+        self.samples.clear()
+        starts, ends = times[::2], times[1::2]
+        seconds = ends - starts
+        self.ended[:-1] += np.diff(ends.searchsorted(self._edges))
+        bins = self.histogram.scale.bins(seconds)
+        first, last = self._edges.searchsorted([starts.min(), starts.max()], "right") - 1
+        for window in range(first, min(last + 1, len(self._edges) - 1)):
+            inside = (starts >= self._edges[window]) & (starts < self._edges[window + 1])
+            if count := np.count_nonzero(inside):
+                self.began[window] += count
+                self.total[window] += seconds[inside].sum()
+                self.histogram.add(window, bins[inside])
+
+
+class Meter:
+    """The calls that one scope is offered, and how they end."""
+
+    __slots__ = ("offered", "repeats", "timings", "unserved")
+
+    def __init__(self, recorder: "Recorder", scope: str) -> None:
+        self.offered = 0
+        self.timings = recorder.timings(scope, "latency")
+        self.unserved = {outcome: recorder.counter(scope, outcome) for outcome in UNSERVED}
+        self.repeats = recorder.counter(scope, "repeats")
+        recorder.poll(scope, "offered", lambda: self.offered)
+
+    def open(self) -> int:
+        """How many calls are under way."""
+        served = self.timings.binned + len(self.timings.samples) // 2
+        return self.offered - served - round(sum(sum(c.values) for c in self.unserved.values()))
+
+
+class Recorder:
+    """Hands out instruments by scope and name; asking twice gives the same one."""
+
+    def __init__(
+        self, edges: Sequence[float], limits: tuple[float, ...], clock: Callable[[], float]
+    ) -> None:
+        self.recording = Recording(np.array(edges, dtype=float), scale_with(limits))
+        self._edges = list(edges)
+        self._clock = clock
+        self._window = 0
+        self._counters: dict[tuple[str, str], Counter] = {}
+        self._levels: dict[tuple[str, str], Level] = {}
+        self._timings: dict[tuple[str, str], Timings] = {}
+        self._meters: dict[str, Meter] = {}
+        self._polls: list[tuple[str, str, str | None, Callable[[], float], Floats]] = []
+
+    def counter(self, scope: str, name: str) -> Counter:
+        if (scope, name) not in self._counters:
+            self._counters[scope, name] = Counter(self._edges)
+        return self._counters[scope, name]
+
+    def new_counter(self) -> Counter:
+        """One that is no series of the recording."""
+        return Counter(self._edges)
+
+    def level(self, scope: str, name: str) -> Level:
+        if (scope, name) not in self._levels:
+            self._levels[scope, name] = Level(self._clock)
+            self.poll(scope, name, self._levels[scope, name].area)
+        return self._levels[scope, name]
+
+    def timings(self, scope: str, name: str) -> Timings:
+        """Ends must be appended in order of time. Also records `NAME_count` and `NAME_sum`."""
+        if (scope, name) not in self._timings:
+            self._timings[scope, name] = Timings(self.recording)
+        return self._timings[scope, name]
+
+    def meter(self, scope: str) -> Meter:
+        if scope not in self._meters:
+            self._meters[scope] = Meter(self, scope)
+        return self._meters[scope]
+
+    def poll(
+        self, scope: str, name: str, total: Callable[[], float], node: str | None = None
+    ) -> None:
+        """Record how much a running total grows in each window: the cheapest way to count.
+
+        Polls of one name add up. With `node`, the series is also kept for that node alone.
+        """
+        self._polls.append((scope, name, node, total, np.zeros(len(self._edges))))
+
+    def mark(self, label: str, start: float, end: float | None = None) -> None:
+        if start < self._edges[-1]:
+            self.recording.marks.append(Mark(start, end, label))
+
+    def close_window(self) -> None:
+        self._window += 1
+        for _, _, _, total, readings in self._polls:
+            readings[self._window] = total()
+
+    def flush(self, beyond: int = 0) -> None:
+        for timings in self._timings.values():
+            if len(timings.samples) > beyond:
+                timings.flush()
+
+    def open_calls(self, scope: str) -> int:
+        """How many of the calls offered in closed windows have not ended."""
+        meter = self._meters[scope]
+        meter.timings.flush()
+        offered = next(poll[4] for poll in self._polls if poll[:2] == (scope, "offered"))
+        unserved = sum(sum(each.values[: self._window]) for each in meter.unserved.values())
+        return round(offered[self._window] - meter.timings.began[: self._window].sum() - unserved)
+
+    def close_meters(self) -> None:
+        """Calls that end from now on stay unfinished."""
+        for meter in self._meters.values():
+            meter.timings.flush()
+            meter.timings.closed = True
+            meter.unserved.update({outcome: self.new_counter() for outcome in UNSERVED})
+
+    def finish(self) -> Recording:
+        self.flush()
+        series = self.recording.series
+        for key, counter in self._counters.items():
+            series[key] = np.array(counter.values[:-1])
+        for (scope, name), timings in self._timings.items():
+            self.recording.histograms[scope, name] = timings.histogram
+            series[scope, f"{name}_count"] = timings.began[:-1]
+            series[scope, f"{name}_sum"] = timings.total[:-1]
+        self._finish_polls()
+        for scope, meter in self._meters.items():
+            self._finish_meter(scope, meter)
+        return self.recording
+
+    def _finish_polls(self) -> None:
+        recording = self.recording
+        columns: dict[tuple[str, str], dict[str, Floats]] = {}
+        for scope, name, node, _, readings in self._polls:
+            growth = np.diff(readings).round(9).clip(min=0)
+            recording.series[scope, name] = recording.series.get((scope, name), 0.0) + growth
+            if node is not None:
+                columns.setdefault((scope, name), {})[node] = growth
+        for (scope, name), by_node in columns.items():
+            recording.node_names[scope] = list(by_node)
+            recording.node_series[scope, name] = np.column_stack(list(by_node.values()))
+
+    def _finish_meter(self, scope: str, meter: Meter) -> None:
+        series = self.recording.series
+        offered, repeats = series[scope, "offered"], series.pop((scope, "repeats"))
+        series[scope, "served"] = series.pop((scope, "latency_count"))
+        series[scope, "completed"] = meter.timings.ended[:-1]
+        unfinished = offered - sum(series[scope, outcome] for outcome in ("served", *UNSERVED))
+        if unfinished.min() < 0:
+            raise AssertionError(f"{scope} ended more requests than it was offered")
+        series[scope, "unfinished"] = unfinished
+        # A client's meter sits outside its retries, and a component's inside its callers'.
+        attempts = offered + repeats if "." in scope else offered
+        series[scope, "attempts"] = attempts
+        series[scope, "calls"] = (attempts - repeats).clip(min=0)

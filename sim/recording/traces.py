@@ -1,0 +1,75 @@
+"""Where a sample of requests spend their time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sim.recording.recording import Activity, SampledRequest, Span
+
+
+class Trace:
+    """What one task does for a request. Work that runs beside it gets a `fork`."""
+
+    __slots__ = ("_clock", "_steps", "attempt")
+
+    def __init__(self, clock: Callable[[], float], attempt: int = 1) -> None:
+        self._clock = clock
+        self._steps: list[tuple[float, Trace | tuple[str, Activity, int]]] = []
+        self.attempt = attempt
+
+    def enter(self, component: str, activity: Activity) -> None:
+        """The request does this from now until it does something else."""
+        self._steps.append((self._clock(), (component, activity, self.attempt)))
+
+    def fork(self) -> "Trace":
+        return Trace(self._clock, self.attempt)
+
+    def follow(self, fork: "Trace", since: float | None = None) -> None:
+        """The request waits for what `fork` does."""
+        self._steps.append((self._clock() if since is None else since, fork))
+
+    def spans(self, until: float) -> Iterator[Span]:
+        ends = [start for start, _ in self._steps[1:]]
+        for (start, step), end in zip(self._steps, [*ends, until], strict=False):
+            if start < (end := min(end, until)):
+                if isinstance(step, Trace):
+                    yield from step.spans(end)
+                else:
+                    yield Span(step[0], step[1], start, end, step[2])
+
+
+@dataclass(slots=True)
+class Followed:
+    luck: float
+    scope: str
+    start: float
+    trace: Trace
+    end: float | None = None
+    outcome: Any = "unfinished"
+
+
+class TraceSample:
+    """A uniform sample of bounded size: a request is in it while its luck is below `share`."""
+
+    def __init__(self, clock: Callable[[], float], size: int, expected: float) -> None:
+        self._clock = clock
+        self._size = size
+        self._followed: list[Followed] = []
+        self.share = size / max(size, expected, 1)
+
+    def follow(self, scope: str, luck: float) -> Followed:
+        followed = Followed(luck, scope, self._clock(), Trace(self._clock))
+        self._followed.append(followed)
+        if len(self._followed) > 2 * self._size:
+            self.share /= 2
+            self._followed = [each for each in self._followed if each.luck < self.share]
+        return followed
+
+    def finish(self, duration: float) -> Iterator[SampledRequest]:
+        for each in self._followed:
+            if each.start < duration:
+                end = self._clock() if each.end is None else each.end
+                spans = list(each.trace.spans(end))
+                yield SampledRequest(
+                    each.scope, each.start, end, each.outcome, spans, 1 / self.share
+                )
