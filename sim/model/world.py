@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from sim.kernel import Environment, Expiry, Signal, Streams, Work
@@ -51,6 +52,8 @@ class World:
         for route in design.routes:
             self.callers.setdefault(route.link.component, {})[route.caller] = None
         self.traffic: dict[tuple[str, str], Counter] = {}
+        self.versions = count(1)
+        """Orders all writes. What a store starts with has version 0."""
         self._expiries: dict[float, Expiry[Reply]] = {}
         self._started = 0
         self._check_every = min(2000, design.max_in_flight // 4)

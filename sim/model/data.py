@@ -1,0 +1,21 @@
+"""What travels, as a request's payload, to the components that keep data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sim.model.service import Reply
+
+ABSENT = Reply(value=None)
+"""A served read of a key that has never existed."""
+
+
+@dataclass(slots=True, eq=False)
+class Write:
+    """One logical write. All its attempts carry the same object, which is also its request ID.
+
+    A served write's reply is what a read of the key would then give: its version and its value.
+    """
+
+    value: Any = None
+    version: int | None = None
+    """Set by a cache that acknowledges the write ahead of the store, which then keeps the newer."""
