@@ -11,6 +11,7 @@ from sim.calibration.measured import Floats, Measured, simplify
 from sim.units import format_duration
 
 PERCENTILE_TOLERANCE = 0.05
+HEADLINE_TOLERANCE = 0.1
 MEAN_TOLERANCE = 0.02
 
 _TAIL = (0.98, 0.99, 0.995, 0.999, 0.9999, 0.99999)
@@ -31,13 +32,18 @@ def fit_distribution(measured: Measured) -> Fit:
     """The first of the candidates, simplest first, that fits; a table of quantiles always does.
 
     To fit, the mean is within 2%, and percentiles from p5 to the furthest that the samples reach
-    are within 5% of the range that two standard errors of sampling allow them.
+    are within 5% of the range that two standard errors of sampling allow them. However wide
+    that range, p50, p90, p95 and p99 are within 10% if five samples lie beyond them.
     """
     tail = [share for share in _TAIL if (1 - share) * measured.count >= 2]
     shares = np.append(np.linspace(0.05, 0.95, 19), tail)
     noise = 2 * np.sqrt(shares * (1 - shares) / measured.count)
     low = measured.at(shares - noise) * (1 - PERCENTILE_TOLERANCE)
     high = measured.at(shares + noise) * (1 + PERCENTILE_TOLERANCE)
+    headlines = np.array([p for p in (0.5, 0.9, 0.95, 0.99) if (1 - p) * measured.count >= 5])
+    shares = np.append(shares, headlines)
+    low = np.append(low, measured.at(headlines) * (1 - HEADLINE_TOLERANCE))
+    high = np.append(high, measured.at(headlines) * (1 + HEADLINE_TOLERANCE))
     for fit in _candidates(measured):
         values = fit.at(shares)
         if _keeps_mean(fit, measured) and np.all((low <= values) & (values <= high)):

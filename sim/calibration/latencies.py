@@ -20,6 +20,7 @@ ACCESS_LINE = re.compile(
 )
 ENDPOINT_HEADINGS = ("endpoint", "route", "path", "operation", "op", "url", "uri", "label")
 
+_JSON = re.compile(r"\s*(\{|\[\s*($|\{|[\d.]+,))")
 _LATENCY_WORDS = re.compile("latenc|duration|elapsed|rtt|(response|request|service)time")
 _OTHER_WORDS = {"id", "index", "timestamp", "ts", "date", "status", "code", "bytes", "size", "key"}
 _TABULATED = {"le", "percentile", "quantile", "bucket", "count", "frequency"}
@@ -48,7 +49,7 @@ def latency_columns(table: Table) -> list[int]:
 
 
 def _read_series(source: Source, wanted: str | None) -> Series:
-    if source.head[0].lstrip().startswith("{"):
+    if any(map(_JSON.match, source.head[:3])):
         return load_tests.read_k6_json(source, wanted)
     if any(map(prometheus.is_exposition, source.head)):
         return prometheus.read_histogram(source, wanted)

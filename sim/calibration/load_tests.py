@@ -9,6 +9,7 @@ from sim.calibration.source import Source, quote
 from sim.calibration.table import MISSING, Table
 
 MAX_PARTS = 1000
+MAX_ROWS = 100_000
 
 _K6_DEFAULT = "http_req_duration"
 _K6_TIME = re.compile(r".*_duration|http_req_(waiting|blocked|connecting|sending|receiving)")
@@ -106,7 +107,11 @@ def read_locust(table: Table, wanted: str | None) -> Series:
         if (match := re.fullmatch(r"(\d\d?(?:[.,]\d+)?) ?%", heading))
     }
     readers = {column: table.numbers(column) for column in (*totals, *shares)}
-    last = {f"{cells[method]} {cells[name]}".strip(): (line, cells) for line, cells in table.rows()}
+    last = {}
+    for line, cells in table.rows():
+        last[f"{cells[method]} {cells[name]}".strip()] = line, cells
+        if len(last) > MAX_ROWS:
+            raise table.source.error(f"more than {MAX_ROWS:,} names. Keep only the one to fit.")
 
     parts = {}
     for label, (line, cells) in last.items():
@@ -145,6 +150,8 @@ def read_hdr(source: Source, wanted: str | None) -> Series:
     title, unit, sent, failed = "latency", None, 0, 0
     series = None
     for line, text in source.lines():
+        if line > MAX_ROWS:
+            raise source.error(f"more than {MAX_ROWS:,} lines. Keep only the spectrum to fit.")
         cells = re.findall(r"[^\s;\"]+", text if " " in text.strip() else text.replace(",", " "))
         if match := re.search(r"HdrHistogram - (\w+) Latency", text):
             title, unit = match[1].lower(), "ms"

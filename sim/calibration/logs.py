@@ -176,6 +176,12 @@ def _csv_rows(source: Source) -> Iterator[tuple[int, _Stamp, _Request]]:
     date, key = table.find("date"), table.find("key")
     address = table.find("address", "ip", "client", "remote_addr")
     number, unit = table.numbers(time), unit_in(table.names[time])
+    first = table.sample(time)[:1]
+    if unit is None and first and re.fullmatch(r"4\d,?\d{3}[.,]\d+|4\d{4}", first[0]):
+        raise source.error(
+            f"{quote(first[0])} could be seconds or a spreadsheet's count of days. Head the column "
+            "time_s, or write dates as 2025-01-31 14:05:09."
+        )
     for line, cells in table.rows():
         text = cells[time]
         if date is not None and ":" in text[:3]:
@@ -207,7 +213,8 @@ def _read_time(
             return _Stamp(value * UNITS[unit], float(whole), "a number")
     elif stamp := _read_date(text.strip("[]")):
         return stamp
-    why = "could be day/month or month/day" if re.match(r"\d\d?/\d\d?/", text) else "is not a time"
+    ambiguous = re.match(r"((0?\d|1[012])/){2}", text)
+    why = "could be day/month or month/day" if ambiguous else "is not a time in a known form"
     raise source.error(
         f"{quote(text)} {why}. Write seconds, or a date and time as 2025-01-31 14:05:09.", line
     )
@@ -220,6 +227,11 @@ def _read_date(text: str) -> _Stamp | None:
         text = f"{match[3]}-{month:02}-{match[1]:0>2} {text[match.end() :]}"
     elif match := re.match(r"(\d\d?)\.(\d\d?)\.(\d{4})", text):
         text = f"{match[3]}-{match[2]:0>2}-{match[1]:0>2}{text[match.end() :]}"
+    elif match := re.match(r"(\d\d?)/(\d\d?)/(\d{4})", text):
+        month, day = sorted((int(match[1]), int(match[2])))
+        if month < day <= 12:
+            return None
+        text = f"{match[3]}-{month:02}-{day:02}{text[match.end() :]}"
     text = re.sub(r" (?=\d:)", " 0", text.upper().replace("/", "-").replace(" UTC", "Z"))
     clock = re.search(r"[T ]\d\d:\d\d(:\d\d)?([.,]\d)?", text)
     try:

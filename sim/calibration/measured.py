@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +15,7 @@ from sim.calibration.table import UNITS, unit_named
 MIN_SAMPLES = 30
 MAX_SAMPLES = 10_000_000
 MAX_SECONDS = 86_400.0
-TOLERANCE = 0.005
+TOLERANCE = 0.001
 CHOOSE_SERIES = "with --series, or `series:` in a scenario"
 
 Floats = NDArray[np.float64]
@@ -180,16 +180,29 @@ def rising(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
     return parted
 
 
+def bisect(too_low: Callable[[float], bool], low: float, high: float) -> float:
+    """Where `too_low` turns false, to a millionth of the range."""
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (middle, high) if too_low(middle) else (low, middle)
+    return high
+
+
 def _bend_to_mean(shares: Floats, values: Floats, mean: float) -> tuple[Floats, Floats]:
     """Puts a knee between each two points, so that the curve keeps them and has this mean.
 
     A straight line from a p95 of 9 ms to a p98 of 2 s invents a great many slow requests.
+    The steeper a stretch, the less is known of it, and the more it bends.
     """
     widths, rises = np.diff(shares), np.diff(values)
-    room = float(widths @ rises)
-    if room == 0:
-        return shares, values
-    height = min(max((mean - float(widths @ values[:-1])) / room, 0.01), 0.99)
+    steepness = rises / (values[:-1] + np.interp(0.5, shares, values))
+
+    def heights(bend: float) -> Floats:
+        return np.clip(0.5 + math.sinh(bend) / 1000 * steepness, 0.01, 0.99)
+
+    height = heights(
+        bisect(lambda bend: float(widths @ (values[:-1] + rises * heights(bend))) < mean, -9, 9)
+    )
     after = np.arange(1, len(shares))
     return (
         np.insert(shares, after, shares[:-1] + widths * (1 - height)),

@@ -51,6 +51,7 @@ def read_histogram(source: Source, wanted: str | None) -> Series:
             raise source.error(f"more than {MAX_SERIES:,} series. Keep only the one to fit.")
 
     names = [name for name in buckets if not re.match(r"[^{]*_bytes", name)]
+    names.sort(key=lambda name: -buckets[name].get(math.inf, 0))
     if wanted and (match := re.fullmatch(r"([\w:]+?)(?:_bucket)?(?:\{(.*)\})?", wanted)):
         pairs = re.findall(r'(\w+)\s*=\s*(?:"([^"]*)"|([^,]*))', match[2] or "")
         if pairs or not match[2]:
@@ -85,6 +86,9 @@ def _from_buckets(
     if count < MIN_SAMPLES:
         return series
     series.mean = None if total is None else total / count
+    # Go's runtime has no true sum, and publishes what the buckets' lower edges add up to.
+    if (total or 0) <= 1.001 * sum(a[0] * (b[1] - a[1]) for a, b in spans):
+        series.mean = None
     series.points = []
     for (low, before), (high, through) in spans:
         share = (through - before) / count
@@ -104,15 +108,20 @@ def _from_buckets(
         if high == math.inf:
             high = _ceiling(series, low, share)
             series.notes.append(
-                f"{share:.3%} of requests lie above the last bucket, {low:g}. They are taken to "
-                f"reach {high:.3g}, which is a guess."
+                f"The last bucket ends at {low:g}, with {through - before:,.0f} of the requests "
+                f"above it. They are taken to reach {high:.3g}, which is a guess."
             )
         if not series.points or series.points[-1][1] != low:
             series.points.append((before / count, low))
         series.points.append((through / count, high))
     series.points = rising(series.points)
+    p50, p99 = (
+        next(f"{a[0]:.3g} to {b[0]:.3g}{unit or ''}" for a, b in spans if b[1] >= share * count)
+        for share in (0.5, 0.99)
+    )
     series.notes.append(
-        "Percentiles are exact only at the buckets' edges, and cover the process's whole life."
+        f"The buckets say only that p50 is from {p50} and p99 from {p99}; figures within a "
+        "bucket are estimates. They cover the process's whole life."
     )
     return series
 

@@ -93,7 +93,7 @@ class Table:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Streams line numbers and cells. A spreadsheet's totals only add to `summary_rows`."""
         width = len(self.names)
-        labelled = not any(self.sample(0)[:1]) or is_value(self.sample(0)[0])
+        labelled = all(map(is_value, self.sample(0)[:1]))
         for line, cells in self._records():
             if line <= self._header_line or cells == self._header:
                 continue
@@ -203,6 +203,8 @@ def _find_header(head: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:
     """The last full row of text before the values begin; what is above it is a title."""
     header: tuple[int, list[str]] = (0, [])
     usual = statistics.median_low([sum(map(bool, cells)) for _, cells in head] or [0])
+    if not any(is_value(cell) for _, cells in head for cell in cells):
+        return next((row for row in head if sum(map(bool, row[1])) >= usual), header)
     run = 0
     for line, cells in head:
         full = sum(map(bool, cells)) >= usual

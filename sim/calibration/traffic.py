@@ -5,13 +5,12 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim.calibration.logs import read_log, route_name
-from sim.calibration.measured import Floats
+from sim.calibration.measured import Floats, bisect
 from sim.calibration.source import FilePath, Source
 
 MAX_DISTINCT = 5_000_000
@@ -84,6 +83,11 @@ def summarize_log(path: FilePath) -> LogSummary:
     notes = []
     if count < 1000:
         notes.append(f"{count:,} requests are too few for more than a rough idea of the traffic.")
+    if len(steps) >= MAX_STEPS - 1:
+        notes.append(
+            f"The rate changes more often than {len(steps)} steps can show. Replay the log, or "
+            "fit only its busiest part."
+        )
     if burstiness > 2:
         notes.append(
             f"Requests per second vary {burstiness:.1f} times as much (in variance) as this "
@@ -91,6 +95,14 @@ def summarize_log(path: FilePath) -> LogSummary:
         )
     if keys and keys.total() - len(keys) < 100:
         notes.append("Keys hardly repeat, so their number and skew are little more than guesses.")
+    elif key_space and zipf is not None:
+        hottest = key_counts[0] / keys.total()
+        fitted = 1 / float(np.sum(np.arange(1.0, key_space + 1) ** -zipf))
+        if abs(hottest - fitted) > max(0.02, hottest / 4):
+            notes.append(
+                f"The hottest key takes {hottest:.1%} of requests, but {fitted:.1%} under the "
+                "fitted skew. Replay the log to judge a hot shard."
+            )
     mix, globs = _group_routes(routes)
     ranked = dict(routes.most_common())
     return LogSummary(
@@ -192,16 +204,9 @@ def _fit_zipf(key_counts: list[int]) -> tuple[int, float]:
         def too_few(log_size: float) -> bool:
             return expect(math.exp(log_size), skew)[0] < distinct - 0.5
 
-        return math.exp(_bisect(too_few, math.log(distinct), math.log(MAX_KEY_SPACE)))
+        return math.exp(bisect(too_few, math.log(distinct), math.log(MAX_KEY_SPACE)))
 
     if distinct == 1:
         return 1, 0.0
-    skew = _bisect(lambda skew: expect(size_for(skew), skew)[1] < unevenness, 0, 4)
+    skew = bisect(lambda skew: expect(size_for(skew), skew)[1] < unevenness, 0, 4)
     return round(size_for(skew)), round(skew, 2)
-
-
-def _bisect(too_low: Callable[[float], bool], low: float, high: float) -> float:
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (middle, high) if too_low(middle) else (low, middle)
-    return high

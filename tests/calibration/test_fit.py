@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+import typer
+from pytest import approx
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from sim.calibration import fit_distribution, read_latencies
+from sim.cli.fit import fit
+from sim.units import parse_duration
+
+N = 10_000
+DRAWS = {
+    "constant": lambda rng: np.full(N, 2.0),
+    "exponential": lambda rng: rng.exponential(2, N),
+    "lognormal": lambda rng: rng.lognormal(1, 0.8, N),
+    "uniform": lambda rng: rng.uniform(1, 9, N),
+    "normal": lambda rng: rng.normal(20, 5, N).clip(0),
+    "pareto": lambda rng: 3 * (1 + rng.pareto(2.5, N)),
+    "mixture": lambda rng: rng.lognormal(np.where(rng.random(N) < 0.1, 4, 0), 0.3),
+    "quantiles": lambda rng: (
+        rng.choice([1, 30, 900], N, p=[0.7, 0.295, 0.005]) * rng.uniform(1, 2, N)
+    ),
+}
+
+
+def sample(written, rng, size):
+    """Draws from a printed distribution by its definition."""
+    if isinstance(written, str):
+        return np.full(size, parse_duration(written))
+    if "p50" in written:
+        median, p99 = parse_duration(written["p50"]), parse_duration(written["p99"])
+        return rng.lognormal(np.log(median), np.log(p99 / median) / 2.3263, size)
+    ((kind, of),) = written.items()
+    match kind:
+        case "exponential":
+            return rng.exponential(parse_duration(of), size)
+        case "uniform":
+            return rng.uniform(*map(parse_duration, of), size)
+        case "normal":
+            return rng.normal(parse_duration(of["mean"]), parse_duration(of["sd"]), size)
+        case "pareto":
+            return parse_duration(of["min"]) * (1 + rng.pareto(of["alpha"], size))
+        case "mixture":
+            sizes = [round(size * float(part["share"][:-1]) / 100) for part in of]
+            assert sum(sizes) == size
+            return np.concatenate(
+                [sample(part["of"], rng, n) for part, n in zip(of, sizes, strict=True)]
+            )
+    shares = [float(name[1:]) / 100 for name in of]
+    return np.interp(np.linspace(0, 1, size), shares, list(map(parse_duration, of.values())))
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+def test_finds_the_family_and_prints_text_that_behaves_like_the_data(write, kind):
+    rng = np.random.default_rng(1)
+    data = DRAWS[kind](rng)
+    fitted = fit_distribution(read_latencies(write(data), unit="ms"))
+    assert fitted.kind == kind
+    drawn = 1000 * sample(YAML(typ="safe").load(fitted.text), rng, 400_000)
+    assert drawn.mean() == approx(data.mean(), rel=0.025)
+    assert np.percentile(drawn, [50, 95, 99]) == approx(np.percentile(data, [50, 95, 99]), rel=0.1)
+
+
+def run(*arguments):
+    app = typer.Typer()
+    app.command()(fit)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_command_prints_and_draws_with_names_left_as_text(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = write(["[bold]$\\oops$\x1b[2J 延迟 ms", *[2] * 100], "idle.csv.gz")
+    output = run(path)
+    assert "\n  2ms\n" in output and "queueing" in output
+    assert r"[bold]$\oops$\x1b[2J" in output
+    assert (tmp_path / "reports/idle/fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_json_and_no_report(write, tmp_path):
+    path = write([2] * 100)
+    document = json.loads(run(path, "--unit", "s", "--json", "--no-report", "--out", tmp_path))
+    assert (document["distribution"], document["measured"]["p50"]) == ("2s", approx(2))
+    assert not (tmp_path / "fit.png").exists()
+
+
+def test_a_log_gives_a_client(write, tmp_path):
+    rows = (f"{n / 20:.2f},{('view', 'view', 'null')[n % 3]},{n % 10}" for n in range(3000))
+    document = json.loads(run(write(["time,endpoint,key", *rows]), "--json", "--out", tmp_path))
+    assert YAML(typ="safe").load(document["client"]) == {
+        "rate": "20/s",
+        "mix": {"view": "66.67%", "null": "33.33%"},
+        "keys": {"count": 10},
+    }
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
