@@ -33,7 +33,10 @@ class Environment(simpy.Environment):
     with no delay come first, in order, as soon as the running one yields.
     """
 
-    now: float = 0.0  # A plain attribute in place of SimPy's property: it is read constantly.
+    # `now` is read constantly, so a slot takes the place of SimPy's property.
+    __slots__ = ("_eid", "_queue", "_ready", "now", "start", "task", "wake")
+
+    now: float
     _queue: list[Any]
 
     def __init__(self) -> None:

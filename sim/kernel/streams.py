@@ -1,6 +1,6 @@
 """Named random streams, so that a change in one place leaves the others' draws alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from itertools import chain
 from typing import Any
@@ -34,8 +34,10 @@ class Streams:
     def uniforms(self, name: str) -> Iterator[float]:
         return self.draws(name, np.random.Generator.random)
 
-    def _blocks(self, name: str, sample: Sampler) -> Iterator[list[Any]]:
+    def _blocks(self, name: str, sample: Sampler) -> Iterator[Iterable[Any]]:
         rng, size = self.generator(name), _FIRST_BLOCK
         while True:
-            yield sample(rng, size).tolist()
+            block = sample(rng, size)
+            # A view makes each number only when it is needed, which spares the CPU's cache.
+            yield block.tolist() if block.dtype.hasobject else block.data
             size = min(2 * size, _LARGEST_BLOCK)

@@ -9,7 +9,6 @@ T = TypeVar("T")
 
 # An outcome due at the very moment of expiry wins, whatever the rounding of the clock.
 _GRACE = 1e-10
-_SWEEP_EVERY = 1.0
 
 
 class Race(Generic[T]):
@@ -17,8 +16,6 @@ class Race(Generic[T]):
 
     Work that loses is not stopped, and its outcome is dropped.
     """
-
-    __slots__ = ("_env", "expires", "outcome", "waiter")
 
     outcome: T
     expires: float
@@ -54,31 +51,33 @@ class Expiry(Generic[T]):
         self._seconds = seconds + _GRACE
         self._outcome = outcome
         self._races: deque[Race[T]] = deque()
+        self._sweeping = False
 
     def limit(self, work: Work[T]) -> Work[T]:
         """The outcome of `work`, or else the expiry's. The work runs on either way."""
-        env = self._env
+        env, races = self._env, self._races
         race: Race[T] = Race(env)
         race.expires = env.now + self._seconds
-        if not self._races:
-            env.start(self._sweep())
-        self._races.append(race)
+        races.append(race)
         env.start(race.run(work))
+        if not self._sweeping:
+            self._sweeping = True
+            env.wake_at(race.expires, self._sweep())
         yield None
+        if races and races[0] is race:
+            races.popleft()
+            while races and races[0].waiter is None:
+                races.popleft()
         return race.outcome
 
     def _sweep(self) -> Task:
         env, races = self._env, self._races
         while races:
-            race = races[0]
-            if race.waiter is None:
-                races.popleft()
-            elif race.expires <= env.now:
+            if races[0].waiter is None or races[0].expires <= env.now:
                 races.popleft().settle(self._outcome)
             else:
-                # Waking early forgets settled races, which a long limit would pile up.
-                env.wake_at(min(race.expires, env.now + _SWEEP_EVERY), env.task)
-                yield None
+                yield from env.sleep_until(races[0].expires)
+        self._sweeping = False
 
 
 class Signal:

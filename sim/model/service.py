@@ -40,11 +40,6 @@ REJECTED = Reply("rejected")
 class Request:
     """A client's request, as one call sees it. To alter one for a call, alter a `copy`."""
 
-    __slots__ = (
-        "_notes", "deadline", "flow", "key", "payload", "repeat", "sender", "session", "start",
-        "trace",
-    )  # fmt: skip
-
     def __init__(self, flow: Flow, start: float, key: Any, session: int | None) -> None:
         self.flow = flow
         self.start = start
