@@ -94,7 +94,7 @@ def summarize_log(path: FilePath) -> LogSummary:
             "client's would, so it would queue less. Replay the log to keep its bursts."
         )
     if keys and keys.total() - len(keys) < 100:
-        notes.append("Keys hardly repeat, so their number and skew are little more than guesses.")
+        notes.append("Too few requests repeat a key for more than a guess at the key space.")
     elif key_space and zipf is not None:
         hottest = key_counts[0] / keys.total()
         fitted = 1 / float(np.sum(np.arange(1.0, key_space + 1) ** -zipf))

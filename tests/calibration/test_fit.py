@@ -3,13 +3,14 @@ import json
 import numpy as np
 import pytest
 import typer
+from pydantic import TypeAdapter
 from pytest import approx
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from sim.calibration import fit_distribution, read_latencies
 from sim.cli.fit import fit
-from sim.units import parse_duration
+from sim.scenario.distributions import Varying
 
 N = 10_000
 DRAWS = {
@@ -26,40 +27,14 @@ DRAWS = {
 }
 
 
-def sample(written, rng, size):
-    """Draws from a printed distribution by its definition."""
-    if isinstance(written, str):
-        return np.full(size, parse_duration(written))
-    if "p50" in written:
-        median, p99 = parse_duration(written["p50"]), parse_duration(written["p99"])
-        return rng.lognormal(np.log(median), np.log(p99 / median) / 2.3263, size)
-    ((kind, of),) = written.items()
-    match kind:
-        case "exponential":
-            return rng.exponential(parse_duration(of), size)
-        case "uniform":
-            return rng.uniform(*map(parse_duration, of), size)
-        case "normal":
-            return rng.normal(parse_duration(of["mean"]), parse_duration(of["sd"]), size)
-        case "pareto":
-            return parse_duration(of["min"]) * (1 + rng.pareto(of["alpha"], size))
-        case "mixture":
-            sizes = [round(size * float(part["share"][:-1]) / 100) for part in of]
-            assert sum(sizes) == size
-            return np.concatenate(
-                [sample(part["of"], rng, n) for part, n in zip(of, sizes, strict=True)]
-            )
-    shares = [float(name[1:]) / 100 for name in of]
-    return np.interp(np.linspace(0, 1, size), shares, list(map(parse_duration, of.values())))
-
-
 @pytest.mark.parametrize("kind", DRAWS)
 def test_finds_the_family_and_prints_text_that_behaves_like_the_data(write, kind):
     rng = np.random.default_rng(1)
     data = DRAWS[kind](rng)
     fitted = fit_distribution(read_latencies(write(data), unit="ms"))
     assert fitted.kind == kind
-    drawn = 1000 * sample(YAML(typ="safe").load(fitted.text), rng, 400_000)
+    pasted = TypeAdapter(Varying).validate_python(YAML(typ="safe").load(fitted.text))
+    drawn = 1000 * pasted.sample(rng, 400_000)
     assert drawn.mean() == approx(data.mean(), rel=0.025)
     assert np.percentile(drawn, [50, 95, 99]) == approx(np.percentile(data, [50, 95, 99]), rel=0.1)
 

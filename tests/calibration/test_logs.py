@@ -138,7 +138,7 @@ def test_a_short_spike_gets_its_own_step(write):
     summary = summarize_log(write(csv_log(times, range(len(times)))))
     assert [start for start, _ in summary.steps] == [0, 300, 305]
     assert [rate for _, rate in summary.steps] == approx([10, 100, 10], rel=0.1)
-    assert any("hardly repeat" in note for note in summary.notes)
+    assert any("repeat a key" in note for note in summary.notes)
 
 
 def test_the_suggested_routes_give_the_suggested_mix(write):
