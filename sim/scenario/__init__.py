@@ -1,1 +1,35 @@
-"""Scenario files: the schema, loading, overrides and the SLO grammar."""
+"""Scenario files: the schema, loading, overrides and the SLO grammar.
+
+Importing this registers the built-in component types.
+"""
+
+from sim.scenario import components
+from sim.scenario.design import Design
+from sim.scenario.overrides import parse_assignment
+from sim.scenario.reading import dump_yaml
+from sim.scenario.scenario import Scenario
+from sim.scenario.schema import field_reference, json_schema
+from sim.scenario.slo import (
+    Slo,
+    canonical_metric,
+    latency_limits,
+    parse_alert,
+    parse_slo,
+    window_edges,
+)
+
+__all__ = [
+    "Design",
+    "Scenario",
+    "Slo",
+    "canonical_metric",
+    "components",
+    "dump_yaml",
+    "field_reference",
+    "json_schema",
+    "latency_limits",
+    "parse_alert",
+    "parse_assignment",
+    "parse_slo",
+    "window_edges",
+]

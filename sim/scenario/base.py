@@ -1,10 +1,14 @@
 """What all settings share, and the families of choices that plugins can extend."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_serializer
+from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
+
+from sim.scenario.problems import closest, unknown
 
 
 class Settings(BaseModel):
@@ -17,6 +21,36 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         serialize_by_alias=True,
     )
+
+    @classmethod
+    @cache
+    def written_fields(cls) -> dict[str, FieldInfo]:
+        """The fields, by the names that a file uses."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    def spelled(self, defaults: bool = True) -> Any:
+        """Plain data that loads as equal settings, with or without what was left unsaid."""
+        return self.model_dump(mode="json", exclude_unset=not defaults)
+
+    def walk(self) -> Iterator["Settings"]:
+        """These settings and all those within them."""
+        waiting: list[Any] = [self]
+        for each in waiting:
+            if isinstance(each, Settings):
+                yield each
+                waiting += (value for _, value in each)
+            elif isinstance(each, dict | list | tuple):
+                waiting += each.values() if isinstance(each, dict) else each
+
+    @model_serializer(mode="wrap")
+    def _without_absent(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A null stays only where it switches a default off."""
+        fields = self.written_fields()
+        return {
+            name: value
+            for name, value in dump(self).items()
+            if value is not None or (name in fields and fields[name].default is not None)
+        }
 
 
 class Choice(Settings):
@@ -48,8 +82,8 @@ class Choice(Settings):
         if isinstance(written, cls):
             return written
         kind, options = cls.select(written)
-        if kind not in cls.members:
-            raise ValueError(f'unknown {cls.family} "{kind}"')
+        if not isinstance(kind, str) or kind not in cls.members:
+            raise ValueError(unknown(cls.family, kind, cls.members))
         member: Self = cls.members[kind].model_validate(options, context=context)
         return member
 
@@ -57,18 +91,32 @@ class Choice(Settings):
         """The inverse of `select`."""
         return {"type": self.kind, **options} if options else self.kind
 
+    def spelled(self, defaults: bool = True) -> Any:
+        return self.spell(super().spelled(defaults))
+
 
 class KeyedChoice(Choice):
     """A choice told by one of its keys, such as `{exponential: 2ms}` or `{crash: app/0}`."""
 
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
-        if not isinstance(written, Mapping) or "type" in written:
+        if not isinstance(written, Mapping):
+            if isinstance(written, str) and written in cls.members:
+                return written, {}
+            raise ValueError(f"must be a mapping with one of {', '.join(cls.members)}")
+        if "type" in written:
             return super().select(written)
         kinds = [key for key in written if key in cls.members]
-        if len(kinds) != 1:
-            raise ValueError(f"needs exactly one of {', '.join(cls.members)}")
-        return kinds[0], written
+        if not kinds:
+            for key in written:
+                if key not in cls.written_fields() and closest(key, cls.members):
+                    raise ValueError(unknown(cls.family, key, cls.members))
+            raise ValueError(f"needs one of {', '.join(cls.members)}")
+        # One member's name may be another's option.
+        for kind in kinds:
+            if all(key == kind or key in cls.members[kind].written_fields() for key in kinds):
+                return kind, written
+        raise ValueError(f"holds both {kinds[0]} and {kinds[1]}, but one {cls.family} has only one")
 
     def spell(self, options: dict[str, Any]) -> Any:
         return options if self.kind in options else super().spell(options)
@@ -97,7 +145,7 @@ class _Member:
         return core_schema.with_info_plain_validator_function(
             lambda written, info: family.parse(written, info.context),
             serialization=core_schema.plain_serializer_function_ser_schema(
-                lambda member: member.spell(member.model_dump(mode="json", exclude_none=True))
+                lambda member, info: member.spelled(defaults=not info.exclude_unset), info_arg=True
             ),
         )
 

@@ -122,5 +122,3 @@ class Link:
 def split_target(target: str) -> tuple[str, str | None]:
     component, _, endpoint = target.partition(".")
     return component, endpoint or None
-
-

@@ -20,7 +20,7 @@ class KeySpace(Settings):
 
     count: Annotated[Count, Field(le=10**12)]
     """The number of keys."""
-    zipf: Annotated[float, Field(ge=0, le=10)] = 0.0
+    zipf: Annotated[float, Field(ge=0, le=10, strict=True)] = 0.0
     """The key of rank r is asked for in proportion to 1 / r^zipf. Zero is uniform."""
 
 
@@ -38,8 +38,6 @@ class Replay(Settings):
     @model_validator(mode="after")
     def _locate(self, info: ValidationInfo) -> Self:
         self._path = beside_scenario(self.file, info)
-        if not self._path.is_file():
-            raise ValueError(f"there is no file {self._path}")
         return self
 
     @property
@@ -92,6 +90,8 @@ class Client(CallOptions):
 
     @property
     def key_space(self) -> str | None:
+        if self.replay and self.keys is None:
+            return f"replay/{self.replay.file}"
         return DEFAULT_SPACE if isinstance(self.keys, KeySpace) else self.keys
 
     @property

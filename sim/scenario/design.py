@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
 from sim.scenario import metrics
 from sim.scenario.base import OneOf, Settings
-from sim.scenario.calls import IGNORE, Link, split_target
-from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace
+from sim.scenario.calls import IGNORE, CallOptions, Link, split_target
+from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace, Replay
 from sim.scenario.components.base import ComponentSettings
+from sim.scenario.distributions import Measured
 from sim.scenario.events import Event
+from sim.scenario.limits import MOST_EVENTS
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Whole
 
 MOST_WINDOWS_BY_DEFAULT = 600
@@ -68,7 +72,7 @@ class Design(Settings):
     """Groups of users, by name."""
     components: dict[str, OneOf[ComponentSettings]]
     """The parts of the system, by name."""
-    events: list[OneOf[Event]] = Field(default_factory=list)
+    events: list[OneOf[Event]] = Field(default_factory=list, max_length=MOST_EVENTS)
     """Faults and changes."""
     slos: list[str] = Field(default_factory=list)
     """Limits that the design must meet, such as `p99 < 200ms`."""
@@ -85,6 +89,36 @@ class Design(Settings):
         """The settings of a client or a component, and each that it is later given."""
         first = self.clients.get(name) or self.components[name]
         return [first, *(change.settings for change in self._changes if change.name == name)]
+
+    def with_changes(self, changes: list[Change]) -> Self:
+        """A copy that has these changes, and has worked nothing out yet."""
+        design = self.model_construct(self.model_fields_set, **self._fields())
+        design._changes = changes
+        return design
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
+    def component_versions(self) -> list[tuple[str, ComponentSettings]]:
+        """Each component's name with its settings, and again with each that it is later given."""
+        later = [(change.name, change.settings) for change in self._changes]
+        versions = [*self.components.items(), *later]
+        return [(name, each) for name, each in versions if isinstance(each, ComponentSettings)]
+
+    def node_names(self, component: str) -> list[str]:
+        """The nodes that a component has at any time."""
+        versions = [each for name, each in self.component_versions() if name == component]
+        return list(dict.fromkeys(node for each in versions for node in each.node_names()))
+
+    def place_of(self, name: str) -> tuple[str, str]:
+        """Where a client or a component is written."""
+        return "clients" if name in self.clients else "components", name
+
+    def data_files(self) -> list[Path]:
+        """The files of measurements and traffic that it reads."""
+        parts = [self, *(change.settings for change in self._changes)]
+        readers = (each for part in parts for each in part.walk())
+        return list(dict.fromkeys(r.path for r in readers if isinstance(r, Measured | Replay)))
 
     @property
     def window(self) -> float:
@@ -122,8 +156,8 @@ class Design(Settings):
             component, endpoint = split_target(link.options.fallback or "")
             if not endpoint and link.endpoint in self.components[component].endpoint_names(self):
                 endpoint = link.endpoint
-            plain = type(link.options).model_construct()
-            yield Link((*link.path[:-1], "fallback"), component, endpoint, plain, link.key_space)
+            path = (*link.path[:-1], "fallback")
+            yield Link(path, component, endpoint, CallOptions(), link.key_space)
 
     @cached_property
     def routes(self) -> list[Route]:
@@ -159,7 +193,9 @@ class Design(Settings):
         scopes: dict[str, metrics.Catalog] = {"": {**of_clients, **metrics.COST}}
         for name in self.clients:
             scopes[name] = of_clients
-            scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
+            # The loader checks metrics even where it has found a client's target to be broken.
+            with suppress(KeyError, RecursionError):
+                scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
         return scopes | {name: settings.metrics for name, settings in self.components.items()}
 
     def metric(self, name: str) -> tuple[str, metrics.Metric] | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import NormalDist
@@ -60,8 +62,9 @@ def _points(written: Mapping[str, float]) -> list[tuple[float, float]]:
 def _rising(written: dict[str, float]) -> dict[str, float]:
     for (low_share, low), (high_share, high) in pairwise(_points(written)):
         if high < low or high_share == low_share:
-            raise ValueError(f"p{100 * high_share:g} must be given once, and be at least "
-                             f"p{100 * low_share:g}")
+            raise ValueError(
+                f"p{100 * high_share:g} must be given once, and be at least p{100 * low_share:g}"
+            )
     return written
 
 
@@ -216,7 +219,20 @@ class Quantiles(Distribution):
 
 def beside_scenario(file: str, info: ValidationInfo) -> Path:
     """Resolve a data file's name against the folder of the scenario that names it."""
-    return Path((info.context or {}).get("folder", "."), file).absolute()
+    path = Path((info.context or {}).get("folder", "."), file).absolute()
+    if not os.path.isfile(path):
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+@lru_cache(maxsize=64)
+def _read_quantiles(
+    path: Path, version: tuple[int, int], series: str | None, unit: str | None
+) -> list[tuple[float, float]]:
+    """Kept for each `version` of the file, since a search validates a design hundreds of times."""
+    from sim.calibration import read_latencies
+
+    return list(read_latencies(path, series=series, unit=unit).quantiles)
 
 
 @register("file")
@@ -229,15 +245,20 @@ class Measured(Distribution):
     """Which series, where the file holds several."""
     unit: str | None = None
     """Where the file states none."""
+    _path: Path = PrivateAttr()
     _quantiles: list[tuple[float, float]] = PrivateAttr()
 
     @model_validator(mode="after")
     def _read(self, info: ValidationInfo) -> Self:
-        from sim.calibration import read_latencies
-
-        path = beside_scenario(self.file, info)
-        self._quantiles = list(read_latencies(path, series=self.series, unit=self.unit).quantiles)
+        self._path = beside_scenario(self.file, info)
+        status = self._path.stat()
+        version = status.st_mtime_ns, status.st_size
+        self._quantiles = _read_quantiles(self._path, version, self.series, self.unit)
         return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
 
     def sample(self, rng: Generator, count: int) -> Samples:
         return _interpolate(self._quantiles, rng, count)

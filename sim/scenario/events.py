@@ -1,5 +1,7 @@
 """Things that happen during a run."""
 
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +9,14 @@ from pydantic import Field, model_validator
 from sim.scenario.base import KeyedChoice, register
 from sim.scenario.distributions import Varying
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Share
+
+
+@lru_cache(maxsize=65_536)
+def names_node(target: str, node: str) -> bool:
+    """Whether an event's target, such as `db` or `db/0/*`, covers a node or a client."""
+    component, _, pattern = target.partition("/")
+    owner, _, label = node.partition("/")
+    return component == owner and (not pattern or fnmatchcase(label, pattern))
 
 
 class Event(KeyedChoice, family="event"):
@@ -114,6 +124,19 @@ class Partition(Event):
 
     def targets(self) -> list[str]:
         return [target for side in self.sides() for target in side]
+
+    def separates(self, one: str, other: str) -> bool:
+        """A node that both sides cover is on the side that names it more narrowly."""
+        return {self._side_of(one), self._side_of(other)} == {0, 1}
+
+    def _side_of(self, node: str) -> int | None:
+        claims = [
+            (target == node, "/" in target, index)
+            for index, side in enumerate(self.sides())
+            for target in side
+            if names_node(target, node)
+        ]
+        return max(claims)[-1] if claims else None
 
 
 @register("restart")

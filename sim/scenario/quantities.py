@@ -21,4 +21,4 @@ Bandwidth = Annotated[
 Whole = Annotated[int, BeforeValidator(units.parse_count), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(units.parse_count), Field(ge=1)]
 NodeCount = Annotated[Count, Field(le=10_000)]
-Factor = Annotated[float, Field(gt=0)]
+Factor = Annotated[float, Field(gt=0, le=1_000_000, strict=True)]

@@ -1,0 +1,148 @@
+"""What the `set` events of a design come to."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from sim.scenario import overrides
+from sim.scenario.clients import Client
+from sim.scenario.components.base import ComponentSettings
+from sim.scenario.design import Change
+from sim.scenario.events import Set
+from sim.scenario.overrides import SECTIONS, Data, Override
+from sim.scenario.problems import Complaint, Place, quoted
+from sim.scenario.salvage import Draft
+from sim.scenario.wiring import Wiring
+from sim.scenario.wording import complaints_of
+
+Part = Client | ComponentSettings
+
+
+@dataclass(frozen=True)
+class _Span:
+    """A `set` event: where it is written, and when its values hold."""
+
+    source: Place
+    start: float
+    end: float
+    values: Data
+
+
+def _not_live(name: str, field: str, part: Part) -> str:
+    written = type(part).written_fields()
+    live = ", ".join(each for each in written if each in part.live) or "nothing"
+    return (
+        f"{field} cannot change during a run: compare it in variants."
+        f" What can change on {quoted(name)}: {live}"
+    )
+
+
+class Timeline:
+    """At any time, the settings are the file's with the events then in force, in order of start.
+
+    So an event that ends gives way to those that overlap it, and not to a remembered value.
+    """
+
+    def __init__(self, draft: Draft, wiring: Wiring, folder: Path) -> None:
+        self.changes: list[Change] = []
+        self.complaints: list[Complaint] = []
+        self._design, self._wiring, self._folder = draft.design, wiring, folder
+        self._data = {**draft.data, "events": [], "slos": [], "alerts": []}
+        self._parts: dict[str, Part] = {**self._design.clients, **self._design.components}
+        self._sources: dict[str, Place] = {}
+        self._applied: list[Override] = []
+        spans = []
+        for index, event in enumerate(self._design.events):
+            if isinstance(event, Set):
+                source, start = draft.place_in_file(("events", index, "set")), event.at or 0.0
+                # In decimals, so that 100ms + 200ms meets an event at 300ms.
+                end = float(Decimal(repr(start)) + Decimal(repr(event.length or math.inf)))
+                spans.append(_Span(source, start, end, self._allowed(source, event.set)))
+        self._play(sorted(spans, key=lambda span: span.start))
+
+    def blame(self, complaint: Complaint) -> Complaint:
+        """Point a complaint at the latest event that can have caused it."""
+        place = overrides.culprit(complaint, self._applied) or (self._applied[-1].path,)
+        return overrides.caused_by(self._sources[str(place[0])], place, complaint)
+
+    def _allowed(self, source: Place, values: Data) -> Data:
+        allowed = {}
+        for path, value in values.items():
+            name, *keys = path.removeprefix("clients.").removeprefix("components.").split(".")
+            part, message = self._parts.get(name), None
+            if any(self._wiring.doubts(section, name) for section in SECTIONS):
+                continue
+            if name in type(self._design).model_fields:
+                message = "only the settings of a client or a component can change during a run"
+            elif not keys and (value is None or (part is None and isinstance(value, dict))):
+                message = 'nothing can be added or removed during a run. Use crash, or "nodes"'
+            elif part and keys and keys[0] in type(part).written_fields().keys() - part.live:
+                message = _not_live(name, keys[0], part)
+            if message:
+                self.complaints.append(Complaint.at((*source, path), message))
+            else:
+                allowed[path] = value
+        return allowed
+
+    def _play(self, spans: list[_Span]) -> None:
+        data, latest = self._data, dict(self._parts)
+        for now in sorted({t for span in spans for t in (span.start, span.end)} - {math.inf}):
+            if any(span.end == now for span in spans):
+                data, due = self._data, [span for span in spans if span.start <= now < span.end]
+            else:
+                due = [span for span in spans if span.start == now]
+            for span in due:
+                data = self._apply(span, data)
+            parts = self._validate(data)
+            if parts is None:
+                return
+            for name, part in parts.items():
+                if part != latest[name]:
+                    self._accept(Change(now, name, part))
+                    latest[name] = part
+
+    def _apply(self, span: _Span, data: Data) -> Data:
+        data, applied, complaints = overrides.apply(data, span.values)
+        self._applied = [each for each in self._applied if each not in applied] + applied
+        self._sources |= {each.path: span.source for each in applied}
+        self.complaints += [overrides.caused_by(span.source, c.place, c) for c in complaints]
+        return data
+
+    def _validate(self, data: Data) -> dict[str, Part] | None:
+        model = type(self._design)
+        try:
+            design = model.model_validate(data, context={"folder": self._folder})
+        except ValidationError as failure:
+            self.complaints += map(self.blame, complaints_of(failure, model, data))
+            return None
+        return {**design.clients, **design.components}
+
+    def _accept(self, change: Change) -> None:
+        place = self._design.place_of(change.name)
+        found = [((*place, field), text) for field, text in self._impossible(change)]
+        if not found:
+            known = set(self._wiring.references(change.name, self._parts[change.name]))
+            found = [
+                p for p in self._wiring.references(change.name, change.settings) if p not in known
+            ]
+        self.complaints += [self.blame(Complaint.at(*problem)) for problem in found]
+        if not found:
+            self.changes.append(change)
+
+    def _impossible(self, change: Change) -> Iterator[tuple[str, str]]:
+        first, then = self._parts[change.name], change.settings
+        if type(first) is not type(then):
+            yield "type", "cannot change during a run"
+            return
+        for field, value in first:
+            if field not in first.live and value != getattr(then, field):
+                yield field, _not_live(change.name, field, first)
+        if isinstance(first, Client) and isinstance(then, Client):
+            if (first.users is None) != (then.users is None):
+                yield "users", "a client cannot switch between rate and users during a run"
+        elif set(getattr(first, "endpoints", ())) != set(getattr(then, "endpoints", ())):
+            yield "endpoints", "their steps can change during a run, but none can come or go"

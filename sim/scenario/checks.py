@@ -1,0 +1,96 @@
+"""From one variant's data to a design, by every check in the order that each depends on."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sim import units
+from sim.scenario import limits, slo, wiring, workload
+from sim.scenario.changes import Timeline
+from sim.scenario.components.base import Problem
+from sim.scenario.design import Design
+from sim.scenario.problems import Complaint, Place, quoted
+from sim.scenario.salvage import salvage
+
+
+def _times(design: Design) -> Iterator[Problem]:
+    if design.duration > limits.LONGEST_DURATION:
+        yield ("duration",), f"must be at most {limits.LONGEST_DURATION / 86_400:g}d"
+    elif design.warmup >= design.duration:
+        ends = units.spell_duration(design.duration)
+        yield ("warmup",), f"must be shorter than the duration, {ends}, which includes it"
+    elif design.duration / design.window > limits.MOST_WINDOWS:
+        yield ("resolution",), f"makes more than {limits.MOST_WINDOWS:,} windows. Lengthen it"
+
+
+def _conditions(design: Design, unsound: set[Place], timed: bool) -> Iterator[Problem]:
+    """Leaves out those whose scope is missing only because of a mistake at an `unsound` place."""
+    for section, texts in (("slos", design.slos), ("alerts", design.alerts)):
+        for index, text in enumerate(texts):
+            scope = re.match(r"\s*([^.<>=]+)\.([^.<>=]+\.\D)?", text)
+            if scope and scope[1] not in design.components:
+                gone = scope[1] not in design.clients and any(
+                    place[1:2] == (scope[1],) or place in (("clients",), ("components",))
+                    for place in unsound
+                )
+                if gone or (scope[2] and unsound and scope[1] in design.clients):
+                    continue
+            try:
+                condition = slo.read_condition(text, design, alert=section == "alerts")
+                if timed:
+                    slo.check_times(condition, design)
+            except ValueError as error:
+                yield (section, index), f"{quoted(text)}: {error}"
+
+
+def _windows(design: Design) -> Iterator[Problem]:
+    """Each SLO is within the limit by now, but their tiles may not line up."""
+    if any("every" in text.lower() for text in (*design.slos, *design.alerts)):
+        try:
+            slo.window_edges(design)
+        except ValueError as error:
+            yield ("slos",), str(error)
+
+
+def _calls(design: Design, checker: wiring.Wiring, sound: bool) -> list[Problem]:
+    """Circles, and, once every call is known to lead somewhere and to end, what rests on that."""
+    graph = checker.call_graph()
+    found = list(wiring.cycles(graph)) or list(workload.too_deep(graph))
+    if found or not sound:
+        return found
+    for name, settings in design.component_versions():
+        found += [(("components", name, *at), text) for at, text in settings.problems(design)]
+    return [*found, *wiring.unmet_needs(design)]
+
+
+def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:
+    """The design, which is of use only if there are no complaints."""
+    draft, complaints = salvage(data, folder)
+    design = draft.design
+    checker = wiring.Wiring(design, draft.doubtful)
+
+    def placed(problems: Iterable[Problem]) -> list[Complaint]:
+        return [Complaint.at(draft.place_in_file(place), text) for place, text in problems]
+
+    names = list(checker.names())
+    parts = (*design.clients.items(), *design.components.items())
+    dangling = [problem for name, part in parts for problem in checker.references(name, part)]
+    sound = not (dangling or any(map(checker.doubts, ("clients", "components", "keys"))))
+    calls = _calls(design, checker, sound)
+    complaints += placed([*names, *dangling, *calls])
+
+    if not design.clients.keys() & design.components.keys():
+        timeline = Timeline(draft, checker, folder)
+        complaints += timeline.complaints
+        if timeline.changes:
+            design = design.with_changes(timeline.changes)
+            checker = wiring.Wiring(design, draft.doubtful)
+            later = [each for each in _calls(design, checker, sound) if each not in calls]
+            complaints += map(timeline.blame, placed(later))
+
+    times = list(_times(design))
+    timed = not (times or checker.doubts("duration") or checker.doubts("warmup"))
+    unsound = {*draft.doubtful, *(place for place, _ in (*dangling, *calls))}
+    complaints += placed([*times, *checker.events(), *_conditions(design, unsound, timed)])
+    return design, complaints or placed([*_windows(design), *workload.too_large(design)])

@@ -1,0 +1,23 @@
+"""The most that a scenario may ask for. Each limit lies well above real use."""
+
+MOST_FILE_BYTES = 1_000_000
+MOST_NESTING = 50
+MOST_VALUES = 100_000
+"""In a file, with its aliases expanded."""
+MOST_TEXT = 10_000_000
+"""Characters in a file's values, with its aliases expanded."""
+LONGEST_NAME = 100
+MOST_VARIANTS = 200
+MOST_EVENTS = 1_000
+LONGEST_DURATION = 10 * 365 * 86_400.0
+"""Beyond this, a float no longer tells times a microsecond apart with digits to spare."""
+MOST_WINDOWS = 100_000
+MOST_NODES = 100_000
+"""Of all components together."""
+MOST_CALL_DEPTH = 50
+MOST_RATE_CHANGES = 200_000
+"""Of one client's rate in a run."""
+MOST_STEPS_PER_REQUEST = 1_000_000
+MOST_WORK = 10_000_000_000
+"""Calls, steps and random faults in one run, before any retries."""
+MOST_PROBLEMS_SHOWN = 50

@@ -1,0 +1,79 @@
+"""What is wrong with a scenario, where, and what was probably meant."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Self
+
+from sim.errors import InputError
+from sim.scenario.limits import LONGEST_NAME, MOST_PROBLEMS_SHOWN
+
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead from the top of a file to a value."""
+
+MOST_CHOICES_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A problem in words, and the place whose line to show with it."""
+
+    place: Place
+    text: str
+
+    @classmethod
+    def at(cls, place: Place, message: str) -> Self:
+        return cls(place, sentence(f"{dotted(place)}: {message}" if place else message))
+
+    @classmethod
+    def about_key(cls, place: Place, message: str) -> Self:
+        """For a message that quotes the place's last key itself."""
+        return cls(place, cls.at(place[:-1], message).text)
+
+
+def dotted(place: Place) -> str:
+    return ".".join(_shortened(str(part)) for part in place)
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME // 2]}..."
+
+
+def quoted(written: object) -> str:
+    return f'"{_shortened(str(written))}"'
+
+
+def closest(written: object, known: Iterable[str]) -> str | None:
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(_shortened(str(written)).lower(), by_lower, n=1)
+    return by_lower[close[0]] if close else None
+
+
+def suggestion(written: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or else all of them."""
+    names = list(known)
+    if close := closest(written, names):
+        return f"Did you mean {quoted(close)}?"
+    more = " and more" if len(names) > MOST_CHOICES_LISTED else ""
+    listed = ", ".join(map(_shortened, names[:MOST_CHOICES_LISTED]))
+    return f"Choose from: {listed}{more}." if names else "There are none."
+
+
+def unknown(noun: str, written: object, known: Iterable[str]) -> str:
+    return f"unknown {noun} {quoted(written)}. {suggestion(written, known)}"
+
+
+def refusal(lines: Iterable[str]) -> InputError:
+    """One error for all the lines, with nothing in them that a terminal would act on."""
+    distinct = list(dict.fromkeys(lines))
+    shown = [
+        "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+        for line in distinct[:MOST_PROBLEMS_SHOWN]
+    ]
+    if len(distinct) > len(shown):
+        shown.append(f"... and {len(distinct) - len(shown)} more.")
+    return InputError(*shown)

@@ -1,0 +1,143 @@
+"""A scenario file with its variants."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from sim.scenario import overrides
+from sim.scenario.checks import check
+from sim.scenario.design import Design
+from sim.scenario.limits import MOST_VARIANTS
+from sim.scenario.overrides import Data, Override
+from sim.scenario.problems import Complaint, Place, refusal, unknown
+from sim.scenario.reading import Document, plain, read_file
+from sim.scenario.wording import FILE_KEYS, described
+
+BASE = "base"
+
+
+class Scenario:
+    """A design and its variants, all valid: otherwise InputError lists every problem.
+
+    `folder` is where the data files that it names are looked for.
+    """
+
+    path: Path | None
+    data: Data
+    """Plain data, as written."""
+    variants: dict[str, Data]
+    """The overrides of each variant, `base` first."""
+    expect_to_fail: list[str]
+
+    def __init__(self, mapping: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> None:
+        self._open(Document(plain(mapping)), None, Path(folder))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a YAML or JSON file."""
+        scenario, file = cls.__new__(cls), Path(path)
+        scenario._open(read_file(file), file, file.parent)
+        return scenario
+
+    @classmethod
+    def of(cls, source: "str | os.PathLike[str] | Mapping[str, Any] | Scenario") -> "Scenario":
+        if isinstance(source, Scenario):
+            return source
+        return cls.load(source) if isinstance(source, str | os.PathLike) else cls(source)
+
+    def resolve(self, variant: str = BASE, set: Mapping[str, Any] | None = None) -> Design:
+        """The design of a variant, with the overrides in `set` on top."""
+        if variant not in self.variants:
+            message = unknown("variant", variant, self.variants)
+            raise refusal([f"{self.path}: {message}" if self.path else message])
+        data, design = self._resolved[variant]
+        if set:
+            data, applied, misfits = overrides.apply(data, plain(set))
+            design, complaints = check(data, self._folder)
+            texts = [f"--set {each.text}" for each in misfits]
+            for each in complaints:
+                cause = overrides.culprit(each, applied)[:1]
+                texts.append(f"{' '.join(map(str, ('--set', *cause)))}: {each.text}")
+            if texts:
+                raise refusal(f"{self.path}: {text}" if self.path else text for text in texts)
+        return design
+
+    def value_at(self, path: str, variant: str = BASE, set: Mapping[str, Any] | None = None) -> Any:
+        """A setting as it would be written, defaults included; None where it is absent."""
+        return overrides.value_at(self.resolve(variant, set).spelled(), path)
+
+    def _open(self, document: Document, path: Path | None, folder: Path) -> None:
+        self.path, self.data, self._folder = path, document.data, folder.absolute()
+        if not isinstance(self.data, dict):
+            what = "text" if isinstance(self.data, str) else described(self.data)
+            message = f"a scenario is a mapping of duration, clients and components. This is {what}"
+            raise refusal(self._lines(document, [Complaint.at((), message)]))
+        complaints = [*document.complaints, *self._read_variants(), *self._read_expectations()]
+        # A section whose entries are all commented out reads as null.
+        written = {key: value for key, value in self.data.items() if value is not None}
+        base = {key: value for key, value in written.items() if key not in FILE_KEYS}
+        self._resolved: dict[str, tuple[Data, Design]] = {}
+        of_base: list[Complaint] = []
+        for name, changes in self.variants.items():
+            data, applied, misfits = overrides.apply(base, changes)
+            data = {"name": path.stem, **data} if path else data
+            design, found = check(data, self._folder)
+            self._resolved[name] = data, design
+            if name == BASE:
+                of_base = found
+            else:
+                complaints += _of_variant(("variants", name), applied, misfits, found, of_base)
+        if complaints or of_base:
+            raise refusal(self._lines(document, [*of_base, *complaints]))
+
+    def _read_variants(self) -> Iterator[Complaint]:
+        self.variants = {BASE: {}}
+        written = self.data.get("variants")
+        example = "such as bigger: {app.nodes: 8}"
+        if not isinstance(written, dict | None):
+            yield Complaint.at(("variants",), f"must map names to overrides, {example}")
+        elif written and len(written) > MOST_VARIANTS:
+            yield Complaint.at(("variants",), f"there can be at most {MOST_VARIANTS}")
+        else:
+            for name, changes in (written or {}).items():
+                place = ("variants", name)
+                if name == BASE and changes:
+                    yield Complaint.at(place, '"base" is the file as written. Rename this variant')
+                elif not name.strip() or not name.isprintable():
+                    yield Complaint.at(place, "a variant needs a name that can be printed")
+                elif not isinstance(changes, dict | None):
+                    yield Complaint.at(place, f"must map paths to values, {example}")
+                    self.variants[name] = {}
+                else:
+                    self.variants[name] = changes or {}
+
+    def _read_expectations(self) -> Iterator[Complaint]:
+        written = self.data.get("expect_to_fail")
+        names = written if isinstance(written, list) else [] if written is None else [written]
+        self.expect_to_fail = [str(name) for name in names]
+        for index, name in enumerate(self.expect_to_fail):
+            if name not in self.variants:
+                message = unknown("variant", name, self.variants)
+                yield Complaint.about_key(("expect_to_fail", index), message)
+
+    def _lines(self, document: Document, complaints: Iterable[Complaint]) -> Iterator[str]:
+        for each in sorted(complaints, key=lambda each: document.line(each.place) or 0):
+            line = document.line(each.place) or 1
+            yield f"{self.path}:{line}: {each.text}" if self.path else each.text
+
+
+def _of_variant(
+    source: Place,
+    applied: list[Override],
+    misfits: list[Complaint],
+    found: list[Complaint],
+    of_base: list[Complaint],
+) -> Iterator[Complaint]:
+    """What a variant adds to the base's complaints, placed among its overrides."""
+    for each in misfits:
+        yield overrides.caused_by(source, each.place, each)
+    repeated = set(of_base)
+    for each in found:
+        if each not in repeated:
+            yield overrides.caused_by(source, overrides.culprit(each, applied), each)

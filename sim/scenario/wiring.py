@@ -1,0 +1,259 @@
+"""Whether the names in a design lead somewhere, and the calls between them can be made."""
+
+from collections.abc import Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from sim import units
+from sim.scenario import events
+from sim.scenario.calls import IGNORE, Link, split_target
+from sim.scenario.clients import DEFAULT_SPACE, SESSION_SPACE, Client, KeySpace
+from sim.scenario.components.app import FleetSettings
+from sim.scenario.components.base import ComponentSettings, Problem
+from sim.scenario.design import Design
+from sim.scenario.limits import LONGEST_NAME
+from sim.scenario.policies import Balancing, RateLimit
+from sim.scenario.problems import Place, quoted, suggestion, unknown
+from sim.scenario.wording import FILE_KEYS
+
+Endpoint = tuple[str, str]
+CallGraph = dict[Endpoint, dict[Endpoint, Place]]
+"""For each endpoint, those that it calls and where the file says so."""
+
+_ANY_ENDPOINT = ""
+_RESERVED = (*Design.model_fields, *FILE_KEYS, IGNORE)
+
+
+def _spelling(place: Place, name: str) -> Iterator[Problem]:
+    """Paths, event targets and SLOs each give some characters a meaning."""
+    if odd := next((char for char in name if char in "./*?[<>=!≤≥" or not char.isprintable()), ""):
+        yield place, f"a name cannot hold {quoted(odd)}"
+    elif not 0 < len(name) <= LONGEST_NAME or name != " ".join(name.split()):
+        yield place, f"a name has 1 to {LONGEST_NAME} characters, and no spare spaces"
+
+
+class Wiring:
+    """Checks a design, from which the `doubtful` places may be partly or wholly missing.
+
+    What depends on a doubtful place goes unchecked, since its own error comes first.
+    """
+
+    def __init__(self, design: Design, doubtful: frozenset[Place] = frozenset()) -> None:
+        self._design = design
+        self._doubtful = doubtful
+
+    def doubts(self, *place: str) -> bool:
+        """Whether anything at, within or around a place was set aside."""
+        return any(each[: len(place)] == place[: len(each)] for each in self._doubtful)
+
+    def _endpoints(self, component: str) -> list[str] | None:
+        """None where they cannot be known, as for a balancer in front of nothing or of itself."""
+        try:
+            return self._design.components[component].endpoint_names(self._design)
+        except (KeyError, RecursionError):
+            return None
+
+    def _sure_endpoints(self, component: str) -> list[str] | None:
+        names = self._endpoints(component)
+        for place in self._doubtful:
+            # A balancer passes on the endpoints of an app that has lost one.
+            if place[2:-1] == ("endpoints",) and self._endpoints(str(place[1])) == names:
+                return None
+        return names
+
+    def _links(self, settings: ComponentSettings, name: str) -> Iterator[tuple[str, Link]]:
+        for endpoint in self._endpoints(name) or [_ANY_ENDPOINT]:
+            yield from ((endpoint, link) for link in settings.links(endpoint))
+
+    def names(self) -> Iterator[Problem]:
+        design = self._design
+        for name in [*design.clients, *design.components]:
+            yield from _spelling(design.place_of(name), name)
+            if name in _RESERVED:
+                yield design.place_of(name), f"{quoted(name)} is a reserved word. Rename it"
+        for name, settings in design.components.items():
+            if name in design.clients:
+                yield ("components", name), "a client has this name too. Rename one of them"
+            for endpoint in getattr(settings, "endpoints", ()):
+                yield from _spelling(("components", name, "endpoints", endpoint), endpoint)
+        for name in design.keys:
+            yield from _spelling(("keys", name), name)
+        if SESSION_SPACE in design.keys:
+            yield ("keys", SESSION_SPACE), "this name stands for a user's own record. Rename it"
+        shared = design.keys.get(DEFAULT_SPACE)
+        for name, client in design.clients.items():
+            if isinstance(client.keys, KeySpace) and not self.doubts("clients", name):
+                shared = shared or client.keys
+                if client.keys != shared:
+                    yield ("clients", name, "keys"), (
+                        f'key spaces written in place are all the one space "{DEFAULT_SPACE}", but'
+                        " this one differs from the first. Name each under the top-level keys"
+                    )  # fmt: skip
+
+    def _target(self, place: Place, component: str, endpoint: str | None) -> Iterator[Problem]:
+        design = self._design
+        if component not in design.components:
+            if component in design.clients:
+                yield place, f"{quoted(component)} is a client, and only components take calls"
+            elif not self.doubts("components", component):
+                yield place, unknown("component", component, design.components)
+        elif endpoint != _ANY_ENDPOINT and (known := self._sure_endpoints(component)):
+            if endpoint is None and len(known) > 1:
+                choices = ", ".join(f"{component}.{each}" for each in known)
+                yield place, f"{quoted(component)} has several endpoints. Name one: {choices}"
+            elif endpoint is not None and endpoint not in known:
+                hint = suggestion(endpoint, known)
+                yield place, f"{quoted(component)} has no endpoint {quoted(endpoint)}. {hint}"
+
+    def _key_space(self, place: Place, space: str | None) -> Iterator[Problem]:
+        if space is None or space == SESSION_SPACE or space in self._design.key_spaces:
+            return
+        if not self.doubts("keys", space) and not (space == DEFAULT_SPACE and self._doubtful):
+            yield place, unknown("key space", space, [*self._design.key_spaces, SESSION_SPACE])
+
+    def _fallback(self, link: Link) -> Link | None:
+        """Where the link has one whose endpoints are known."""
+        component = split_target(link.options.fallback or IGNORE)[0]
+        return list(self._design.with_fallback(link))[-1] if self._endpoints(component) else None
+
+    def _link(self, link: Link) -> Iterator[Problem]:
+        yield from self._target(link.path, link.component, link.endpoint)
+        yield from self._key_space((*link.path[:-1], "key"), link.key_space)
+        if link.options.fallback not in (None, IGNORE):
+            fallback = self._fallback(link) if link.endpoint != _ANY_ENDPOINT else None
+            component = split_target(link.options.fallback or "")[0]
+            endpoint = fallback.endpoint if fallback else _ANY_ENDPOINT
+            yield from self._target((*link.path[:-1], "fallback"), component, endpoint)
+
+    def _client(self, name: str, client: Client) -> Iterator[Problem]:
+        component, endpoint = split_target(client.to)
+        known = self._sure_endpoints(component) or []
+        routes = client.replay.routes or {} if client.replay else {}
+        asked: dict[Place, str | None] = {
+            **{("mix", each): each for each in client.mix or ()},
+            **{("replay", "routes", pattern): each for pattern, each in routes.items() if each},
+        }
+        if endpoint and set(asked.values()) - {endpoint}:
+            yield ("to",), f'names one endpoint, but others are asked for. Write "to: {component}"'
+        if routes and not asked:
+            yield ("replay", "routes"), "skips every request. Give a pattern an endpoint"
+        if not (asked or endpoint or client.replay or self.doubts("clients", name)) and known[1:]:
+            example = ", ".join(f"{each}: ...%" for each in known)
+            yield ("to",), (
+                f"{quoted(component)} has several endpoints. Add mix: {{{example}}}, or write"
+                f' "to: {component}.{known[0]}"'
+            )  # fmt: skip
+        yield from self._link(Link(("to",), component, endpoint or _ANY_ENDPOINT, client))
+        for place, each in asked.items() if known else ():
+            yield from self._target(place, component, each)
+        for each in asked.values() if asked else [endpoint] if endpoint else known:
+            if each in known:
+                yield from self._link(Link(("to",), component, each, client))
+        if isinstance(client.keys, str):
+            yield from self._key_space(("keys",), client.keys)
+
+    def references(self, name: str, settings: Client | ComponentSettings) -> Iterator[Problem]:
+        """What one version of a client or a component names that is not there."""
+        if isinstance(settings, Client):
+            section, found = "clients", self._client(name, settings)
+        else:
+            links = self._links(settings, name)
+            section, found = "components", (p for _, link in links for p in self._link(link))
+        return (((section, name, *place), message) for place, message in found)
+
+    def call_graph(self) -> CallGraph:
+        graph: CallGraph = {}
+        for name, settings in self._design.component_versions():
+            for endpoint, first in self._links(settings, name):
+                for link in filter(None, (first, self._fallback(first))):
+                    known = self._endpoints(link.component) or [_ANY_ENDPOINT]
+                    callee = link.component, known[0] if link.endpoint is None else link.endpoint
+                    if link.endpoint is not None or len(known) == 1:
+                        callees = graph.setdefault((name, endpoint), {})
+                        callees.setdefault(callee, ("components", name, *link.path))
+        return graph
+
+    def _event_target(self, event: events.Event, target: str) -> str | None:
+        design = self._design
+        name = target.partition("/")[0]
+        if self.doubts("components", name) or self.doubts("clients", name):
+            return None
+        if isinstance(event, events.HotKey):
+            if target not in design.clients:
+                return unknown("client", target, design.clients)
+            return None if design.clients[target].key_space else f"{quoted(target)} has no keys"
+        clients = design.clients if isinstance(event, events.Partition) else {}
+        if target in clients:
+            return None
+        if name not in design.components:
+            return unknown("component", name, [*design.components, *clients])
+        settings = design.components[name]
+        if isinstance(event, events.Flush) and settings.kind != "cache":
+            return f"only a cache can be flushed, and {quoted(name)} is of type {settings.kind}"
+        if isinstance(event, events.Restart) and not isinstance(settings, FleetSettings):
+            return f'a {settings.kind} has no rolling restart. Use crash with "for"'
+        nodes = [f"{name}/{node}" for node in design.node_names(name)]
+        if target != name and not any(events.names_node(target, node) for node in nodes):
+            listed = ", ".join(nodes if len(nodes) <= 8 else [*nodes[:6], "...", nodes[-1]])
+            return f"{quoted(target)} matches no node. There are: {listed}"
+        return None
+
+    def events(self) -> Iterator[Problem]:
+        duration = self._design.duration
+        for index, event in enumerate(self._design.events):
+            if (event.at or 0) >= duration:
+                ends = units.spell_duration(duration)
+                yield ("events", index, "at"), f"must be before the duration, which is {ends}"
+            for target in event.targets():
+                if message := self._event_target(event, target):
+                    yield ("events", index, event.kind), message
+            if isinstance(event, events.Partition):
+                left, right = event.sides()
+                if not (left and right) or set(left) & set(right):
+                    yield ("events", index, event.kind), "needs two sides with different targets"
+
+
+def cycles(graph: CallGraph) -> Iterator[Problem]:
+    left = {caller: dict(callees) for caller, callees in graph.items()}
+    while True:
+        try:
+            TopologicalSorter(left).prepare()
+            return
+        except CycleError as error:
+            circle = error.args[1][::-1]
+        path = " → ".join(".".join(filter(None, endpoint)) for endpoint in circle)
+        yield left.pop(circle[-2])[circle[-1]], f"calls go round in a circle: {path}"
+
+
+def _identities(settings: ComponentSettings) -> Mapping[str, str | None]:
+    """What of a request each of a component's policies goes by."""
+    return {
+        field: policy.per if isinstance(policy, RateLimit) else policy.identity()
+        for field, policy in settings
+        if isinstance(policy, RateLimit | Balancing)
+    }
+
+
+def unmet_needs(design: Design) -> Iterator[Problem]:
+    """Requests that lack the key or the session that a component goes by."""
+    for route in design.routes:
+        client, callee = design.clients[route.client], route.link.component
+        place: Place = ("clients", route.client)
+        remedy = f"Give {quoted(route.client)} sessions, such as sessions: 1000"
+        if route.key_space == SESSION_SPACE and not client.population:
+            if route.link.key_space:
+                yield (*design.place_of(route.caller), *route.link.path[:-1], "key"), (
+                    f"this is the user's own record, but there are no users. {remedy}"
+                )  # fmt: skip
+            elif route.caller == route.client:
+                yield (*place, "keys"), f"there are no users to have a record. {remedy}"
+        for settings in design.versions(callee):
+            assert isinstance(settings, ComponentSettings)
+            identities = _identities(settings)
+            if route.key_space is None and (settings.needs_keys() or "key" in identities.values()):
+                yield place, (
+                    f"its requests reach {quoted(callee)}, where it matters which keys they ask"
+                    " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
+                )  # fmt: skip
+            for field, identity in identities.items():
+                if identity == "session" and not client.population:
+                    yield ("components", callee, field), f"goes by session. {remedy}"

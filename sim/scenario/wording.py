@@ -1,0 +1,135 @@
+"""Validation errors in the words of a scenario file."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from sim.scenario.base import Settings
+from sim.scenario.problems import Complaint, Place, closest, quoted, sentence, suggestion, unknown
+from sim.scenario.shapes import Shape, alternatives
+
+FILE_KEYS = ("variants", "expect_to_fail")
+"""Top-level keys that belong to the file and not to one design."""
+
+_WANTED = {
+    "string": "text",
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "list": "a list",
+    "tuple": "a list",
+    "dict": "a mapping",
+    "model": "a mapping of settings",
+}
+_BOUNDS = {
+    "greater_than": "more than",
+    "greater_than_equal": "at least",
+    "less_than": "less than",
+    "less_than_equal": "at most",
+}
+_UNITS = {"parse_duration": "s", "parse_rate": "/s", "parse_cost": "/h", "parse_size": "B"}
+
+
+def described(written: Any) -> str:
+    if isinstance(written, dict | list):
+        return "a list" if isinstance(written, list) else "a mapping"
+    if written is None or isinstance(written, bool):
+        return "empty" if written is None else str(written).lower()
+    return quoted(written)
+
+
+def _locate(error: ErrorDetails, top: Shape) -> tuple[Place, Shape | None]:
+    """The error's place in the data, without the labels that validation adds, and what holds it."""
+    place: list[str | int] = []
+    holder, shape = None, top if top.content is not None else None
+    written = top.content
+    for key in error["loc"]:
+        in_list = isinstance(written, list) and isinstance(key, int) and key < len(written)
+        if in_list or (isinstance(written, dict) and key in written):
+            place.append(key)
+            holder, shape, written = shape, shape and shape.inside(key), written[key]
+    return tuple(place), holder
+
+
+def _unit(holder: Shape | None, key: str | int) -> str:
+    """The unit that a field's bounds are in."""
+    field = holder and holder.fields and holder.fields.get(str(key))
+    if not field:
+        return ""
+    optional = (getattr(each, "__metadata__", ()) for each in get_args(field.annotation))
+    marks = [*field.metadata, *(mark for each in optional for mark in each)]
+    names = (getattr(getattr(mark, "func", None), "__name__", "") for mark in marks)
+    return next((_UNITS[name] for name in names if name in _UNITS), "")
+
+
+def _words(holder: Shape | None, key: str | int) -> list[str]:
+    """The fixed words that a field takes."""
+    field = holder and holder.fields and holder.fields.get(str(key))
+    options = alternatives(field.annotation) if field else ()
+    return [word for option in options for word in get_args(option) if isinstance(word, str)]
+
+
+def _is_mismatch(error: ErrorDetails) -> bool:
+    return error["type"].endswith("_type") or error["type"] == "literal_error"
+
+
+def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
+    kind, written, context = error["type"], error["input"], error.get("ctx", {})
+    words = _words(holder, key)
+    if kind in ("value_error", "assertion_error"):
+        message = sentence(" ".join(str(context["error"]).splitlines()))
+        return f"{message} It can also be {' or '.join(words)}" if words else message
+    if kind == "missing":
+        last = error["loc"][-1]
+        return f"needs {quoted(last)}" if isinstance(last, str) else "has too few items"
+    if kind == "literal_error":
+        words = words or context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f"cannot be {described(written)}. {suggestion(written, words)}"
+    if kind in _BOUNDS:
+        (bound,) = context.values()
+        return (
+            f"must be {_BOUNDS[kind]} {f'{bound:_f}'.rstrip('0').rstrip('.')}{_unit(holder, key)}"
+        )
+    if kind in ("too_short", "too_long"):
+        if not written:
+            return "cannot be empty"
+        most, least = context.get("max_length"), context.get("min_length")
+        return f"takes at most {most} items" if most else f"needs at least {least} items"
+    if wanted := _WANTED.get(kind.partition("_")[0]):
+        hint = ". Put it in quotes" if wanted == "text" and written not in (None, [], {}) else ""
+        return f"must be {wanted}, but is {described(written)}{hint}"
+    return error["msg"].replace("Input should", "must")
+
+
+def complaints_of(
+    failure: ValidationError, model: type[Settings], data: dict[str, Any]
+) -> Iterator[Complaint]:
+    """One complaint for each mistake, placed at the value that holds it."""
+    top = Shape(data, model.written_fields())
+    located = [(error, *_locate(error, top)) for error in failure.errors(include_url=False)]
+    # Of a field's alternatives, the one that came furthest has the most to say.
+    explained = {
+        place[:depth]
+        for error, place, _ in located
+        for depth in range(len(place) + (not _is_mismatch(error)))
+    }
+    misspelt: set[Place] = set()
+    for error, place, holder in sorted(located, key=lambda each: each[0]["type"] == "missing"):
+        key = place[-1] if place else ""
+        if error["type"] == "extra_forbidden":
+            known = [*((holder and holder.fields) or ()), *(FILE_KEYS if holder is top else ())]
+            misspelt.add((*place[:-1], closest(key, known) or ""))
+            message = unknown("setting", key, known)
+            if error["input"] is None and ":" in str(key):
+                message = f"{quoted(key)} needs a space after the colon"
+            elif error["input"] is None and str(key)[:1].isdigit():
+                message = f"a comma cuts {quoted(key)} off a number. Write 1_500 or 1.5"
+            yield Complaint.about_key(place, message)
+        elif error["type"] == "missing" and (*place, error["loc"][-1]) in misspelt:
+            continue
+        elif not (_is_mismatch(error) and place in explained):
+            explained.add(place)
+            yield Complaint.at(place, _message(error, holder, key))
