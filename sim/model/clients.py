@@ -172,6 +172,11 @@ class ClientGroup:
         from sim.calibration import RouteMap, read_log
 
         env, log, settings = self._env, survey(replay.path), self.settings
+        if None in log.keys and not settings.keys and self._world.needs_keys(self.name):
+            raise InputError(
+                f"clients.{self.name}: {replay.file} has requests with no key, and results depend"
+                " on keys here. Fill in its key column, or give the client keys to draw from."
+            )
         speed = replay.speed * self._world.design.load_factor
         routes = RouteMap(replay.routes or _implied_routes(list(self.flows)))
         for entry in read_log(replay.path):

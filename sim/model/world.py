@@ -78,6 +78,14 @@ class World:
             for target in event.targets()
         )
 
+    def needs_keys(self, client: str) -> bool:
+        """Whether the client's own keys reach a component whose results depend on them."""
+        space, components = self.design.clients[client].key_space, self.design.components
+        return any(
+            route.key_space == space and components[route.link.component].needs_keys()
+            for route in self.design.routes
+        )
+
     def is_restarted(self, component: str) -> bool:
         restarted = (event.targets()[0] for event in self.design.events if event.kind == "restart")
         return any(target.partition("/")[0] == component for target in restarted)
