@@ -12,8 +12,6 @@ from typing import Any
 
 from ._checks import at_least, positive, whole
 
-_ABSENT: Any = object()
-
 
 class Cache(ABC):
     """Holds at most `capacity` entries, each for `ttl` seconds if given. Not thread-safe.
@@ -21,8 +19,15 @@ class Cache(ABC):
     An entry is expired once now >= its expiry. A full cache drops an expired entry in
     preference to a live one. The clock is read only for entries with a TTL.
 
-    A policy implements `_reset`, `_hit`, `_admit` and `_untrack`.
+    A policy implements `_reset`, and `_untrack` if it keeps state of its own.
     """
+
+    # Set by `_reset`. As attributes they can be C methods, which cost no Python frame.
+    _on_use: Callable[[Hashable], object]
+    """Notes a use of a stored key."""
+    _on_insert: Callable[[Hashable], None] | None
+    """Tracks a key about to be stored, first passing a victim to `_discard` if full.
+    None where `_values` is an OrderedDict, whose first entry is the victim."""
 
     def __init__(
         self,
@@ -39,16 +44,17 @@ class Cache(ABC):
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         """Return the live value of `key`, which counts as a use, or else `default`."""
-        value = self._values.get(key, _ABSENT)
-        if value is _ABSENT:
+        values = self._values
+        if key not in values:
             return default
         if self._expiries:
             expiry = self._expiries.get(key)
             if expiry is not None and self._clock() >= expiry[0]:
                 self.invalidate(key)
                 return default
-        self._hit(key)
-        return value
+        use = self._on_use  # CPython speeds up this look-up only apart from the call.
+        use(key)
+        return values[key]
 
     def set(self, key: Hashable, value: Any, ttl: float | None = None) -> None:
         """Store `value` for `ttl` seconds, by default the cache's. Overwriting is a use."""
@@ -65,9 +71,13 @@ class Cache(ABC):
             elif len(values) >= self.capacity:
                 self._drop_one_expired()
         if key in values:
-            self._hit(key)
-        else:
-            self._admit(key)
+            self._on_use(key)
+        elif (insert := self._on_insert) is not None:
+            insert(key)
+        elif len(values) >= self.capacity:
+            victim = values.popitem(False)[0]
+            if self._expiries:
+                self._expiries.pop(victim, None)
         values[key] = value
         if ttl is not None:
             self._expire_at(key, self._clock() + ttl)
@@ -80,7 +90,7 @@ class Cache(ABC):
 
     def clear(self) -> None:
         """Remove every entry, and all that the policy has learnt."""
-        self._values: dict[Hashable, Any] = {}
+        self._values: Any = {}
         self._expiries: dict[Hashable, tuple[float, int, Hashable]] = {}
         # A heap of the same tuples, and of outdated ones until they surface or are swept.
         self._soonest: list[tuple[float, int, Hashable]] = []
@@ -120,45 +130,24 @@ class Cache(ABC):
     def _reset(self) -> None:
         """Set up the policy's state for an empty cache."""
 
-    @abstractmethod
-    def _hit(self, key: Hashable) -> None:
-        """Note a use of a stored key."""
-
-    @abstractmethod
-    def _admit(self, key: Hashable) -> None:
-        """Track a key about to be stored, first passing a victim to `_discard` if full."""
-
-    @abstractmethod
-    def _untrack(self, key: Hashable) -> None:
+    def _untrack(self, key: Hashable) -> None:  # noqa: B027
         """Forget a key that was invalidated or has expired."""
 
 
 class FIFOCache(Cache):
     """Evicts the entry that was inserted first. Not thread-safe."""
 
-    _values: OrderedDict[Hashable, Any]
-
     def _reset(self) -> None:
         self._values = OrderedDict()
-
-    def _hit(self, key: Hashable) -> None:
-        """Uses change nothing."""
-
-    def _admit(self, key: Hashable) -> None:
-        if len(self._values) >= self.capacity:
-            self._expiries.pop(self._values.popitem(False)[0], None)
-
-    def _untrack(self, key: Hashable) -> None:
-        """Removing the value is enough."""
+        self._on_use, self._on_insert = id, None  # A use changes nothing.
 
 
-class LRUCache(FIFOCache):
+class LRUCache(Cache):
     """Evicts the entry that was used least recently. Not thread-safe."""
 
     def _reset(self) -> None:
-        super()._reset()
-        # Binding the C method itself keeps `get` to one Python frame.
-        self._hit = self._values.move_to_end  # type: ignore[method-assign]
+        self._values = OrderedDict()
+        self._on_use, self._on_insert = self._values.move_to_end, None
 
 
 class LFUCache(Cache):
@@ -168,6 +157,7 @@ class LFUCache(Cache):
     """
 
     def _reset(self) -> None:
+        self._on_use, self._on_insert = self._hit, self._admit
         self._uses: dict[Hashable, int] = {}
         self._by_uses: defaultdict[int, OrderedDict[Hashable, None]] = defaultdict(OrderedDict)
         # Invalidation may leave this too low, but an insertion resets it before any eviction.
@@ -214,6 +204,7 @@ class SieveCache(Cache):
     """
 
     def _reset(self) -> None:
+        self._on_use, self._on_insert = self._hit, self._admit
         # The queue, cut in two at the hand. Each key maps to its "visited" mark.
         self._behind: OrderedDict[Hashable, bool] = OrderedDict()
         self._ahead: OrderedDict[Hashable, bool] = OrderedDict()
@@ -248,6 +239,7 @@ class S3FIFOCache(Cache):
     """
 
     def _reset(self) -> None:
+        self._on_use, self._on_insert = self._hit, self._admit
         self._uses: dict[Hashable, int] = {}
         self._small: OrderedDict[Hashable, None] = OrderedDict()
         self._main: OrderedDict[Hashable, None] = OrderedDict()

@@ -113,11 +113,15 @@ class Component(Generic[S]):
 
     def at_node(self, node: Node, inner: Service) -> Service:
         """The node's faults and its own rate limit. Build it again when the node is wiped."""
+        return troubled(self.world, node, node.guard(self.limited(node, inner)))
+
+    def limited(self, node: Node, inner: Service) -> Service:
+        """The node's own rate limit."""
         limit = self.settings.rate_limit
         if limit and limit.counted == "per_node":
             limiter = node.remember(limit, lambda: self._limiter(limit))
             inner = rate_limited(self.name, limit, limiter, inner)
-        return troubled(self.world, node, node.guard(inner))
+        return inner
 
     def _limiter(self, limit: RateLimit) -> Limiter:
         return limit.build(self.world.sources(f"{self.name}.rate_limit"))

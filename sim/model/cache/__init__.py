@@ -1,0 +1,5 @@
+"""Caches."""
+
+from sim.model.cache.cluster import Cache
+
+__all__ = ["Cache"]
