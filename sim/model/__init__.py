@@ -1,6 +1,6 @@
 """The running system: services, call policies, components and events."""
 
-from sim.model import app, balancer, cache, store
+from sim.model import app, balancer, cache, queue, store
 from sim.model.run import simulate
 
-__all__ = ["app", "balancer", "cache", "simulate", "store"]
+__all__ = ["app", "balancer", "cache", "queue", "simulate", "store"]

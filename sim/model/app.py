@@ -22,7 +22,6 @@ class App(Fleet[AppSettings]):
         self._pooled = any(getattr(each, "max_concurrent", None) for each in versions)
         self._threads: dict[Node, Slots] = {}
         super().__init__(world, name, settings)
-        self.elastic |= settings.autoscale is not None
 
     def equip(self, node: Node) -> None:
         env, settings, deadlines = self.env, self.settings, self.world.has_deadlines
@@ -83,5 +82,5 @@ class App(Fleet[AppSettings]):
                 capacity += readings[node][1] - before.get(node, (0, 0))[1]
             before = readings
             if capacity:
-                size = autoscaler.desired(len(ready), self.size - len(ready), busy / capacity)
-                self.scale_to(size)
+                utilization = max(0.0, busy / capacity)  # Rounding can take it just below zero.
+                self.scale_to(autoscaler.desired(len(ready), self.size - len(ready), utilization))

@@ -2,93 +2,120 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 from sim.algorithms import Balancer, OutlierDetector
 from sim.kernel import Task, Work
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import implements
-from sim.model.fleet import Fleet, Member
+from sim.model.fleet import Fleet, Member, OnDemand
 from sim.model.limits import identify
 from sim.model.node import Node
 from sim.model.service import FAILED, Reply, Request, Service, at_once
+from sim.model.troubles import is_lost
 from sim.model.world import World
+from sim.scenario.calls import Link
 from sim.scenario.components.balancer import BalancerSettings, HealthCheck
+from sim.scenario.policies import Balancing, RoundRobin
 
 
 class View:
-    """What one balancer node knows of the nodes behind it."""
+    """What one balancer node knows of the nodes behind it, until it loses its memory."""
 
     def __init__(self, balancer: LoadBalancer, node: Node, backend: Fleet[Any]) -> None:
         self._balancer = balancer
         self._node = node
-        self._backend = backend
+        self.backend = backend
+        self.turns = cycle([member.services for member in backend.ready])
+        """Round robin at its cheapest, for nodes that never change."""
+        self.usable: dict[str, Member] = {}
+        """Those that are given calls, by name."""
+        self._policy_settings: dict[str, Balancing] = {}
+        self.policies = OnDemand(self._new_policy)
+        """One that a live change replaced stays current for the retries that still use it."""
+        self._forget()
+        node.on_wipe.append(self._forget)
+        backend.watchers.append(self.refresh)
+        if balancer.settings.health_check:
+            balancer.env.start(self._probe(balancer.settings.health_check))
+
+    def _forget(self) -> None:
+        rules, clock = self._balancer.settings.ejection, self._balancer.env.clock
+        self._outliers = None
+        if rules:
+            self._outliers = OutlierDetector(
+                rules.failures, rules.length, rules.at_most, rules.max_share, clock=clock
+            )
         self._unhealthy: set[Member] = set()
         self._ejected: set[Member] = set()
-        self.members: dict[str, Member] = {}
-        """Those that are given calls, by name."""
-        self.renew()
-        backend.watchers.append(self.refresh)
-        settings, env = balancer.settings, balancer.env
-        self._outliers = (rules := settings.ejection) and OutlierDetector(
-            rules.failures, rules.length, rules.at_most, rules.max_share, clock=env.clock
-        )
-        if settings.health_check:
-            env.start(self._probe(settings.health_check))
-
-    def renew(self) -> None:
-        sources = self._balancer.world.sources(f"{self._balancer.name}.policy")
-        self.policy: Balancer[str] = self._balancer.settings.policy.build(sources)
+        self._contrary_probes: dict[Member, int] = {}
+        self.policies.clear()
         self.refresh()
+
+    def enrol(self, policy: Balancing) -> str:
+        """The key of `policy` among `policies`."""
+        self._policy_settings[repr(policy)] = policy
+        return repr(policy)
+
+    def _new_policy(self, key: str) -> Balancer[str]:
+        sources = self._balancer.world.sources(f"{self._balancer.name}.policy")
+        policy = self._policy_settings[key].build(sources)
+        policy.set_nodes(self.usable, self._weights(key))
+        return policy
+
+    def _weights(self, key: str) -> list[float] | None:
+        members = self.usable.values()
+        if (given := self._balancer.settings.weights) is not None:
+            return [given[m.index] if m.index < len(given) else 1.0 for m in members]
+        by_speed = self._policy_settings[key].kind == "weighted"
+        return [member.node.speed for member in members] if by_speed else None
 
     def refresh(self) -> None:
         out = self._unhealthy | self._ejected
-        members = [member for member in self._backend.ready if member not in out]
-        self.members.clear()
-        self.members.update({member.node.name: member for member in members})
-        settings = self._balancer.settings
-        weights = None
-        if (given := settings.weights) is not None:
-            weights = [given[m.index] if m.index < len(given) else 1.0 for m in members]
-        elif settings.policy.kind == "weighted":
-            weights = [member.node.speed for member in members]
-        self.policy.set_nodes(list(self.members), weights)
+        self.usable.clear()
+        self.usable.update({m.node.name: m for m in self.backend.ready if m not in out})
+        for key, policy in self.policies.items():
+            policy.set_nodes(self.usable, self._weights(key))
 
     def observe(self, member: Member, reply: Reply) -> None:
-        if not self._outliers:
-            return
+        assert self._outliers is not None
         healthy = reply.ok or reply.outcome == "rejected"
-        if seconds := self._outliers.record(member.node.name, healthy, len(self._backend.ready)):
+        if seconds := self._outliers.record(member.node.name, healthy, len(self.backend.ready)):
             self._balancer.env.start(self._eject(member, seconds))
 
     def _eject(self, member: Member, seconds: float) -> Task:
-        balancer = self._balancer
+        balancer, ejected = self._balancer, self._ejected
         balancer.world.recorder.counter(balancer.name, "ejections").add(balancer.env.now)
-        self._ejected.add(member)
+        ejected.add(member)
         self.refresh()
         yield seconds
-        self._ejected.discard(member)
+        ejected.discard(member)
         self.refresh()
 
     def _probe(self, check: HealthCheck) -> Task:
         world = self._balancer.world
-        contrary: dict[Member, int] = {}
         # Faults begin at round times, which probes must not be in step with.
         yield check.every * next(world.streams.uniforms(f"{self._balancer.name}.health_check"))
         while True:
-            turned = set()
-            for member in self._backend.ready:
-                good = member.node.responsive and world.reachable(self._node, member.node)
-                agrees = good != (member in self._unhealthy)
-                contrary[member] = 0 if agrees else contrary.get(member, 0) + 1
-                if contrary[member] == (check.healthy_after if good else check.unhealthy_after):
-                    contrary[member] = 0
-                    turned.add(member)
-            if turned:
+            members = self.backend.ready if self._node.responsive else []
+            if turned := {member for member in members if self._turns_over(member, check)}:
                 self._unhealthy ^= turned
                 self.refresh()
             yield check.every
+
+    def _turns_over(self, member: Member, check: HealthCheck) -> bool:
+        """Probe one node, and tell whether that changes what is thought of it."""
+        lost = partial(is_lost, self._balancer.world, self._node, member.node)
+        good = member.node.responsive and not lost() and not lost()  # There and back.
+        contrary = self._contrary_probes.pop(member, 0) + 1
+        if good != (member in self._unhealthy):
+            return False
+        if contrary < (check.healthy_after if good else check.unhealthy_after):
+            self._contrary_probes[member] = contrary
+            return False
+        return True
 
 
 @implements(BalancerSettings)
@@ -98,14 +125,18 @@ class LoadBalancer(Fleet[BalancerSettings]):
         super().__init__(world, name, settings)
 
     def start(self) -> None:
-        for node in self.nodes:
-            self._view(node)
+        self.watchers.append(self._start_watching)
+        self._start_watching()
+
+    def _start_watching(self) -> None:
+        """Health checks begin when a node is ready, whether or not it has had a call."""
+        for member in self.ready:
+            self._view(member.node)
 
     def change(self, settings: BalancerSettings) -> None:
-        before = self.settings
         super().change(settings)
         for view in self._views.values():
-            view.refresh() if settings.policy == before.policy else view.renew()
+            view.refresh()
 
     def _view(self, node: Node) -> View | None:
         backend = self.world.components[self.settings.to]
@@ -117,30 +148,50 @@ class LoadBalancer(Fleet[BalancerSettings]):
         world, link = self.world, next(self.settings.links(endpoint))
         if not (view := self._view(node)):
             return connect(world, node, link, self.name)
-        policy, members, pick = view.policy, view.members, view.policy.pick
-        identity = self.settings.policy.identity()
+        key = view.enrol(self.settings.policy)
+        if view.policies[key].tracks_requests or self.settings.ejection:
+            attempt = self._watching(view, key, node, link, endpoint)
+        else:
+            attempt = one_attempt(world, node, link, self._forwarding(view, key, endpoint))
+        return around_attempts(world, node, link, self.name, attempt)
+
+    def _forwarding(self, view: View, key: str, endpoint: str) -> Service:
+        settings, usable, policies, turns = self.settings, view.usable, view.policies, view.turns
+        if type(settings.policy) is RoundRobin and not (
+            view.backend.elastic or settings.health_check
+        ):
+            return lambda request: next(turns)[endpoint](request)
+        identity = settings.policy.identity()
         who = identify(identity)
 
         def forward(request: Request) -> Work[Reply]:
-            if not members:
+            if not usable:
                 return at_once(FAILED)
-            return members[pick(identity and who(request))].services[endpoint](request)
+            return usable[policies[key].pick(identity and who(request))].services[endpoint](request)
 
-        @cache
+        return forward
+
+    def _watching(self, view: View, key: str, node: Node, link: Link, endpoint: str) -> Service:
+        """Forwards an attempt, and takes note of how it ends."""
+        usable, policies, ejects = view.usable, view.policies, self.settings.ejection
+        identity = self.settings.policy.identity()
+        who = identify(identity)
+
         def attempt_at(member: Member) -> Service:
-            return one_attempt(world, node, link, lambda call: member.services[endpoint](call))
+            services = member.services
+            return one_attempt(self.world, node, link, lambda call: services[endpoint](call))
 
-        def forward_and_watch(request: Request) -> Work[Reply]:
-            if not members:
+        attempts = OnDemand(attempt_at)
+
+        def forward(request: Request) -> Work[Reply]:
+            if not usable:
                 return FAILED
-            member = members[name := pick(identity and who(request))]
-            reply = yield from attempt_at(member)(request)
+            policy, crashes = policies[key], node.crashes
+            member = usable[name := policy.pick(identity and who(request))]
+            reply = yield from attempts[member](request)
             policy.release(name)
-            view.observe(member, reply)
+            if ejects and node.crashes == crashes:
+                view.observe(member, reply)
             return reply
 
-        if policy.tracks_requests or self.settings.ejection:
-            return around_attempts(world, node, link, self.name, forward_and_watch)
-        return around_attempts(
-            world, node, link, self.name, one_attempt(world, node, link, forward)
-        )
+        return forward

@@ -1,6 +1,7 @@
 """Builds an outgoing call from its options, with only the policies that the file asks for.
 
-Outermost first: fallback, deadline, retry, breaker, hedge, pool, timeout, the callee.
+Outermost first: fallback, deadline, retry, breaker, hedge, pool, timeout, the callee. A deadline
+also ends the attempt, so that breakers, pools and balancers learn of a call that is never answered.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from sim.model import policies
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request, Service, at_once
 from sim.model.slots import Slots
-from sim.scenario.calls import IGNORE, Link, Pool
+from sim.scenario.calls import IGNORE, CallOptions, Link, Pool
 from sim.scenario.components.base import Queue
 
 if TYPE_CHECKING:
@@ -34,22 +35,14 @@ def one_attempt(world: World, caller: Node, link: Link, callee: Service) -> Serv
     service = world.counting_traffic(caller.owner, link.component, callee)
     if world.has_partitions:
         service = _signed(caller, service)
-    options = link.options
-    return _limited(world, options.timeout, options.propagate_deadline, service)
+    return _limited(world, caller, link.options, _patience(link.options), service)
 
 
 def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: Service) -> Service:
-    options, service = link.options, attempt
-    if options.pool:
-        # The attempt's own timeout frees the connection; this one includes the wait for it.
-        pool = _pool(world, caller, link.component, options.pool)
-        patience = min(options.timeout or math.inf, options.deadline or math.inf)
-        service = policies.pooled(caller, pool, patience, service)
-        service = _limited(world, options.timeout, options.propagate_deadline, service)
-    service = _repeating(world, caller, link, path, service)
-    service = _limited(world, options.deadline, options.propagate_deadline, service)
-    if world.has_deadlines and caller.owner in world.components:
-        service = policies.heeding_deadline(world.env, service)
+    options = link.options
+    service = _repeating(world, caller, link, path, attempt)
+    if options.retry or options.hedge or options.breaker:
+        service = _limited(world, caller, options, options.deadline or math.inf, service)
     service = caller.detach(service)
     if options.fallback == IGNORE:
         service = policies.falling_back(lambda request: at_once(OK), service)
@@ -59,31 +52,39 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
     return world.keys.keyed(link.key_space, service) if link.key_space else service
 
 
-def _limited(world: World, seconds: float | None, announce: bool, inner: Service) -> Service:
-    if seconds is None:
-        return inner
-    if announce:
-        inner = policies.announcing_deadline(world.env, seconds, inner)
-    return policies.time_limit(world.expiry(seconds), inner)
+def _patience(options: CallOptions) -> float:
+    return min(options.timeout or math.inf, options.deadline or math.inf)
 
 
-def _repeating(world: World, caller: Node, link: Link, path: str, service: Service) -> Service:
-    """Hedge, breaker and retry. A node's calls to one component share a budget and a breaker."""
+def _limited(
+    world: World, caller: Node, options: CallOptions, seconds: float, service: Service
+) -> Service:
+    """Waits for `seconds`, or until a deadline that came with the request."""
+    if seconds < math.inf:
+        if options.propagate_deadline:
+            service = policies.announcing_deadline(world.env, seconds, service)
+        service = policies.time_limit(world.expiry(seconds), service)
+    if world.has_deadlines and caller.owner not in world.design.clients:
+        service = policies.heeding_deadline(world.env, service)
+    return service
+
+
+def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Service) -> Service:
+    """Pool, hedge, breaker and retry. A node's calls to one component share their state.
+
+    Each policy wraps both the first attempt and the repeat, which is counted only if it is sent.
+    """
     options, env, target = link.options, world.env, link.component
     deadline, budget = options.deadline or math.inf, None
     if options.retry and (terms := options.retry.budget):
         budget = caller.remember((target, terms), lambda: RetryBudget(terms.tokens, terms.ratio))
-    repeats = world.recorder.meter(target).repeats
-    by_client = caller.owner in world.design.clients
-
-    def count_repeat(request: Request) -> None:
-        repeats.add(env.now)
-        if by_client:
-            request.flow.count("repeats", request)
-        world.pulse(1)
-
-    if options.hedge:
-        service = policies.hedging(caller, options.hedge, budget, deadline, count_repeat, service)
+    both = [attempt, _counted_as_repeat(world, caller, target, attempt)]
+    if options.pool:
+        pool, patience = _pool(world, caller, target, options.pool), _patience(options)
+        both = [policies.pooled(caller, pool, patience, each) for each in both]
+        both = [_limited(world, caller, options, patience, each) for each in both]
+    if hedge := options.hedge:
+        both = [policies.hedging(caller, hedge, budget, deadline, each, both[1]) for each in both]
     if rules := options.breaker:
         breaker = caller.remember(
             (target, rules),
@@ -91,13 +92,25 @@ def _repeating(world: World, caller: Node, link: Link, path: str, service: Servi
                 rules.failure_ratio, rules.window, rules.open_for, rules.probes, clock=env.clock
             ),
         )
-        service = policies.breaking(breaker, service)
+        both = [policies.breaking(breaker, each) for each in both]
     if retry := options.retry:
         backoff = retry.backoff.build(retry.base, retry.cap, world.sources(f"{path}.backoff"))
-        service = policies.retrying(
-            caller, retry.attempts, backoff, budget, deadline, count_repeat, service
-        )
-    return service
+        return policies.retrying(caller, retry.attempts, backoff, budget, deadline, *both)
+    return both[0]
+
+
+def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service) -> Service:
+    env, repeats = world.env, world.recorder.meter(target).repeats
+    by_client = caller.owner in world.design.clients
+
+    def call(request: Request) -> Work[Reply]:
+        repeats.add(env.now)
+        if by_client:
+            request.flow.count("repeats", request)
+        world.pulse(1)
+        return attempt(request)
+
+    return call
 
 
 def _pool(world: World, caller: Node, target: str, pool: Pool) -> Slots:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sim.algorithms import Limiter
 from sim.model.door import door
-from sim.model.limits import rate_limited
+from sim.model.limits import rate_limited, unless_expired
 from sim.model.node import Node
 from sim.model.service import Service
 from sim.model.troubles import troubled
@@ -50,7 +50,7 @@ class Component(Generic[S]):
         """Every node that it has had."""
         self._paid_nodes = world.recorder.level(name, "nodes")
         self._cost = world.recorder.level(name, "cost")
-        self._limiters: dict[RateLimit, Limiter] = {}
+        self._limiters: dict[str, Limiter] = {}
         self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint)))
 
     def route(self, endpoint: str) -> Service:
@@ -77,7 +77,7 @@ class Component(Generic[S]):
     def backlog(self) -> Iterator[tuple[str, int]]:
         """What waits here, by the name of its queue."""
         for node in self.nodes:
-            yield node.name, sum(slots.backlog() for slots in node.queues)
+            yield node.name, node.backlog()
 
     def settled(self) -> bool:
         """Whether work that a final check must wait for, such as replication, is over."""
@@ -105,9 +105,10 @@ class Component(Generic[S]):
         """The network, the meter and a shared rate limit."""
         limit, network = self.settings.rate_limit, self.settings.network
         if limit and limit.counted == "shared":
-            if limit not in self._limiters:
-                self._limiters[limit] = self._limiter(limit)
-            inner = rate_limited(self.name, limit, self._limiters[limit], inner)
+            # By its text, since a plugin's settings need not be hashable.
+            if (terms := repr(limit)) not in self._limiters:
+                self._limiters[terms] = self._limiter(limit)
+            inner = rate_limited(self.name, limit, self._limiters[terms], inner)
         delays = self.durations("network", network) if network else None
         return door(self.env, self.name, self.world.recorder.meter(self.name), delays, inner)
 
@@ -116,12 +117,12 @@ class Component(Generic[S]):
         return troubled(self.world, node, node.guard(self.limited(node, inner)))
 
     def limited(self, node: Node, inner: Service) -> Service:
-        """The node's own rate limit."""
+        """The node's own rate limit, and its check of a propagated deadline."""
         limit = self.settings.rate_limit
         if limit and limit.counted == "per_node":
-            limiter = node.remember(limit, lambda: self._limiter(limit))
+            limiter = node.remember(repr(limit), lambda: self._limiter(limit))
             inner = rate_limited(self.name, limit, limiter, inner)
-        return inner
+        return unless_expired(self.env, inner) if self.world.has_deadlines else inner
 
     def _limiter(self, limit: RateLimit) -> Limiter:
         return limit.build(self.world.sources(f"{self.name}.rate_limit"))

@@ -108,8 +108,8 @@ class Director:
             case events.Restart():
                 fleet = world.components[event.restart.partition("/")[0]]
                 assert isinstance(fleet, Fleet)
-                nodes = [node for node in fleet.nodes if names_node(event.restart, node.name)]
-                yield from fleet.rolling_restart(nodes, event.batch)
+                members = [m for m in fleet.ready if names_node(event.restart, m.node.name)]
+                yield from fleet.rolling_restart(members, event.batch)
                 return
             case events.HotKey():
                 undo = _append(world.clients[event.hot_key].hot_shares, event.share)

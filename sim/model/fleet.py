@@ -9,59 +9,65 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from sim.kernel import Signal, Task, Work
 from sim.model.component import Component
 from sim.model.node import Node
-from sim.model.service import FAILED, Reply, Request, Service, at_once
+from sim.model.service import FAILED, OK, TIMED_OUT, Reply, Request, Service, at_once, never
+from sim.model.troubles import troubled
 from sim.scenario.components.app import FleetSettings
 
 if TYPE_CHECKING:
     from sim.model.world import World
 
 S = TypeVar("S", bound=FleetSettings)
+K = TypeVar("K")
+V = TypeVar("V")
 State = Literal["off", "booting", "ready", "draining"]
+Silence = Callable[[], Work[Reply]]
 
 
-class Services(dict[str, Service]):
-    """Services by endpoint, each built when first called."""
+class OnDemand(dict[K, V]):
+    """Builds each value when it is first asked for."""
 
-    def __init__(self, build: Callable[[str], Service]) -> None:
+    def __init__(self, build: Callable[[K], V]) -> None:
         self._build = build
 
-    def __missing__(self, endpoint: str) -> Service:
-        self[endpoint] = self._build(endpoint)
-        return self[endpoint]
+    def __missing__(self, key: K) -> V:
+        self[key] = self._build(key)
+        return self[key]
+
+
+class Services(OnDemand[str, Service]):
+    """By endpoint."""
 
 
 class Member:
     """A node's place in its fleet."""
 
-    def __init__(self, index: int, node: Node, build: Callable[[Member, str], Service]) -> None:
+    def __init__(
+        self, index: int, node: Node, build: Callable[[Member, Silence, str], Service]
+    ) -> None:
         self.index = index
         self.node = node
-        self.services = Services(partial(build, self))
+        self.services = Services(partial(build, self, never))
+        self.pulled = Services(partial(build, self, partial(at_once, TIMED_OUT)))
+        """The same for work that the node fetches itself: it does not wait for what is lost."""
         self.state: State = "off"
         self.turn = 0
         """Counts changes of state, so that a boot or a drain that was overtaken can tell."""
         self.active = 0
         self.idle = Signal(node.env)
-        node.on_wipe += [self.services.clear, self._abandon_all]
+        node.on_wipe.append(self.forget_services)
 
-    def __str__(self) -> str:
-        return self.node.name
+    def forget_services(self) -> None:
+        self.services.clear()
+        self.pulled.clear()
 
-    def counting(self, inner: Service) -> Service:
-        def call(request: Request) -> Work[Reply]:
-            self.active += 1
-            reply = yield from inner(request)
-            self.active -= 1
-            if not self.active:
-                self.idle.send()
-            return reply
-
-        return call
-
-    def _abandon_all(self) -> None:
-        if self.node.down:
-            self.active = 0
+    def busy_with(self, work: Work[V]) -> Work[V]:
+        """A node that is draining stays until such work is done."""
+        self.active += 1
+        outcome = yield from work
+        self.active -= 1
+        if not self.active:
             self.idle.send()
+        return outcome
 
 
 class Fleet(Component[S]):
@@ -75,10 +81,16 @@ class Fleet(Component[S]):
         self.watchers: list[Callable[[], None]] = []
         """Called when `ready` changes."""
         self.size = settings.nodes
-        self.elastic = len(world.design.versions(name)) > 1 or world.is_restarted(name)
+        versions = [each for each in world.design.versions(name) if isinstance(each, FleetSettings)]
+        self._unchanging = len(versions) == 1
+        self._most_nodes = max(len(each.node_names()) for each in versions)
+        resized = any(each.nodes != self.size or each.scales_itself() for each in versions)
+        self.elastic = resized or world.is_restarted(name)
+        """Whether `ready` can ever change."""
         self._announcing = True
         for index in range(self.size):
             self._enter(self._member(index), "ready")
+        self._kept = list(self.members)
         self._announce()
 
     def equip(self, node: Node) -> None:
@@ -88,7 +100,7 @@ class Fleet(Component[S]):
         raise NotImplementedError
 
     def endpoint(self, endpoint: str, caller: Node) -> Service:
-        if self.size == 1 and not self.elastic and not self.nodes[0].can_halt:
+        if self.size == 1 and self._unchanging and not self.nodes[0].can_halt:
             return self.members[0].services[endpoint]
         luck = self.world.streams.uniforms(f"{self.name}.pick")
         nobody = self.entrance(lambda request: at_once(FAILED))
@@ -104,19 +116,32 @@ class Fleet(Component[S]):
         resized = settings.nodes != self.settings.nodes
         super().change(settings)
         for member in self.members:
-            member.services.clear()
+            member.forget_services()
         if resized:
             self.scale_to(settings.nodes)
 
     def scale_to(self, size: int) -> None:
-        for index in range(self.size, size):
-            self.env.start(self._boot(self._member(index)))
-        for member in self.members[size : self.size]:
-            self.env.start(self._drain(member))
+        """As in Kubernetes, nodes that do not serve are taken away first, and then the newest."""
+        if size > self.size:
+            kept = {member.index for member in self._kept}
+            spare = [index for index in range(self._most_nodes) if index not in kept]
+            for index in sorted(spare, key=self._unfit)[: size - self.size]:
+                self._kept.append(self._member(index))
+                self.env.start(self._boot(self._kept[-1]))
+        elif size < self.size:
+            self._kept.sort(
+                key=lambda member: (not member.node.responsive, member.state != "ready")
+            )
+            self._start_leaving([self._drain(member) for member in self._kept[size:]])
+            del self._kept[size:]
         self.size = size
 
-    def rolling_restart(self, nodes: list[Node], batch: int) -> Work[None]:
-        members = [member for member in self.members if member.node in nodes]
+    def _unfit(self, index: int) -> tuple[bool, bool]:
+        if index >= len(self.members):
+            return False, False
+        return not self.nodes[index].responsive, self.members[index].state != "off"
+
+    def rolling_restart(self, members: list[Member], batch: int) -> Work[None]:
         done = Signal(self.env)
         restarting = 0
 
@@ -128,13 +153,20 @@ class Fleet(Component[S]):
             done.send()
 
         for first in range(0, len(members), batch):
-            for member in members[first : first + batch]:
-                restarting += 1
-                self.env.start(restart(member))
+            restarts = [restart(member) for member in members[first : first + batch]]
+            restarting = len(restarts)
+            self._start_leaving(restarts)
             while restarting:
                 yield from done.wait()
 
+    def _start_leaving(self, drains: list[Task]) -> None:
+        """Callers hear of it before they can send anything more."""
+        for task in (*drains, self._announce_soon()):
+            self.env.start(task)
+
     def _boot(self, member: Member) -> Work[None]:
+        if member.state == "draining":
+            member.node.wipe()
         turn = self._enter(member, "booting")
         yield self.settings.boot
         if member.turn == turn:
@@ -143,31 +175,36 @@ class Fleet(Component[S]):
     def _drain(self, member: Member) -> Work[bool]:
         """Whether the node stopped, rather than being called back first."""
         turn = self._enter(member, "draining")
-        while member.active:
-            yield from member.idle.wait()
+        if member.active:
+            yield from self.world.expiry(self.settings.grace).limit(_until_idle(member))
         if member.turn != turn:
             return False
         self._enter(member, "off")
-        member.node.wipe()
+        if member.active:
+            member.node.crash()
+            member.node.recover()
+        else:
+            member.node.wipe()
         return True
 
     def _member(self, index: int) -> Member:
         if index == len(self.members):
             node = self.add_node(str(index), self.settings.node_speed(index))
+            node.can_halt |= self.elastic
             self.equip(node)
             self.members.append(Member(index, node, self._build))
         return self.members[index]
 
-    def _build(self, member: Member, endpoint: str) -> Service:
-        service = self.serve(member.node, endpoint)
-        if self.elastic:
-            service = member.counting(service)
-        return self.entrance(self.at_node(member.node, service))
+    def _build(self, member: Member, silence: Silence, endpoint: str) -> Service:
+        node = member.node
+        work = node.guard(self.limited(node, self.serve(node, endpoint)))
+        service = (lambda request: member.busy_with(work(request))) if self.elastic else work
+        return self.entrance(troubled(self.world, node, service, silence))
 
     def _enter(self, member: Member, state: State) -> int:
         self.pay_for((state != "off") - (member.state != "off"))
-        if "ready" in (state, member.state) and not self._announcing:
-            # Nodes that change at one instant are announced together.
+        if state == "ready" and not self._announcing:
+            # Nodes that become ready at one instant are announced together.
             self._announcing = True
             self.env.wake_at(self.env.now, self._announce_soon())
         member.state = state
@@ -184,3 +221,9 @@ class Fleet(Component[S]):
         self.ready = [member for member in self.members if member.state == "ready"]
         for watcher in self.watchers:
             watcher()
+
+
+def _until_idle(member: Member) -> Work[Reply]:
+    while member.active:
+        yield from member.idle.wait()
+    return OK

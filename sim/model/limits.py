@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sim.algorithms import LeakyBucketLimiter, Limiter
-from sim.kernel import Work
-from sim.model.service import REJECTED, Reply, Request, Service, at_once
+from sim.kernel import Environment, Work
+from sim.model.service import REJECTED, TIMED_OUT, Reply, Request, Service, at_once
 from sim.model.slots import Slots
 from sim.scenario.policies import Identity, LeakyBucket, RateLimit
 
@@ -44,6 +44,11 @@ def unless_full(slots: Slots, inner: Service) -> Service:
     if slots.limit is None:
         return inner
     return lambda request: at_once(REJECTED) if slots.full else inner(request)
+
+
+def unless_expired(env: Environment, inner: Service) -> Service:
+    """Drops a request that arrives after its propagated deadline."""
+    return lambda request: inner(request) if env.now < request.deadline else at_once(TIMED_OUT)
 
 
 def holding(slots: Slots, inner: Service) -> Service:

@@ -47,6 +47,7 @@ class Node:
         self._memory: dict[Hashable, Any] = {}
         self._slowdowns: list[float] = []
         self._live_cores = Level(self.env.clock)
+        self._core_count = 0
         self._held: dict[Task, Race[Reply]] = {}
         self._frozen: list[tuple[float, Task]] = []
         self._changed = Signal(self.env)
@@ -57,6 +58,7 @@ class Node:
 
     def fit_cores(self, cores: Slots) -> None:
         self.cores = cores
+        self._core_count = cores.size
         self.add_queue(cores)
         self._recorder.poll(self.owner, "busy", cores.busy_seconds, self.name)
         self._recorder.poll(self.owner, "cores", self._live_cores.area, self.name)
@@ -68,9 +70,14 @@ class Node:
         return slots
 
     def resize(self, cores: int) -> None:
-        if self.cores:
-            self.cores.resize(cores)
-            self._update()
+        self._core_count = cores
+        self._update()
+
+    def backlog(self) -> int:
+        """How many requests wait here."""
+        if self.paused:
+            return len(self._held)
+        return sum([slots.backlog() for slots in self.queues])
 
     def set_in_service(self, in_service: bool) -> None:
         """Only the cores of nodes in service count as live."""
@@ -132,14 +139,15 @@ class Node:
 
     def _hold(self, work: Work[Reply]) -> Work[Reply]:
         race: Race[Reply] = Race(self.env)
-        task = race.run(self._drive(work, race))
+        task = self._drive(work, race)
         self._held[task] = race
         self.env.start(task)
         yield None
         self._held.pop(task, None)
         return race.outcome
 
-    def _drive(self, work: Work[Reply], race: Race[Reply]) -> Work[Reply]:
+    def _drive(self, work: Work[Reply], race: Race[Reply]) -> Task:
+        """Steps `work` on, unless the node is paused or a crash has answered for it."""
         try:
             while race.waiter is not None:
                 if self.paused:
@@ -147,9 +155,7 @@ class Node:
                 else:
                     yield next(work)
         except StopIteration as finished:
-            reply: Reply = finished.value
-            return reply
-        return FAILED
+            race.settle(finished.value)
 
     def crash(self) -> None:
         self.down += 1
@@ -168,7 +174,8 @@ class Node:
 
     def pause(self) -> None:
         self.paused += 1
-        self._frozen += self.env.withdraw(self._held)
+        if self._held:
+            self._frozen += self.env.withdraw(self._held)
         self._announce()
 
     def resume(self) -> None:
@@ -202,4 +209,7 @@ class Node:
         self.slowdown = math.prod(self._slowdowns) / self.speed
         if self.cores:
             self.cores.slow_by(math.inf if self.paused else self.slowdown)
+            # New cores start waiting work, which must not happen in a pause.
+            if self.cores.size != self._core_count and not self.paused:
+                self.cores.resize(self._core_count)
             self._live_cores.set(self.cores.size if self.in_service and not self.down else 0)

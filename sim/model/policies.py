@@ -1,16 +1,17 @@
 """Call policies. Each wraps any service, and so works on every edge."""
 
-from collections.abc import Callable
+from itertools import islice
 from math import inf
 
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
 from sim.kernel import Environment, Expiry, Race, Task, Work
 from sim.model.node import Node
-from sim.model.service import REJECTED, TIMED_OUT, Reply, Request, Service, at_once
+from sim.model.service import REJECTED, TIMED_OUT, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.scenario.calls import Hedge
 
-CountRepeat = Callable[[Request], None]
+# Keeps the rounding of the clock from deciding what is due at the very moment of a deadline.
+_ROUNDING = 1e-10
 
 
 def time_limit(expiry: Expiry[Reply], inner: Service) -> Service:
@@ -30,19 +31,22 @@ def announcing_deadline(env: Environment, seconds: float, inner: Service) -> Ser
 def heeding_deadline(env: Environment, inner: Service) -> Service:
     """Gives up on an outgoing call when a caller further up has said that it will."""
 
-    def until_deadline(request: Request) -> Work[Reply]:
-        race: Race[Reply] = Race(env)
-        env.start(race.run(inner(request.followed())))
-        env.wake_at(request.deadline, race.give(TIMED_OUT))
-        yield None
-        return race.outcome
-
     def call(request: Request) -> Work[Reply]:
         if request.deadline == inf:
             return inner(request)
-        return until_deadline(request) if env.now < request.deadline else at_once(TIMED_OUT)
+        return _until(env, request.deadline, inner, request)
 
     return call
+
+
+def _until(env: Environment, time: float, inner: Service, request: Request) -> Work[Reply]:
+    if env.now >= time:
+        return TIMED_OUT
+    race: Race[Reply] = Race(env)
+    env.start(race.run(inner(request.followed())))
+    env.wake_at(time + _ROUNDING, race.give(TIMED_OUT))
+    yield None
+    return race.outcome
 
 
 def retrying(
@@ -51,32 +55,37 @@ def retrying(
     backoff: Backoff,
     budget: RetryBudget | None,
     deadline: float,
-    count_repeat: CountRepeat,
-    inner: Service,
+    first: Service,
+    again: Service,
 ) -> Service:
     env = caller.env
 
     def call(request: Request) -> Work[Reply]:
-        give_up_at, crashes = min(request.deadline, env.now + deadline), caller.crashes
-        made, delays = 1, None
-        while True:
-            reply = yield from inner(request)
-            if budget:
-                budget.record(reply.ok)
-            if reply.ok or made == attempts or (budget and not budget.allows_retry()):
-                return reply
-            delays = delays or backoff.delays()
+        began, crashes = env.now, caller.crashes
+        reply = yield from first(request)
+        if budget:
+            budget.record(reply.ok)
+        if reply.ok:
+            return reply
+        give_up_at = min(request.deadline, began + deadline) - _ROUNDING
+        for delay in islice(backoff.delays(), attempts - 1):
+            if budget and not budget.allows_retry():
+                break
             if request.trace is not None:
                 request.trace.enter(caller.owner, "backoff")
                 request.trace.attempt += 1
-            if delay := next(delays):
+            if delay:
                 yield delay
             if caller.paused:
                 yield from caller.until_responsive()
             if env.now >= give_up_at or caller.crashes != crashes:
                 return TIMED_OUT
-            made += 1
-            count_repeat(request)
+            reply = yield from again(request)
+            if budget:
+                budget.record(reply.ok)
+            if reply.ok:
+                break
+        return reply
 
     return call
 
@@ -97,18 +106,18 @@ def hedging(
     hedge: Hedge,
     budget: RetryBudget | None,
     deadline: float,
-    count_repeat: CountRepeat,
-    inner: Service,
+    first: Service,
+    again: Service,
 ) -> Service:
     """The first good reply wins. A bad one ends the call only if no other copy is under way."""
     env = caller.env
 
     def call(request: Request) -> Work[Reply]:
         race: Race[Reply] = Race(env)
-        began, under_way = env.now, 0
-        give_up_at = min(request.deadline, began + deadline)
+        began, crashes, under_way = env.now, caller.crashes, 0
+        give_up_at = min(request.deadline, began + deadline) - _ROUNDING
 
-        def send(fork: Request) -> Task:
+        def send(inner: Service, fork: Request) -> Task:
             nonlocal under_way
             under_way += 1
             sent = env.now
@@ -124,13 +133,12 @@ def hedging(
         def send_copies() -> Task:
             for _ in range(1, hedge.attempts):
                 yield hedge.after
-                if race.waiter is None or env.now >= give_up_at or not caller.responsive:
+                if race.waiter is None or env.now >= give_up_at or caller.crashes != crashes:
                     return
-                if not budget or budget.allows_retry():
-                    count_repeat(request)
-                    env.start(send(request.fork()))
+                if not caller.paused and (not budget or budget.allows_retry()):
+                    env.start(send(again, request.fork()))
 
-        env.start(send(request.followed()))
+        env.start(send(first, request.followed()))
         env.start(send_copies())
         yield None
         return race.outcome
@@ -139,15 +147,24 @@ def hedging(
 
 
 def pooled(caller: Node, pool: Slots, patience: float, inner: Service) -> Service:
-    """Holds a connection. A call that its caller has given up on by then is never sent."""
+    """Holds a connection until the reply, or for `patience` since it first asked for one.
+
+    A call that its caller has given up on while it waited is never sent.
+    """
     env = caller.env
 
     def call(request: Request) -> Work[Reply]:
-        give_up_at, crashes = min(request.deadline, env.now + patience), caller.crashes
+        asked, crashes = env.now, caller.crashes
         if refusal := (yield from pool.acquire(request)):
             return refusal
-        wanted = env.now < give_up_at and caller.crashes == crashes
-        reply = (yield from inner(request)) if wanted else TIMED_OUT
+        if caller.paused:
+            yield from caller.until_responsive()
+        if caller.crashes != crashes or env.now >= asked + patience - _ROUNDING:
+            reply = TIMED_OUT
+        elif env.now == asked or patience == inf:
+            reply = yield from inner(request)
+        else:
+            reply = yield from _until(env, asked + patience, inner, request)
         pool.release()
         return reply
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -25,29 +25,35 @@ class Trouble:
         return self.kind == kind and next(self.draws) < self.share
 
 
-def troubled(world: World, node: Node, inner: Service) -> Service:
+def is_lost(world: World, other_end: Node | None, node: Node) -> bool:
+    """Whether one message to or from `node` vanishes."""
+    if world.partitions and not world.reachable(other_end, node):
+        return True
+    return bool(node.troubles) and any(trouble.strikes("loss") for trouble in node.troubles)
+
+
+def troubled(
+    world: World, node: Node, inner: Service, silence: Callable[[], Work[Reply]] = never
+) -> Service:
+    """`silence` is what the caller gets when its request or the reply is lost."""
     if not world.is_struck(node.name, "errors", "delay", "loss", "partition"):
         return inner
 
-    def lost(request: Request) -> bool:
-        if not world.reachable(request.sender, node):
-            return True
-        return any(trouble.strikes("loss") for trouble in node.troubles)
-
     def call(request: Request) -> Work[Reply]:
-        if request.trace is not None:
-            request.trace.enter(node.owner, "network")
-        if lost(request):
-            return (yield from never())
-        if delay := sum(next(each.draws) for each in node.troubles if each.kind == "delay"):
-            yield delay
-        if any(trouble.strikes("errors") for trouble in node.troubles):
-            return FAILED
-        reply = yield from inner(request)
-        if lost(request):
+        if node.troubles or world.partitions:
             if request.trace is not None:
                 request.trace.enter(node.owner, "network")
-            return (yield from never())
+            if is_lost(world, request.sender, node):
+                return (yield from silence())
+            if delay := sum(next(each.draws) for each in node.troubles if each.kind == "delay"):
+                yield delay
+            if any(trouble.strikes("errors") for trouble in node.troubles):
+                return FAILED
+        reply = yield from inner(request)
+        if is_lost(world, request.sender, node):
+            if request.trace is not None:
+                request.trace.enter(node.owner, "network")
+            return (yield from silence())
         return reply
 
     return call

@@ -1,5 +1,5 @@
 """The settings of each type of component. Importing this registers the built-in types."""
 
-from sim.scenario.components import app, balancer, cache, store
+from sim.scenario.components import app, balancer, cache, queue, store
 
-__all__ = ["app", "balancer", "cache", "store"]
+__all__ = ["app", "balancer", "cache", "queue", "store"]

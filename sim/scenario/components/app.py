@@ -149,12 +149,17 @@ class FleetSettings(ComponentSettings):
     """A node that is taken away finishes its requests first."""
     boot: Duration = 0.0
     """How long a node that is added or restarted takes to become ready. It costs meanwhile."""
+    grace: Duration = 30.0
+    """How long a node that is taken away or restarted may work on. What it then holds fails."""
 
     def node_names(self) -> list[str]:
         return [str(index) for index in range(self.nodes)]
 
     def node_speed(self, index: int) -> float:
         return 1.0
+
+    def scales_itself(self) -> bool:
+        return False
 
 
 @register("app")
@@ -195,3 +200,6 @@ class AppSettings(FleetSettings):
 
     def node_speed(self, index: int) -> float:
         return self.speeds[index] if self.speeds and index < len(self.speeds) else 1.0
+
+    def scales_itself(self) -> bool:
+        return self.autoscale is not None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class HealthCheck(Settings):
-    """Probes each node. A probe fails if the node is down, paused or cut off."""
+    """Probes each node. A probe fails if it is lost, or the node is down, paused or cut off."""
 
     every: Annotated[Duration, Field(ge=0.01)] = 5.0
     """The time between probes."""
@@ -40,7 +40,7 @@ class Ejection(Settings):
     at_most: PositiveDuration = 300.0
     """The longest ejection."""
     max_share: Share = 0.1
-    """The share of nodes that may be out at once."""
+    """The share of nodes that may be out at once. One always may, but never the last."""
 
 
 @register("load_balancer")
@@ -79,7 +79,7 @@ class BalancerSettings(FleetSettings, CallOptions):
     def problems(self, design: Design) -> Iterator[Problem]:
         if self.weights and isinstance(self.policy, RoundRobin):
             yield ("weights",), "round_robin ignores weights. Use the policy weighted."
-        chooses = self.policy != RoundRobin() or self.health_check or self.ejection
+        chooses = not isinstance(self.policy, RoundRobin) or self.health_check or self.ejection
         if chooses and not isinstance(design.components[self.to], FleetSettings):
             yield (
                 ("to",),
