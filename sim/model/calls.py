@@ -43,7 +43,7 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
     service = _repeating(world, caller, link, path, attempt)
     if options.retry or options.hedge or options.breaker:
         service = _limited(world, caller, options, options.deadline or math.inf, service)
-    service = caller.detach(service)
+    service = caller.detach(world.audit.watch(caller, link, path, service))
     if options.fallback == IGNORE:
         service = policies.falling_back(lambda request: at_once(OK), service)
     elif options.fallback:

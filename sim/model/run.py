@@ -79,6 +79,7 @@ def _settle(world: World) -> None:
     _advance_while(world, _LONGEST_SETTLING, lambda: not all(each.settled() for each in components))
     for component in components:
         component.finish()
+    world.audit.judge()
 
 
 def _advance_while(world: World, longest: float, unfinished: Callable[[], bool]) -> None:
@@ -96,6 +97,7 @@ def _finish(world: World) -> Recording:
     if world.recorder.recording.overload and not world.recorder.recording.traces:
         _gather_traces(world)
     recording = world.recorder.finish()
+    world.audit.add_unwatched_reads(recording)
     for callee, callers in world.callers.items():
         for caller in callers:
             counter = world.traffic.get((caller, callee))

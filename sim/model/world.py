@@ -8,6 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from sim.kernel import Environment, Expiry, Signal, Streams, Work
+from sim.model.audit import Audit
 from sim.model.keys import Keys
 from sim.model.service import TIMED_OUT, Reply, Request, Service
 from sim.recording.recorder import Counter, Recorder
@@ -52,6 +53,7 @@ class World:
         for route in design.routes:
             self.callers.setdefault(route.link.component, {})[route.caller] = None
         self.traffic: dict[tuple[str, str], Counter] = {}
+        self.audit = Audit(self)
         self.versions = count(1)
         """Orders all writes. What a store starts with has version 0."""
         self._expiries: dict[float, Expiry[Reply]] = {}

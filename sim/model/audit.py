@@ -1,0 +1,178 @@
+"""Shows the checker each read and write where a client or a step meets the data tier."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+
+from sim.kernel import Work
+from sim.model.data import Write
+from sim.model.service import Reply, Request, Service
+from sim.recording.checker import Checker, Intent
+from sim.recording.recording import Recording
+from sim.scenario.calls import Link, split_target
+
+if TYPE_CHECKING:
+    from sim.model.node import Node
+    from sim.model.world import World
+
+
+@runtime_checkable
+class Keeper(Protocol):
+    """A component where data comes to rest."""
+
+    def held(self, key: Hashable) -> int:
+        """The version that a key has."""
+
+    def safe(self, key: Hashable) -> int:
+        """The version that a key keeps, whatever fails."""
+
+
+@dataclass(slots=True, eq=False)
+class _Watched(Write):
+    checker: Checker | None = None
+    intent: Intent | None = None
+
+
+class _Reading(NamedTuple):
+    """The payload of a read that is watched already, for an app behind a cache to see."""
+
+    checker: Checker
+    key: Hashable
+
+
+class Audit:
+    """One checker for each store. In a scenario with no writes, nothing is watched."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._design = world.design
+        self._checkers: dict[str, Checker] = {}
+
+    def watch(self, caller: Node, link: Link, path: str, inner: Service) -> Service:
+        """`inner` is the call with all its attempts."""
+        endpoint = self._design.endpoint_of(link.component, link.endpoint)
+        operation = self._operation(link.component, endpoint)
+        if not (operation and self._has_writes) or self._passes_on(caller.owner):
+            return inner
+        *between, store = self._way_down(link.component, endpoint)
+        if store not in self._checkers:
+            keeper = self._world.components[store]
+            safe = keeper.safe if isinstance(keeper, Keeper) else lambda key: 2**63
+            self._checkers[store] = Checker(
+                store, self._world.recorder, self._world.env.clock, safe
+            )
+        if operation == "write":
+            return self._writing(self._checkers[store], path.removesuffix(".fallback"), inner)
+        return self._reading(self._checkers[store], not all(map(self._passes_on, between)), inner)
+
+    def committed(self, store: str, write: Any) -> None:
+        """The commit feed: an attempt of `write` has taken effect."""
+        if intent := self._intent(store, write):
+            self._checkers[store].committed(intent)
+
+    def revoked(self, store: str, write: Any) -> None:
+        if intent := self._intent(store, write):
+            self._checkers[store].revoked(intent)
+
+    def judge(self) -> None:
+        """Look for lost writes, once the stores have settled."""
+        for name, checker in self._checkers.items():
+            if isinstance(keeper := self._world.components[name], Keeper):
+                checker.finish(keeper.held)
+
+    def add_unwatched_reads(self, recording: Recording) -> None:
+        """With no writes, each served request that reads stands for a read that was fresh."""
+        for name, group in () if self._has_writes else self._world.clients.items():
+            for endpoint, flow in group.flows.items():
+                if self._reaches_data(split_target(self._design.clients[name].to)[0], endpoint, {}):
+                    recording.series[flow.scope, "reads"] = recording.values(flow.scope, "served")
+
+    def _reading(self, checker: Checker, through_app: bool, inner: Service) -> Service:
+        def call(request: Request) -> Work[Reply]:
+            key, session = request.key, request.session
+            if request.payload is not None and request.payload == (checker, key):
+                return (yield from inner(request))
+            if through_app:
+                request = request.copy()
+                request.payload = _Reading(checker, key)
+            expected = checker.begin_read(key, session)
+            reply = yield from inner(request)
+            if reply.ok:
+                scope = request.flow.scope
+                checker.end_read(key, session, scope, request.start, expected, reply.version)
+            return reply
+
+        return call
+
+    def _writing(self, checker: Checker, step: str, inner: Service) -> Service:
+        env = self._world.env
+
+        def call(request: Request) -> Work[Reply]:
+            key, given = request.key, request.payload
+            if isinstance(given, _Watched):
+                if given.checker is checker and given.intent and given.intent.key == key:
+                    return (yield from inner(request))
+                given = None
+            slot = checker, step, request.repeat, key
+            write = request.notes.get(slot)
+            if write is None:
+                intent = Intent(key, request.flow.scope, request.start, request.session, env.now)
+                asked = (given.value, given.version) if isinstance(given, Write) else (None, None)
+                write = request.notes[slot] = _Watched(*asked, checker, intent)
+            twin = request.copy()
+            twin.payload = write
+            checker.begin_write(write.intent)
+            reply = yield from inner(twin)
+            checker.end_write(write.intent, reply.version if reply.ok else None)
+            return reply
+
+        return call
+
+    def _intent(self, store: str, write: Any) -> Intent | None:
+        watched = isinstance(write, _Watched) and write.checker is self._checkers.get(store)
+        return write.intent if watched else None
+
+    @cached_property
+    def _has_writes(self) -> bool:
+        routes = self._design.routes
+        return any(
+            self._operation(each.link.component, each.endpoint) == "write" for each in routes
+        )
+
+    def _operation(self, component: str, endpoint: str) -> str | None:
+        return self._design.components[component].operation(endpoint, self._design)
+
+    def _passes_on(self, name: str) -> bool:
+        """Whether it is part of the data tier, as a cache is, or a balancer in front of one."""
+        settings = self._design.components.get(name)
+        endpoints = settings.endpoint_names(self._design) if settings else ()
+        return any(self._operation(name, endpoint) for endpoint in endpoints)
+
+    def _calls(self, component: str, endpoint: str) -> Iterator[tuple[str, str, Link]]:
+        for link in self._design.components[component].links(endpoint):
+            yield link.component, self._design.endpoint_of(link.component, link.endpoint), link
+
+    def _way_down(self, component: str, endpoint: str) -> list[str]:
+        """The components that hand a reply up, as far as the last that keeps the key's data.
+
+        An app hands up the reply to its last call.
+        """
+        way, length = [component], 1
+        while (calls := list(self._calls(component, endpoint))) and not calls[-1][2].key_space:
+            component, endpoint, _ = calls[-1]
+            way.append(component)
+            if self._operation(component, endpoint):
+                length = len(way)
+        return way[:length]
+
+    def _reaches_data(
+        self, component: str, endpoint: str, known: dict[tuple[str, str], bool]
+    ) -> bool:
+        if (component, endpoint) not in known:
+            known[component, endpoint] = bool(self._operation(component, endpoint)) or any(
+                self._reaches_data(*call[:2], known) for call in self._calls(component, endpoint)
+            )
+        return known[component, endpoint]
