@@ -1,0 +1,144 @@
+"""What the commands that simulate have in common: their options, progress and output."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sim.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.experiments.runner import Progress
+    from sim.experiments.study import Study
+    from sim.results.document import Document
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A scenario file.")]
+VariantName = Annotated[str, typer.Option("--variant", metavar="NAME", help="One of its variants.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, such as app.nodes=8."),
+]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Each field is an option of every command that simulates."""
+
+    file: File
+    assignments: Assignments = None
+    runs: Annotated[
+        str | None, typer.Option(metavar="N|auto", help="Independent runs of each design.")
+    ] = None
+    seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the file's.")] = None
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes to use.", show_default="all cores")
+    ] = None
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
+    ] = None
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where the report goes.", show_default="reports/<stem>/"),
+    ] = None
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write no files.")] = False
+    as_json: Annotated[bool, typer.Option("--json", help="Print result.json and nothing else.")] = (
+        False
+    )
+
+
+def overrides_of(assignments: list[str] | None) -> dict[str, Any]:
+    from sim.scenario import parse_assignment
+
+    return dict(map(parse_assignment, assignments or ()))
+
+
+def simulating(command: Callable[..., "Document"]) -> Callable[..., None]:
+    """Make a command of a function that takes a `Study` and its own options, and answers."""
+    shared = inspect.signature(Shared).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def wrapper(**given: Any) -> None:
+        options = Shared(**{name: given.pop(name) for name in shared})
+        _carry_out(options, lambda study: command(study, **given))
+
+    file, *rest = shared.values()
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (file, *own, *rest)]
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
+
+
+def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None:
+    from sim.experiments.study import Study
+    from sim.report.terminal import print_summary
+    from sim.text import printable
+
+    folder = options.out or Path("reports", options.file.stem.strip(".") or "scenario")
+    runs: Any = int(options.runs) if options.runs and options.runs.isdecimal() else options.runs
+    # The report is written while the runs are still saved, so that a full disk loses none.
+    with (
+        _progress_bar() as progress,
+        Study(
+            options.file,
+            set=overrides_of(options.assignments),
+            runs=runs,
+            seed=options.seed,
+            jobs=options.jobs,
+            cluster=options.cluster,
+            progress=progress,
+        ) as study,
+    ):
+        if not options.no_report:
+            _check_writable(folder)
+        document = answer(study)
+        written = None if options.no_report else _write(document, folder)
+    if options.as_json:
+        typer.echo(document.to_json().encode(), nl=False)
+    else:
+        print_summary(document)
+    if written:
+        typer.echo(printable(f"Report: {written}"), err=options.as_json)
+    raise typer.Exit(0 if document.passed else 1)
+
+
+def _check_writable(folder: Path) -> None:
+    """Before the simulation, not after it."""
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    try:
+        TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot write the report there ({error.strerror}). Use --out or --no-report."
+        ) from None
+
+
+def _write(document: "Document", folder: Path) -> Path:
+    """Returns the file to open."""
+    from sim.files import write_atomically
+
+    write_atomically(folder / "result.json", document.to_json())
+    return folder / "result.json"
+
+
+@contextmanager
+def _progress_bar() -> Iterator["Progress | None"]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = ("Simulating", progress.BarColumn(), "{task.completed:.0f} of {task.total:.0f} runs")
+    with progress.Progress(
+        *columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True
+    ) as bar:
+        task = bar.add_task("", total=1, visible=False)
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)

@@ -1,0 +1,72 @@
+"""`sim check`, `sim new` and `sim schema`: commands about scenario files."""
+
+import json
+import shlex
+from difflib import get_close_matches
+from pathlib import Path
+from textwrap import shorten
+from typing import Annotated
+
+import typer
+
+import sim
+from sim.cli.options import Assignments, File, VariantName, overrides_of
+from sim.errors import InputError
+from sim.files import write_atomically
+
+
+def check(file: File, variant: VariantName = "base", assignments: Assignments = None) -> None:
+    """Validate a file, and print it with every default filled in."""
+    from sim.scenario import Scenario, dump_yaml
+
+    design = Scenario.of(file).resolve(variant, overrides_of(assignments))
+    typer.echo(dump_yaml(design.spelled()), nl=False)
+
+
+def new(
+    example: Annotated[
+        str | None, typer.Argument(metavar="[EXAMPLE]", help="Lists them if left out.")
+    ] = None,
+) -> None:
+    """Copy a shipped scenario into this folder."""
+    from sim.scenario import Scenario
+
+    examples = _examples()
+    if example is None:
+        width = max(map(len, examples), default=0) + 2
+        for name, path in examples.items():
+            about = str(Scenario.of(path).data.get("description", ""))
+            typer.echo(f"{name:{width}}{shorten(about, 80 - width, placeholder='...')}")
+        typer.echo("\nCopy one here with: sim new EXAMPLE")
+        return
+    source = examples.get(example.removesuffix(".yaml"))
+    if source is None:
+        close = "".join(f' Did you mean "{n}"?' for n in get_close_matches(example, examples, 1))
+        raise InputError(f'There is no example "{example}".{close} `sim new` lists them.')
+    scenario = Scenario.of(source)
+    data = (file for name in scenario.variants for file in scenario.resolve(name).data_files())
+    copies = {
+        each.resolve().relative_to(source.parent): each.read_bytes() for each in (source, *data)
+    }
+    for path, content in copies.items():
+        if path.is_symlink() or (path.exists() and path.read_bytes() != content):
+            raise InputError(f"{path} already exists. Move it, or use another folder.")
+    for path, content in copies.items():
+        write_atomically(path, content)
+    typer.echo(f"Wrote {', '.join(map(str, copies))}. Try: sim compare {shlex.quote(source.name)}")
+
+
+def schema() -> None:
+    """Print the JSON Schema of scenario files, for editors."""
+    from sim.scenario import json_schema
+
+    typer.echo(json.dumps(json_schema(), indent=2))
+
+
+def _examples() -> dict[str, Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
+    package = Path(sim.__file__).resolve().parent
+    folder = (
+        package / "examples" if (package / "examples").is_dir() else package.parent / "scenarios"
+    )
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

@@ -1,0 +1,1 @@
+"""Many runs: where they execute, how many it takes, and the questions they answer."""

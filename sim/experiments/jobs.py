@@ -1,0 +1,44 @@
+"""One run to make, and what any process needs in order to make it."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import sim
+from sim.recording.recording import Recording
+from sim.scenario.design import Design
+
+
+class Job(NamedTuple):
+    design: Design
+    run: int
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a process must do before it can read a design. Its `repr` keys the saved runs."""
+
+    def apply(self) -> None:
+        """Called in every worker, local or on a cluster, before it unpickles a job."""
+        import sim.model  # noqa: F401
+
+
+def perform(job: Job, progress: Callable[[float], None] | None = None) -> Recording:
+    from sim.model import simulate
+
+    return simulate(job.design, job.run, progress)
+
+
+@cache
+def code_digest() -> str:
+    """Differs wherever the same job might give another recording."""
+    digest = hashlib.sha256(f"{sys.version_info[:2]} {np.__version__}".encode())
+    for path in sorted(Path(sim.__file__).parent.rglob("*.py")):
+        digest.update(path.read_text(encoding="utf-8").encode())
+    return digest.hexdigest()

@@ -1,0 +1,104 @@
+"""Makes many runs, wherever that is quickest, and as many as the verdicts need."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from types import TracebackType
+
+from sim.errors import InputError
+from sim.experiments.cluster import Cluster
+from sim.experiments.jobs import Job, Setup
+from sim.experiments.local import LocalMachine, default_jobs
+from sim.experiments.saved import SavedRuns
+from sim.recording.recording import Recording
+from sim.results.result import Candidate, Result
+from sim.results.statistics import LOOKS
+
+Progress = Callable[[float, int], None]
+"""Gets how many runs' worth is done, and how many runs have been asked for so far."""
+
+
+class Runner(AbstractContextManager["Runner"]):
+    """Leaving the context ends the workers and, unless by an exception, drops the saved runs."""
+
+    def __init__(
+        self, jobs: int | None = None, cluster: str | None = None, progress: Progress | None = None
+    ) -> None:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs must be at least 1, not {jobs}")
+        self._jobs, self._cluster = jobs or default_jobs(), cluster
+        self._progress = progress or (lambda done, total: None)
+        self._setup = Setup()
+        self._saved = SavedRuns(self._setup)
+        self._asked = 0
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if "_machine" in vars(self):
+            self._machine.close()
+        if error is None or isinstance(error, InputError):
+            self._saved.discard()
+        elif saved := len(self._saved):
+            error.add_note(f"Finished runs are saved ({saved}): repeat the command to resume.")
+
+    @cached_property
+    def _machine(self) -> LocalMachine | Cluster:
+        if self._cluster:
+            return Cluster(self._setup, self._cluster)
+        return LocalMachine(self._setup, self._jobs)
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Recording]]:
+        """Yield each job's index and recording, as they finish. One batch at a time."""
+        designs = {id(job.design): job.design for job in jobs}
+        keys = {identity: self._saved.key(design) for identity, design in designs.items()}
+        names = [(keys[id(job.design)], job.run) for job in jobs]
+        self._asked += len(jobs)
+        missing = {}
+        for index, job in enumerate(jobs):
+            if recording := self._saved.load(*names[index]):
+                yield index, recording
+            else:
+                missing[index] = job
+        if missing:
+            yield from self._machine.run(
+                missing,
+                lambda index, recording: self._saved.save(*names[index], recording),
+                lambda done: self._progress(self._asked - len(missing) + done, self._asked),
+            )
+
+    def evaluate_each(self, candidates: Sequence[Candidate]) -> Iterator[tuple[int, Result]]:
+        """Yield each candidate's index and result once its `runs` rule is met, and let go of it.
+
+        A result depends on neither the other candidates nor the order in which runs finish.
+        """
+        wanted = {
+            index: LOOKS[0] if each.design.runs == "auto" else each.design.runs
+            for index, each in enumerate(candidates)
+        }
+        made: dict[int, dict[int, Recording]] = {index: {} for index in wanted}
+        while made:
+            owed = [(i, run) for i in made for run in range(len(made[i]), wanted[i])]
+            jobs = [Job(candidates[index].design, run) for index, run in owed]
+            for number, recording in self.run(jobs):
+                index, run = owed[number]
+                made[index][run] = recording
+                if len(made[index]) < wanted[index]:
+                    continue
+                result = Result(candidates[index], [made[index][r] for r in range(wanted[index])])
+                if look := _next_look(result):
+                    wanted[index] = look
+                else:
+                    del made[index]
+                    yield index, result
+
+    def evaluate(self, candidates: Sequence[Candidate]) -> list[Result]:
+        """The results, in the order of the candidates."""
+        results = dict(self.evaluate_each(candidates))
+        return [results[index] for index in range(len(candidates))]
+
+
+def _next_look(result: Result) -> int | None:
+    if result.design.runs != "auto" or all(slo.verdict != "inconclusive" for slo in result.slos):
+        return None
+    return next((look for look in LOOKS if look > result.runs), None)

@@ -1,0 +1,104 @@
+"""A scenario with the options that every simulating command takes, and `run` and `compare`."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from sim.experiments.runner import Progress, Runner
+from sim.results.comparison import Comparison
+from sim.results.result import Candidate, Result
+from sim.scenario import Scenario, parse_assignment
+
+Source = str | PathLike[str] | Mapping[str, Any] | Scenario
+
+
+class Options(TypedDict, total=False):
+    set: Mapping[str, Any] | None
+    """Settings by path, applied after a variant's own."""
+    runs: int | Literal["auto"] | None
+    seed: int | None
+    jobs: int | None
+    """The most processes to use; one for each core unless given."""
+    cluster: str | None
+    """The address of a Dask scheduler."""
+    progress: Progress | None
+
+
+class Study(AbstractContextManager["Study"]):
+    """One command's work on a scenario. Its runs stay saved until the context is left."""
+
+    def __init__(self, scenario: Source, **options: Unpack[Options]) -> None:
+        if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        self.scenario = Scenario.of(scenario)
+        given = {"runs": options.get("runs"), "seed": options.get("seed")}
+        self.overrides = dict(options.get("set") or {})
+        self.overrides |= {path: value for path, value in given.items() if value is not None}
+        self.runner = Runner(options.get("jobs"), options.get("cluster"), options.get("progress"))
+
+    def __exit__(self, *details: Any) -> None:
+        self.runner.__exit__(*details)
+
+    def candidate(
+        self, variant: str = "base", set: Mapping[str, Any] | None = None, label: str | None = None
+    ) -> Candidate:
+        """A variant with the study's overrides, and then `set`."""
+        overrides = {**self.overrides, **(set or {})}
+        design = self.scenario.resolve(variant, overrides)
+        chosen = () if variant == "base" else ("--variant", variant)
+        changes = json.loads(_to_json({**self.scenario.variants[variant], **(set or {})}))
+        return Candidate(label or variant, design, changes, self.command("run", *chosen, set=set))
+
+    def command(self, kind: str, *words: str, set: Mapping[str, Any] | None = None) -> str | None:
+        """The command line that repeats the work, from the current folder."""
+        if self.scenario.path is None:
+            return None
+        line = ["sim", kind, _without_absolute(Path(self.scenario.path)), *words]
+        for path, value in {**self.overrides, **(set or {})}.items():
+            line += [f"--{path}", str(value)] if path in ("runs", "seed") else _option(path, value)
+        return shlex.join(line)
+
+    def run(self, variant: str = "base") -> Result:
+        return self.runner.evaluate([self.candidate(variant)])[0]
+
+    def compare(self) -> Comparison:
+        candidates = [self.candidate(variant) for variant in self.scenario.variants]
+        return Comparison(self.runner.evaluate(candidates), self.command("compare"))
+
+
+def run(scenario: Source, variant: str = "base", **options: Unpack[Options]) -> Result:
+    """Simulate one variant of a scenario: a file, a mapping or a `Scenario`."""
+    with Study(scenario, **options) as study:
+        return study.run(variant)
+
+
+def compare(scenario: Source, **options: Unpack[Options]) -> Comparison:
+    """Simulate every variant on the same traffic, and rank them."""
+    with Study(scenario, **options) as study:
+        return study.compare()
+
+
+def _to_json(value: Any) -> str:
+    def plain(other: Any) -> Any:
+        return other.item() if hasattr(other, "item") else str(other)
+
+    return json.dumps(value, ensure_ascii=False, default=plain)
+
+
+def _option(path: str, value: Any) -> list[str]:
+    simple = isinstance(value, str) and re.fullmatch(r"\w[\w./%]*", value)
+    if simple and parse_assignment(f"{path}={value}")[1] == value:
+        return ["--set", f"{path}={value}"]
+    return ["--set", f"{path}={_to_json(value)}"]
+
+
+def _without_absolute(path: Path) -> str:
+    """Results are passed around, so they do not tell where on the machine a file lies."""
+    if path.is_absolute():
+        path = path.relative_to(Path.cwd() if path.is_relative_to(Path.cwd()) else path.parent)
+    return f"./{path.as_posix()}" if str(path).startswith("-") else path.as_posix()

@@ -1,0 +1,1 @@
+"""Results for people: the terminal summary, charts and the HTML report."""

@@ -1,0 +1,1 @@
+"""From recordings to answers: statistics, verdicts, diagnosis and result.json."""

@@ -1,0 +1,92 @@
+"""When alerts fire, how long after a fault, and when the system recovers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from statistics import median
+
+from sim.recording.recording import Mark, Recording
+from sim.results import measure
+from sim.results.document import Alert, Firing
+from sim.results.verdicts import Bound, slo_spans
+from sim.results.wording import describe_time
+from sim.scenario import Slo
+from sim.scenario.design import Design
+
+
+def watch(alert: Slo, design: Design, recordings: Sequence[Recording]) -> Alert:
+    by_run = [list(_firings(alert, design, run, index)) for index, run in enumerate(recordings)]
+    firings = [firing for run in by_run for firing in run]
+    return Alert(alert=alert.text, summary=_summary(by_run), firings=firings)
+
+
+def _firings(alert: Slo, design: Design, run: Recording, index: int) -> Iterator[Firing]:
+    """A window without data ends a spell, as it does in Prometheus."""
+    if alert.every:
+        spans = slo_spans(alert, design, run)
+    else:
+        spans = measure.grid_within(run, design, *alert.span(design))
+    spans = [span for span in spans if len(measure.lived(run, span)) == len(span)]
+    values = measure.measure(run, alert.scope, alert.metric, spans).tolist()
+    holds = map(Bound(alert.comparison, alert.limit).met_by, values)
+    faults = _faults(design, run)
+    for holding, group in groupby(zip(holds, spans, strict=True), key=lambda pair: pair[0]):
+        spell = [span for _, span in group]
+        due = run.edges[spell[0].start] + (alert.hold or 0) - 1e-9
+        ends = [float(run.edges[span.stop]) for span in spell]
+        if not holding or ends[-1] < due:
+            continue
+        fired = next(end for end in ends if end >= due)
+        cleared = None if spell[-1] == spans[-1] else ends[-1]
+        before = [mark for mark in faults if mark.start < ends[0]]
+        before = before or [mark for mark in faults if mark.start < fired]
+        fault = max(before, key=lambda mark: mark.start, default=None)
+        recovery = None
+        if fault and cleared is not None:
+            ended = fault.end is not None and fault.end <= cleared
+            recovery = cleared - (fault.end if ended and fault.end else fault.start)
+        yield Firing(
+            run=index,
+            fired_at=fired,
+            cleared_at=cleared,
+            fault=fault.label if fault else None,
+            after_fault=fired - fault.start if fault else None,
+            recovery=recovery,
+        )
+
+
+def _faults(design: Design, run: Recording) -> list[Mark]:
+    """The marks of the file's events, without what followed from them."""
+    times = {event.at for event in design.events}
+    random = tuple(event.kind for event in design.events if getattr(event, "mtbf", None))
+    return [mark for mark in run.marks if mark.start in times or mark.label.startswith(random)]
+
+
+def _summary(by_run: list[list[Firing]]) -> str:
+    """Medians, over the runs, of the first incident: all spells that follow the same fault."""
+    incidents = [
+        [each for each in run if each.fault == run[0].fault and _onset(each) == _onset(run[0])]
+        for run in by_run
+        if run
+    ]
+    if not incidents:
+        return "Never fired."
+    firsts, lasts = [each[0] for each in incidents], [each[-1] for each in incidents]
+    text = f"Fired at {describe_time(median(each.fired_at for each in firsts))}"
+    if delays := [each.after_fault for each in firsts if each.after_fault is not None]:
+        fault = next(each.fault for each in firsts if each.fault is not None)
+        text += f", {describe_time(median(delays))} after {fault}"
+    if len(incidents) < len(by_run):
+        text += f", in {len(incidents)} of {len(by_run)} runs"
+    if cleared := [each.cleared_at for each in lasts if each.cleared_at is not None]:
+        text += f". Cleared at {describe_time(median(cleared))}"
+    if recoveries := [each.recovery for each in lasts if each.recovery is not None]:
+        text += f"; recovery took {describe_time(median(recoveries))}"
+    if sum(map(len, by_run)) > sum(map(len, incidents)):
+        text += ". Fired again later"
+    if stuck := sum(run[-1].cleared_at is None for run in by_run if run):
+        text += f". Still firing at the end of {stuck} of {len(by_run)} runs"
+    return f"{text}."
+
+
+def _onset(firing: Firing) -> float | None:
+    return None if firing.after_fault is None else round(firing.fired_at - firing.after_fault, 6)

@@ -1,0 +1,153 @@
+"""Reasons not to take a result's figures at face value."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from sim.recording.histogram import Floats
+from sim.recording.recording import Recording
+from sim.results import measure
+from sim.results.document import Caveat, Overload
+from sim.results.statistics import clearly_positive
+from sim.results.wording import describe_time
+from sim.scenario import Slo
+from sim.scenario.design import Design
+from sim.scenario.metrics import CALLS
+from sim.units import format_duration, format_value
+
+_FALSE_ALARM = 0.01
+_TAIL_SAMPLES = 10
+
+
+def overload_of(recordings: Sequence[Recording]) -> Overload | None:
+    stopped = [run.overload for run in recordings if run.overload]
+    return Overload(**min(stopped)._asdict(), runs=len(stopped)) if stopped else None
+
+
+def caveats(design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]) -> list[Caveat]:
+    if overload := overload_of(recordings):
+        message = (
+            f"Overloaded: {overload.runs} of {len(recordings)} runs were stopped, the first at "
+            f"{format_duration(overload.at)} with {overload.waiting:,} waiting at "
+            f"{overload.queue}. Their figures cover only the time until then."
+        )
+        return [Caveat(kind="overload", message=message)]
+    span = measure.windows_between(recordings[0], design.warmup, design.duration)
+    growing = list(_growing_queues(design, recordings, span))
+    return [
+        *_split(recordings, span),
+        *growing,
+        *(() if growing else _short_warmup(design, recordings)),
+        *_unfinished(recordings, span),
+        *_few_samples(design, slos, recordings),
+    ]
+
+
+def _by_run(recordings: Sequence[Recording], name: str, spans: Sequence[range]) -> Floats:
+    """Runs × spans, for all clients."""
+    return np.array([measure.measure(run, "", CALLS[name], spans) for run in recordings])
+
+
+def _split(recordings: Sequence[Recording], span: range) -> Iterator[Caveat]:
+    """Looks for a gap between two groups of runs that dwarfs the spread of the healthy group."""
+    if _by_run(recordings, "offered", [span]).min() < 100:
+        return
+    for name in ("availability", "mean"):
+        values = _by_run(recordings, name, [span])[:, 0]
+        if len(values) < 2 or np.isnan(values).any():
+            continue
+        best_first = np.sort(values)[:: -1 if name == "availability" else 1]
+        for healthy, (last, following) in enumerate(pairwise(best_first), 1):
+            gap = abs(following - last)
+            wide = gap > (0.1 if name == "availability" else 4 * last)
+            if wide and gap > 3 * abs(last - best_first[0]):
+                groups = best_first[healthy:], best_first[:healthy]
+                bad, good = (format_value(float(g.mean()), CALLS[name].unit) for g in groups)
+                yield Caveat(
+                    kind="split",
+                    message=f"The runs split: {len(values) - healthy} of {len(values)} collapsed "
+                    f"({name} {bad} against {good}), so averages describe neither group.",
+                )
+                return
+
+
+def _growing_queues(
+    design: Design, recordings: Sequence[Recording], span: range
+) -> Iterator[Caveat]:
+    """Looks for a queue that rises through each of the last four parts, in most runs."""
+    for parts in (4, 16):
+        if len(span) < parts:
+            return
+        cuts = np.linspace(span.start, span.stop, parts + 1).round().astype(int).tolist()[-5:]
+        spans = [range(*pair) for pair in pairwise(cuts)]
+        for name in design.components:
+            levels = np.array(
+                [
+                    measure.totals(r, name, "waiting", spans) / measure.seconds(r, spans)
+                    for r in recordings
+                ]
+            )
+            rises, average = np.diff(levels), levels.mean(axis=0)
+            steady = (rises > 0).all(axis=1).mean() > 0.5 and average[3] > 1.05 * average[2]
+            if steady and average[3] - average[0] >= 10:
+                yield Caveat(
+                    kind="growing_queue",
+                    message=f"The queue at {name} is still growing when the run ends "
+                    f"({average[3]:,.0f} waiting), so a longer run would look worse.",
+                )
+                return
+
+
+def _short_warmup(design: Design, recordings: Sequence[Recording]) -> Iterator[Caveat]:
+    """Compares the start of the measured span with its later half, until the first event."""
+    first = recordings[0]
+    end = min([design.duration, *(mark.start for run in recordings for mark in run.marks)])
+    quiet = measure.windows_between(first, design.warmup, end)
+    if len(quiet) < 4 or len(recordings) < 2:
+        return
+    spans = [quiet[: math.ceil(len(quiet) / 10)], quiet[len(quiet) // 2 :], quiet]
+    early, late, whole = _by_run(recordings, "mean", spans).T
+    if np.isnan([early, late]).any() or abs(whole.mean() - late.mean()) <= 0.05 * late.mean():
+        return
+    # Under a load that changes, latency that changes is what the file asked for.
+    load = _by_run(recordings, "offered", spans).mean(axis=0) / measure.seconds(first, spans)
+    drift = (early - late) * np.sign(whole.mean() - late.mean())
+    if np.ptp(load) <= 0.15 * load[1] and clearly_positive(drift.tolist(), _FALSE_ALARM):
+        yield Caveat(
+            kind="warmup",
+            message=f"The warm-up looks too short: mean latency is {format_duration(early.mean())} "
+            f"until {describe_time(first.edges[spans[0].stop])} and "
+            f"{format_duration(late.mean())} later. Raise warmup, unless you mean a cold start.",
+        )
+
+
+def _unfinished(recordings: Sequence[Recording], span: range) -> Iterator[Caveat]:
+    if count := _by_run(recordings, "unfinished", [span]).mean():
+        yield Caveat(
+            kind="unfinished",
+            message=f"{format_value(count, 'count')} requests a run were still open when the "
+            "drain ran out. They count as not served.",
+        )
+
+
+def _few_samples(
+    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]
+) -> Iterator[Caveat]:
+    """Of the percentiles that SLOs name, and the p99 that every summary shows."""
+    asked = [(slo.name, slo.during) for slo in slos if not slo.every]
+    for name, during in dict.fromkeys([*asked, ("p99", None)]):
+        scope, metric = design.metric(name) or ("", CALLS["mean"])
+        if metric.formula != "percentile" or metric.share == 1:
+            continue
+        span = measure.windows_between(recordings[0], *(during or (design.warmup, design.duration)))
+        _, samples = next(measure.tallies(recordings, scope, metric, [span]))
+        each = samples / len(recordings)
+        if samples and (
+            samples * (1 - metric.share) < _TAIL_SAMPLES or each * (1 - metric.share) < 1
+        ):
+            yield Caveat(
+                kind="few_samples",
+                message=f"{name} rests on too few samples: {each:,.0f} a run. Raise duration.",
+            )

@@ -1,0 +1,300 @@
+"""The types of result.json. Units are seconds, per second, fractions and per hour.
+
+In Python a number that is infinite is `inf`, and one without data is `nan`. Numbers are rounded
+only when they are written.
+"""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
+
+from sim.errors import InputError
+from sim.scenario.metrics import Unit
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+def _write_number(value: float) -> float | None:
+    return float(f"{value:.9g}") if math.isfinite(value) else None
+
+
+def _write_points(points: list[float]) -> list[Any]:
+    def write(point: float) -> float | str | None:
+        if not math.isfinite(point):
+            return None if math.isnan(point) else "inf"
+        rounded = float(f"{point:.6g}" if 0.99 < point < 1 else f"{point:.4g}")
+        return int(rounded) if rounded.is_integer() else rounded
+
+    return [write(point) for point in points]
+
+
+def _read_points(points: Any) -> Any:
+    return [math.nan if p is None else p for p in points] if isinstance(points, list) else points
+
+
+Number = Annotated[float, PlainSerializer(_write_number, when_used="json")]
+Points = Annotated[
+    list[float], BeforeValidator(_read_points), PlainSerializer(_write_points, when_used="json")
+]
+"""Values to draw. In the file, `"inf"` is infinite and `null` is no data."""
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Estimate(Part):
+    """The mean over runs and its interval, which a single run or an infinite one leaves out."""
+
+    state: Literal["ok", "infinite", "no_data"]
+    value: Number
+    low: Number | None = None
+    high: Number | None = None
+    runs: list[Number]
+    unit: Unit
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_nulls(cls, written: Any) -> Any:
+        if not isinstance(written, dict) or not isinstance(written.get("runs"), list):
+            return written
+        null = math.inf if written.get("state") == "infinite" else math.nan
+        value, *runs = (null if x is None else x for x in [written.get("value"), *written["runs"]])
+        return {**written, "value": value, "runs": runs}
+
+
+class WorstWindow(Part):
+    """Where, in any run, the metric was worst."""
+
+    run: int
+    start: Number
+    end: Number
+    value: Number | None
+    """None where it is infinite."""
+
+
+class Judgement(Estimate):
+    """An SLO's verdict, with the estimate of its metric over the SLO's own span."""
+
+    slo: str
+    verdict: Verdict
+    reason: str
+    """Empty only where the value and its interval speak for themselves."""
+    metric: str
+    comparison: str
+    limit: Number
+    during: tuple[Number, Number]
+    every: Number | None
+    confidence: Number
+    """Of the intervals here: above 95% where `runs: auto` shares the error among its looks."""
+    within: Estimate | None
+    """For a percentile, the share of requests within the limit, on which it is judged."""
+    worst_window: WorstWindow | None
+
+
+class Firing(Part):
+    """One spell of an alert in one run."""
+
+    run: int
+    fired_at: Number
+    cleared_at: Number | None
+    """None if the condition still held when the run ended."""
+    fault: str | None
+    """The last event of the file before it fired."""
+    after_fault: Number | None
+    recovery: Number | None
+    """From the end of the fault, or its start if it outlasted the alert, until it cleared."""
+
+
+class Alert(Part):
+    alert: str
+    summary: str
+    firings: list[Firing]
+
+
+class TimeSpent(Part):
+    component: str
+    activity: str
+    seconds: Number
+    """For each slow request, on average."""
+    share: Number
+    blamed: str
+    """The component itself or, for `pool`, the one where the pool's holders spend their time."""
+
+
+class Diagnosis(Part):
+    summary: str
+    bottleneck: str | None = None
+    """What saturated or kept slow requests waiting; failing that, the busiest component."""
+    utilization: Number | None = None
+    """Of its hottest node."""
+    saturated_at: Number | None = None
+    slow_requests: list[TimeSpent] = Field(default_factory=list)
+    """Largest first."""
+
+
+class Caveat(Part):
+    kind: Literal["overload", "split", "growing_queue", "warmup", "few_samples", "unfinished"]
+    message: str
+
+
+class Mark(Part):
+    start: Number
+    end: Number | None
+    label: str
+
+
+class Overload(Part):
+    """The earliest of the `runs` that were stopped."""
+
+    at: Number
+    queue: str
+    waiting: int
+    runs: int
+
+
+class Series(Part):
+    """One value for each window of the grid. Counts are given per second."""
+
+    unit: Unit
+    values: Points
+
+
+class TailCurve(Part):
+    """Latency at each share of the offered requests, and of the served ones, over all runs."""
+
+    shares: Points
+    offered: Points
+    served: Points
+
+
+class NodeLoad(Part):
+    """The first run's utilisation: a row for each node, a column between each two `edges`."""
+
+    nodes: list[str]
+    edges: list[Number]
+    utilization: list[Points]
+
+
+class Traffic(Part):
+    caller: str
+    callee: str
+    rate: Number
+    """Attempts per second."""
+
+
+class Span(Part):
+    """Times count from the start of the request."""
+
+    component: str
+    activity: str
+    start: Number
+    end: Number
+    attempt: int
+
+
+class Request(Part):
+    scope: str
+    start: Number
+    latency: Number
+    outcome: str
+    spans: list[Span]
+
+
+class Charts(Part):
+    edges: list[Number]
+    """The boundaries of the grid's windows, from 0 to the duration."""
+    series: dict[str, Series]
+    """By the metric's full name. Those that are zero or empty throughout are left out."""
+    tail: TailCurve
+    nodes: dict[str, NodeLoad]
+    traffic: list[Traffic]
+    requests: dict[Literal["typical", "slow"], Request]
+
+
+class Variant(Part):
+    """Everything that is known about one design."""
+
+    verdict: Verdict | None
+    """The worst of its SLOs' verdicts; None without SLOs."""
+    runs: int
+    seed: int
+    duration: Number
+    warmup: Number
+    overrides: dict[str, Any]
+    metrics: dict[str, Estimate]
+    slos: list[Judgement]
+    warnings: list[Caveat]
+    diagnosis: Diagnosis
+    alerts: list[Alert]
+    marks: list[Mark]
+    """Of the first run."""
+    evidence: dict[str, list[str]]
+    overload: Overload | None
+    clients: list[str]
+    components: dict[str, str]
+    """Each component's type."""
+    scenario: dict[str, Any]
+    """The design as a file would spell it, with every default filled in."""
+    charts: Charts
+
+
+class Difference(Part):
+    """`variant` minus `against`, paired run by run."""
+
+    variant: str
+    against: str
+    metric: str
+    unit: Unit
+    value: Number | None
+    low: Number | None
+    high: Number | None
+    runs: int
+    finding: Literal[
+        "better", "worse", "higher", "lower", "same", "no clear difference", "not comparable"
+    ]
+    """`not comparable` where a side has no data, or stopped early as overloaded."""
+
+
+class Document(Part):
+    format: Literal[1] = 1
+    kind: str
+    """The command: `run`, `compare` and so on."""
+    command: str | None
+    """Reproduces this document. None where the scenario came from no file."""
+    version: str
+    name: str
+    description: str
+    summary: str
+    """The answer, in plain sentences."""
+    passed: bool
+    """Whether some variant meets all of its SLOs, if any."""
+    ranking: list[str]
+    """The variants, best first."""
+    differences: list[Difference]
+    variants: dict[str, Variant]
+
+    def to_json(self) -> str:
+        return self.model_dump_json() + "\n"
+
+
+def read_document(path: Path | str) -> Document:
+    """Read a result.json. Raises `InputError` if it is not one."""
+    try:
+        return Document.model_validate_json(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{part}: " for part in first["loc"][-1:])
+        raise InputError(f"{path}: not a result.json of format 1: {where}{first['msg']}") from None

@@ -1,0 +1,264 @@
+"""The result of one design."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sim import __version__
+from sim.errors import InputError
+from sim.recording.histogram import Floats
+from sim.recording.recording import Recording
+from sim.results import measure
+from sim.results.alerts import watch
+from sim.results.caveats import caveats, overload_of
+from sim.results.charts import charts, series_unit
+from sim.results.diagnosis import diagnose
+from sim.results.document import (
+    Alert,
+    Caveat,
+    Diagnosis,
+    Document,
+    Estimate,
+    Judgement,
+    Mark,
+    Variant,
+    Verdict,
+)
+from sim.results.statistics import ERROR, estimate
+from sim.results.verdicts import judge, overall
+from sim.results.wording import describe_worst_window, html_table, plural, with_interval
+from sim.scenario import Slo, canonical_metric, parse_alert, parse_slo
+from sim.scenario.design import Design
+from sim.scenario.metrics import Metric, Unit
+
+if TYPE_CHECKING:
+    import pandas
+
+HEADLINE = ("availability", "goodput", "p50", "p99", "served_p99", "cost")
+"""The metrics that a summary shows whatever the SLOs are."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A design to evaluate, and what to call it."""
+
+    label: str
+    design: Design
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """How it differs from the file, in plain data."""
+    command: str | None = None
+    """The `sim run` that replays it."""
+
+
+class TimeSeries(NamedTuple):
+    """A metric in each window: `nan` where there is no data, `inf` for too many unserved."""
+
+    times: Floats
+    """The windows' starts."""
+    values: Floats
+    unit: Unit
+
+
+class Result:
+    """The runs of one design. Everything is worked out when it is first asked for."""
+
+    def __init__(self, candidate: Candidate, recordings: Sequence[Recording]) -> None:
+        self.candidate = candidate
+        self.label = candidate.label
+        self.design = candidate.design
+        self.recordings = recordings
+
+    @property
+    def runs(self) -> int:
+        return len(self.recordings)
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether any run was stopped for having more than `max_in_flight` under way."""
+        return any(run.overload for run in self.recordings)
+
+    def __getitem__(self, name: str) -> Estimate:
+        """Any metric, such as `p99.95` or `db.utilization`, from the warm-up's end on."""
+        return self._estimate(*self.find(name))
+
+    @cached_property
+    def slos(self) -> list[Judgement]:
+        """The verdicts on the scenario's own SLOs."""
+        return [judge(slo, self.design, self.recordings) for slo in self._slos]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst verdict; None without SLOs."""
+        return overall(self.slos)
+
+    @property
+    def passed(self) -> bool:
+        """Whether no SLO fails or is inconclusive."""
+        return self.verdict in ("pass", None)
+
+    def check(self, slo: str) -> Judgement:
+        """Judge another SLO on the runs already made."""
+        return judge(parse_slo(slo, self.design), self.design, self.recordings)
+
+    def assert_slos(self, *slos: str) -> None:
+        """Raise `AssertionError` unless these SLOs pass or, with none given, the scenario's own."""
+        __tracebackhide__ = True
+        judgements = [self.check(slo) for slo in slos] or self.slos
+        if not judgements:
+            raise InputError('there are no SLOs to assert: name one, such as "p99 < 200ms"')
+        if overall(judgements) != "pass":
+            raise AssertionError(self.explain(judgements))
+
+    def explain(self, judgements: Sequence[Judgement] | None = None) -> str:
+        """What a failing test prints: each SLO that does not pass, the cause, and the replay."""
+        judgements = self.slos if judgements is None else judgements
+        lines = [self._headline(judgements)]
+        for each in judgements:
+            if each.verdict != "pass":
+                lines.append(f"{each.verdict.upper()} {each.slo}: {with_interval(each)}")
+                lines += [f"  {s}" for s in (each.reason, describe_worst_window(each)) if s]
+        lines += [self.diagnosis.summary, *(each.message for each in self.warnings)]
+        if self.candidate.command:
+            lines.append(f"Replay: {self.candidate.command}")
+        return "\n".join(filter(None, lines))
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.design, self.recordings)
+
+    @cached_property
+    def warnings(self) -> list[Caveat]:
+        return caveats(self.design, self._slos, self.recordings)
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        return [watch(alert, self.design, self.recordings) for alert in self._alerts]
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        """Every metric of every scope, at the usual percentiles and those that SLOs name."""
+        return {
+            name: self._estimate(scope, metric)
+            for scope in self.design.scopes
+            for name, metric in measure.listed_metrics(
+                self.design, scope, ("p50", "p90", "p99", "p99.9")
+            ).items()
+        } | {slo.name: self._estimate(slo.scope, slo.metric) for slo in self._slos}
+
+    def series(self, name: str) -> TimeSeries:
+        """A metric over time, warm-up included: percentiles pooled over runs, counts per second."""
+        scope, metric = self.find(name)
+        edges = measure.grid_edges(self.design)
+        spans = measure.spans_of(self.recordings[0], edges)
+        [values] = measure.over_time(self.recordings, scope, [metric], spans)
+        return TimeSeries(np.array(edges[:-1]), values, series_unit(metric))
+
+    def to_frame(self, *names: str) -> pandas.DataFrame:
+        """Time series as columns: those named, or else all that a report draws."""
+        import pandas
+
+        columns = {name: self.series(name).values for name in names or self.variant.charts.series}
+        times = pandas.Index(measure.grid_edges(self.design)[:-1], name="time")
+        return pandas.DataFrame(columns, index=times)
+
+    @cached_property
+    def variant(self) -> Variant:
+        """This design's part of result.json."""
+        design, evidence = self.design, dict[str, list[str]]()
+        for run in self.recordings:
+            evidence = run.evidence | evidence
+        return Variant(
+            verdict=self.verdict,
+            runs=self.runs,
+            seed=design.seed,
+            duration=design.duration,
+            warmup=design.warmup,
+            overrides=dict(self.candidate.overrides),
+            metrics=self.metrics,
+            slos=self.slos,
+            warnings=self.warnings,
+            diagnosis=self.diagnosis,
+            alerts=self.alerts,
+            marks=[Mark(**mark._asdict()) for mark in self.recordings[0].marks],
+            evidence=dict(sorted(evidence.items())),
+            overload=overload_of(self.recordings),
+            clients=list(design.clients),
+            components={name: each.kind for name, each in design.components.items()},
+            scenario=design.spelled(),
+            charts=charts(design, self._slos + self._alerts, self.recordings),
+        )
+
+    @cached_property
+    def document(self) -> Document:
+        """All of result.json."""
+        return Document(
+            kind="run",
+            command=self.candidate.command,
+            version=__version__,
+            name=self.design.name,
+            description=self.design.description,
+            summary=self.summary,
+            passed=self.passed,
+            ranking=[self.label],
+            differences=[],
+            variants={self.label: self.variant},
+        )
+
+    @property
+    def summary(self) -> str:
+        return self._headline(self.slos)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        slos = [(s.slo, s.verdict, with_interval(s), s.reason) for s in self.slos]
+        notes = [self.diagnosis.summary, *(each.message for each in self.warnings)]
+        return (
+            f"<p><b>{html.escape(self.summary)}</b></p>"
+            + (html_table(("SLO", "Verdict", "Value", ""), slos) if slos else "")
+            + html_table(("Metric", "Value"), ((m, with_interval(self[m])) for m in HEADLINE))
+            + "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+        )
+
+    @cached_property
+    def _slos(self) -> list[Slo]:
+        return [parse_slo(text, self.design) for text in self.design.slos]
+
+    @cached_property
+    def _alerts(self) -> list[Slo]:
+        return [parse_alert(text, self.design) for text in self.design.alerts]
+
+    def find(self, name: str) -> tuple[str, Metric]:
+        """The scope and the definition of a metric. Raises `InputError` for an unknown one."""
+        found = self.design.metric(canonical_metric(name, self.design))
+        assert found
+        return found
+
+    def _estimate(self, scope: str, metric: Metric) -> Estimate:
+        span = measure.windows_between(self.recordings[0], self.design.warmup, self.design.duration)
+        runs = [float(measure.measure(run, scope, metric, [span])[0]) for run in self.recordings]
+        return estimate(runs, metric.unit, None if metric.violations else ERROR)
+
+    def _headline(self, judgements: Sequence[Judgement]) -> str:
+        verdicts = [each.verdict for each in judgements]
+        of_all = f"of {plural(len(verdicts), 'SLO')}"
+        failed, open_ = verdicts.count("fail"), verdicts.count("inconclusive")
+        if overload := overload_of(self.recordings):
+            outcome = ", which fails every SLO" if verdicts else ""
+            return f"{self.label} is overloaded at {overload.queue}{outcome}."
+        if not verdicts:
+            return f"{self.label} has no SLOs to meet."
+        if failed:
+            rest = f", and is inconclusive on {open_}" if open_ else ""
+            return f"{self.label} fails {failed} {of_all}{rest}."
+        if open_:
+            runs = plural(self.runs, "run")
+            return f"{self.label} is inconclusive on {open_} {of_all} after {runs}."
+        return f"{self.label} meets {'its SLO' if len(verdicts) == 1 else 'every SLO'}."

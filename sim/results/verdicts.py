@@ -1,0 +1,230 @@
+"""Whether an SLO is met, and how sure that is."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.errors import InputError
+from sim.recording.histogram import Floats
+from sim.recording.recording import Recording
+from sim.results import measure
+from sim.results.document import Estimate, Judgement, Verdict, WorstWindow
+from sim.results.statistics import ERROR, LOOKS, estimate, spread
+from sim.results.wording import with_interval
+from sim.scenario import Slo
+from sim.scenario.design import Design
+from sim.units import format_duration, format_value
+
+_COMPARE: dict[str, Callable[[float, float], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}
+_FAR = 10
+"""A run has collapsed if it misses by this many times what chance does."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    comparison: str
+    limit: float
+
+    def met_by(self, value: float) -> bool:
+        """False for no data. A value that only rounding keeps from the limit is at the limit."""
+        if math.isnan(value):
+            return False
+        at_limit = math.isclose(value, self.limit, rel_tol=1e-11, abs_tol=1e-15)
+        return _COMPARE[self.comparison](self.limit if at_limit else value, self.limit)
+
+    def miss(self, value: float) -> float:
+        """How far a value lies on the wrong side; negative on the right one."""
+        excess = value - self.limit
+        return {"<": excess, ">": -excess, "=": abs(excess)}[self.comparison[0]]
+
+
+def error_of(design: Design) -> float:
+    """The chance of error that one look may take."""
+    return ERROR / len(LOOKS) if design.runs == "auto" else ERROR
+
+
+def overall(judgements: Sequence[Judgement]) -> Verdict | None:
+    verdicts = {each.verdict for each in judgements}
+    worst_first: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+    return next((verdict for verdict in worst_first if verdict in verdicts), None)
+
+
+def slo_spans(slo: Slo, design: Design, recording: Recording) -> list[range]:
+    """The whole span that an SLO covers, or each of its tiles."""
+    edges = slo.tile_edges(design)
+    for edge in edges:
+        if measure.edge_at(recording, edge) is None:
+            raise InputError(
+                f'"{slo.text}": {format_duration(edge)} is off the grid of '
+                f"{format_duration(design.window)} windows that the run recorded. "
+                "Add the SLO to the scenario, or set a finer resolution."
+            )
+    return measure.spans_of(recording, edges)
+
+
+class _Test:
+    """The quantity on which an SLO is judged: for a percentile, the share within its limit."""
+
+    def __init__(self, slo: Slo) -> None:
+        self._slo, metric = slo, slo.metric
+        self.by_share = metric.formula == "percentile" and slo.comparison[0] in "<>"
+        self.unit = "fraction" if self.by_share else metric.unit
+        self.bound = Bound(slo.comparison, slo.limit)
+        if self.by_share:
+            self.bound = Bound(">=" if slo.comparison[0] == "<" else "<", metric.share)
+        counted = metric.formula == "ratio" and metric.unit == "fraction" and metric.better
+        self.is_proportion = self.by_share or bool(counted)
+        below = self.bound.comparison[0] == "<"
+        self.tail = self.bound.limit if below else 1 - self.bound.limit
+        """For a proportion, the share of samples that may go wrong."""
+        at_extreme = self.bound.limit == 0 if below else self.is_proportion and self.tail == 0
+        self.is_exact = metric.violations or slo.comparison == "==" or at_extreme
+        """One run that misses settles it, as no other run can make up for it."""
+
+    def observe(self, run: Recording, spans: Sequence[range]) -> tuple[Floats, Floats]:
+        """The quantity in each span, and the number of samples behind it."""
+        slo = self._slo
+        if self.by_share:
+            inclusive = slo.comparison in ("<=", ">")
+            found = measure.tallies([run], slo.scope, slo.metric, spans)
+            pairs = [(each.within(slo.limit, inclusive=inclusive), n) for each, n in found]
+            within, samples = np.array(pairs, float).reshape(-1, 2).T
+            return measure.ratio(within, samples), samples
+        samples = measure.totals(run, slo.scope, slo.metric.per or "", spans)
+        return measure.measure(run, slo.scope, slo.metric, spans), samples
+
+    def worst(self, values: Floats) -> int | None:
+        known = [(self.bound.miss(v), -i) for i, v in enumerate(values) if not math.isnan(v)]
+        return -max(known)[1] if known else None
+
+    def collapsed(self, values: Sequence[float], samples: float) -> bool:
+        """Whether the worst run misses by far more than chance, going by the runs that do not."""
+        miss = max(self.bound.miss(value) for value in values)
+        meeting = [value for value in values if self.bound.met_by(value) and value < math.inf]
+        chance = spread(meeting) if len(meeting) > 1 else 0.0
+        if self.is_proportion:
+            # Slow requests come in bursts, so sampling error alone would understate chance.
+            tail, samples = self.tail, max(samples, 1)
+            sampling = max(math.sqrt(tail * (1 - tail) / samples), 1 / samples)
+            return miss > max(_FAR * max(chance, sampling), min(5 * tail, (1 - tail) * 0.8))
+        if self.unit == "count":
+            chance = max(chance, math.sqrt(max(self.bound.limit, 1)))
+        return miss > max(_FAR * chance, self.bound.limit * (0.5 if len(meeting) > 1 else 5))
+
+    def decide(self, found: Estimate, samples: float) -> tuple[Verdict, str]:
+        """`samples` is for all runs together."""
+        runs = len(found.runs)
+        values = [value for value in found.runs if not math.isnan(value)]
+        if not values:
+            return "fail", "There is no data."
+        missing = [value for value in values if not self.bound.met_by(value)]
+        ends = [self.bound.met_by(end) for end in (found.low, found.high) if end is not None]
+        if missing:
+            worst = format_value(max(missing, key=self.bound.miss), self.unit)
+            if runs == 1 or (ends and not any(ends) and not self.is_exact):
+                return "fail", ""
+            tally = f"{len(missing)} of {runs} runs missed it, the worst with {worst}"
+            if self.is_exact:
+                return "fail", f"{tally}."
+            if self.collapsed(values, samples / runs):
+                return "fail", f"{tally}: far more than chance."
+            return "inconclusive", f"{tally}."
+        if self._slo.metric.violations:
+            return "pass", ""
+        if len(values) < runs:
+            return "inconclusive", f"{runs - len(values)} of {runs} runs have no data."
+        if self.is_exact:
+            return "pass", ""
+        if not all(ends):
+            return "inconclusive", "Every run meets it, but the interval reaches past the limit."
+        tail = min(self.tail, 1 - self.bound.limit) if self.by_share else self.tail
+        sampled = self.by_share or (self.is_proportion and runs > 1)
+        if sampled and tail > 0 and samples < (needed := math.ceil(3 / tail - 1e-6)):
+            return "inconclusive", f"It takes {needed:,} samples to tell; there are {samples:,.0f}."
+        return "pass", ""
+
+
+def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgement:
+    """Raises `InputError` if the SLO's times are not boundaries of the recorded windows."""
+    test, spans = _Test(slo), slo_spans(slo, design, recordings[0])
+    shown, judged, samples = [], [], 0.0
+    for run in recordings:
+        values, counts = test.observe(run, spans)
+        worst = test.worst(values)
+        judged.append(math.nan if worst is None else float(values[worst]))
+        samples += float(counts[counts > 0].mean()) if counts.any() else 0
+        own = measure.measure(run, slo.scope, slo.metric, spans) if test.by_share else values
+        # The window with the fewest requests in time need not have the highest percentile.
+        known = [value for value in own.tolist() if not math.isnan(value)]
+        shown.append(max(known, key=Bound(slo.comparison, slo.limit).miss, default=math.nan))
+    error = None if slo.metric.violations else error_of(design)
+    value, found = estimate(shown, slo.metric.unit, error), estimate(judged, test.unit, error)
+    verdict, reason = test.decide(found, samples)
+    if test.by_share and found.state == "ok" and not (verdict == "pass" and _agrees(value, slo)):
+        needs = "needs" if slo.comparison[0] == "<" else "needs under"
+        reason = (
+            f"{with_interval(found)} {'were served' if slo.metric.per else 'were'} within "
+            f"{format_duration(slo.limit)}; it {needs} "
+            f"{format_value(slo.metric.share, 'fraction')}. {reason}"
+        ).strip()
+    idle = not any(run.values("", "offered").any() for run in recordings)
+    if idle and verdict == "pass":
+        verdict, reason = "fail", "There is no data: no request was made."
+    if stopped := [run.overload for run in recordings if run.overload]:
+        verdict, reason = "fail", f"Overloaded at {stopped[0].queue}."
+    return Judgement(
+        **dict(value),
+        slo=slo.text,
+        verdict=verdict,
+        reason=reason,
+        metric=slo.name,
+        comparison=slo.comparison,
+        limit=slo.limit,
+        during=slo.span(design),
+        every=slo.every,
+        confidence=1 - error_of(design),
+        within=found if test.by_share else None,
+        worst_window=_worst_window(slo, test, design, recordings, spans, judged),
+    )
+
+
+def _agrees(value: Estimate, slo: Slo) -> bool:
+    ends = [end for end in (value.value, value.low, value.high) if end is not None]
+    return all(map(Bound(slo.comparison, slo.limit).met_by, ends))
+
+
+def _worst_window(
+    slo: Slo,
+    test: _Test,
+    design: Design,
+    recordings: Sequence[Recording],
+    spans: list[range],
+    judged: list[float],
+) -> WorstWindow | None:
+    """The worst run's worst tile or, for an SLO without tiles, its worst window of the grid."""
+    index = test.worst(np.array(judged))
+    if index is None:
+        return None
+    run = recordings[index]
+    if not slo.every:
+        spans = measure.grid_within(run, design, *slo.span(design))
+    worst = test.worst(test.observe(run, spans)[0])
+    if worst is None:
+        return None
+    span = spans[worst]
+    value = float(measure.measure(run, slo.scope, slo.metric, [span])[0])
+    return WorstWindow(
+        run=index,
+        start=float(run.edges[span.start]),
+        end=float(run.edges[span.stop]),
+        value=value if math.isfinite(value) else None,
+    )

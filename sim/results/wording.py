@@ -1,0 +1,60 @@
+"""Results as text, the same in a terminal, a test failure and a notebook."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+
+from sim.results.document import Difference, Estimate, Judgement
+from sim.units import format_duration, format_value
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    """Such as `41ms (28ms to 54ms)`."""
+    value = format_value(estimate.value, estimate.unit)
+    if 0 < (infinite := estimate.runs.count(math.inf)) < len(estimate.runs):
+        return f"{value} in {infinite} of {len(estimate.runs)} runs"
+    if estimate.low is None or estimate.high is None:
+        return value
+    low, high = (format_value(end, estimate.unit) for end in (estimate.low, estimate.high))
+    return value if low == high else f"{value} ({low} to {high})"
+
+
+def describe_worst_window(judgement: Judgement) -> str:
+    """Empty where there is none."""
+    window = judgement.worst_window
+    if window is None:
+        return ""
+    value = format_value(math.inf if window.value is None else window.value, judgement.unit)
+    return f"Worst window: {window.start:g}s..{window.end:g}s of run {window.run + 1}, at {value}."
+
+
+def describe_difference(difference: Difference) -> str:
+    """Such as `better: -12ms (-15ms to -9ms)`."""
+
+    def signed(number: float) -> str:
+        return ("-" if number < 0 else "+") + format_value(abs(number), difference.unit)
+
+    if difference.value is None or difference.finding == "same":
+        return difference.finding
+    text = f"{difference.finding}: {signed(difference.value)}"
+    if difference.low is None or difference.high is None:
+        return text
+    low, high = signed(difference.low), signed(difference.high)
+    return text if low == high else f"{text} ({low} to {high})"
+
+
+def describe_time(seconds: float) -> str:
+    """A moment of the run, in the seconds that charts and `during` use."""
+    return f"{seconds:.6g}s" if seconds >= 1 else format_duration(seconds)
+
+
+def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        style = 'style="text-align: left"'
+        return f"<tr>{''.join(f'<{tag} {style}>{html.escape(c)}</{tag}>' for c in cells)}</tr>"
+
+    return f"<table>{row('th', header)}{''.join(row('td', cells) for cells in rows)}</table>"
