@@ -44,11 +44,11 @@ class Settings(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_absent(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """A null stays only where it switches a default off."""
-        fields = self.written_fields()
+        """Leads with what says most. A null stays only where it switches a default off."""
+        fields, leading = self.written_fields(), (getattr(self, "kind", None), "to")
         return {
             name: value
-            for name, value in dump(self).items()
+            for name, value in sorted(dump(self).items(), key=lambda item: item[0] not in leading)
             if value is not None or (name in fields and fields[name].default is not None)
         }
 

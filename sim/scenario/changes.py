@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from sim.scenario import overrides
 from sim.scenario.clients import Client
-from sim.scenario.components.base import ComponentSettings
+from sim.scenario.components.base import ComponentSettings, Problem
 from sim.scenario.design import Change
 from sim.scenario.events import Set
 from sim.scenario.overrides import SECTIONS, Data, Override
@@ -89,17 +89,20 @@ class Timeline:
         return allowed
 
     def _play(self, spans: list[_Span]) -> None:
-        data, latest = self._data, dict(self._parts)
+        valid, latest = self._data, dict(self._parts)
         for now in sorted({t for span in spans for t in (span.start, span.end)} - {math.inf}):
             if any(span.end == now for span in spans):
                 data, due = self._data, [span for span in spans if span.start <= now < span.end]
             else:
-                due = [span for span in spans if span.start == now]
+                data, due = valid, [span for span in spans if span.start == now]
             for span in due:
                 data = self._apply(span, data)
             parts = self._validate(data)
             if parts is None:
-                return
+                # Going on without these events lets the later ones be checked.
+                spans = [span for span in spans if span.start != now]
+                continue
+            valid = data
             for name, part in parts.items():
                 if part != latest[name]:
                     self._accept(Change(now, name, part))
@@ -123,7 +126,7 @@ class Timeline:
 
     def _accept(self, change: Change) -> None:
         place = self._design.place_of(change.name)
-        found = [((*place, field), text) for field, text in self._impossible(change)]
+        found: list[Problem] = [((*place, field), why) for field, why in self._impossible(change)]
         if not found:
             known = set(self._wiring.references(change.name, self._parts[change.name]))
             found = [

@@ -74,8 +74,8 @@ def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:
         return [Complaint.at(draft.place_in_file(place), text) for place, text in problems]
 
     names = list(checker.names())
-    parts = (*design.clients.items(), *design.components.items())
-    dangling = [problem for name, part in parts for problem in checker.references(name, part)]
+    dangling = [each for client in design.clients.items() for each in checker.references(*client)]
+    dangling += [each for part in design.components.items() for each in checker.references(*part)]
     sound = not (dangling or any(map(checker.doubts, ("clients", "components", "keys"))))
     calls = _calls(design, checker, sound)
     complaints += placed([*names, *dangling, *calls])

@@ -14,6 +14,9 @@ from sim.scenario.traffic import Profile
 DEFAULT_SPACE = "default"
 SESSION_SPACE = "session"
 
+# In this order, or `10k` would be a name.
+CountOrName = Annotated[Count | str, Field(union_mode="left_to_right")]
+
 
 class KeySpace(Settings):
     """A set of keys, and how popular each is."""
@@ -69,9 +72,9 @@ class Client(CallOptions):
     """A key space, by name or written in place."""
     sessions: Annotated[Count, Field(le=10**9)] | None = None
     """Each request belongs to one of this many users. A closed-loop user is a session."""
-    api_keys: Count | str | None = None
+    api_keys: CountOrName | None = None
     """How many keys the sessions share, or the name of one. Otherwise one for each session."""
-    addresses: Count | str | None = None
+    addresses: CountOrName | None = None
     """Likewise for addresses. Groups that name the same one are behind one NAT."""
 
     @model_validator(mode="after")

@@ -161,7 +161,7 @@ class Normal(Distribution):
 
 class ParetoShape(Settings):
     min: PositiveDuration
-    alpha: Annotated[float, Field(gt=0.1)]
+    alpha: Annotated[float, Field(gt=0.1, strict=True)]
 
 
 @register("pareto")

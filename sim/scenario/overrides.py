@@ -25,7 +25,7 @@ class Override:
 def parse_assignment(text: str) -> tuple[str, Any]:
     """Split `app.nodes=4` into a path and a value, which is read as YAML."""
     path, _, value = (part.strip() for part in text.partition("="))
-    if not path or not value:
+    if not path or not value or value.startswith("#"):
         hint = "such as app.nodes=4. The value null removes a setting"
         raise refusal([f"{quoted(text)} is not PATH=VALUE, {hint}."])
     document = read_yaml(value, f"the value of {path}")

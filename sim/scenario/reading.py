@@ -213,4 +213,4 @@ def dump_yaml(data: Any) -> str:
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(plain(data), text)
-    return text.getvalue().removesuffix("...\n")
+    return text.getvalue()

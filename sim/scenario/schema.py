@@ -100,7 +100,7 @@ def field_reference(settings: type[Settings]) -> list[FieldReference]:
         docstrings |= _own_docstrings(each) if issubclass(each, Settings) else {}
     rows = []
     for name, field in settings.model_fields.items():
-        holds = [each for each in (field.annotation, *get_args(field.annotation))]
+        holds: list[Any] = [field.annotation, *get_args(field.annotation)]
         holds = [get_args(each)[0] if get_origin(each) is Annotated else each for each in holds]
         about = [_summary(each) for each in holds if is_a(each, Settings)]
         if name == getattr(settings, "kind", None):
@@ -160,7 +160,8 @@ class _Writer:
         return {"$ref": f"#/definitions/{self._names[settings]}"}
 
     def mapping(self, settings: type[Settings]) -> Schema:
-        properties, required, fields = {}, [], settings.written_fields()
+        properties: dict[str, Schema] = {}
+        required, fields = [], settings.written_fields()
         for name, default, description in field_reference(settings):
             schema = self.of(_annotation(fields[name]))
             properties[name] = {"allOf": [schema]} if "$ref" in schema else schema

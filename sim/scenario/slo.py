@@ -108,6 +108,8 @@ def canonical_metric(name: str, design: Design) -> str:
 
 
 def _parse_number(text: str) -> float:
+    if text.endswith("%"):
+        raise ValueError(f"this metric is not a share, so {quoted(text)} must be a plain number")
     return float(text) if re.fullmatch(r"[0-9]{0,18}\.[0-9]+", text) else units.parse_count(text)
 
 

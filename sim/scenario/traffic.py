@@ -1,11 +1,11 @@
 """Request rates over time."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count, pairwise
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WrapValidator, model_validator
 
 from sim.scenario.base import KeyedChoice, Settings, register
 from sim.scenario.quantities import Duration, PositiveDuration, Rate
@@ -47,7 +47,14 @@ class Steady(Profile):
         return options["constant"]
 
 
-Points = Annotated[dict[Duration, Rate], Field(min_length=1)]
+def _each_time_once(written: Any, validate: Callable[[Any], dict[float, float]]) -> Any:
+    points = validate(written)
+    if len(points) < len(written):
+        raise ValueError("one time is given twice, in different spellings")
+    return points
+
+
+Points = Annotated[dict[Duration, Rate], Field(min_length=1), WrapValidator(_each_time_once)]
 
 
 @register("steps")

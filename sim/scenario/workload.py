@@ -12,6 +12,7 @@ from sim.scenario.components.app import AppSettings, Step
 from sim.scenario.components.base import Problem
 from sim.scenario.design import Design
 from sim.scenario.events import Fault
+from sim.scenario.problems import Place
 from sim.scenario.traffic import Profile
 from sim.scenario.wiring import CallGraph, Endpoint
 
@@ -52,7 +53,7 @@ class _Effort:
         within = sum(
             self._step(each) for steps in lists for each in steps if isinstance(each, Step)
         )
-        calls = sum(self._link(link) for link in step.links(()) if link.options is step)
+        calls = sum(self._link(link) for link in step.links(()) if len(link.path) == 1)
         return step.times * step.probability * (1 + within + calls)
 
 
@@ -87,7 +88,8 @@ def too_large(design: Design) -> Iterator[Problem]:
     if sum(nodes.values()) > limits.MOST_NODES:
         message = f"the design has {sum(nodes.values()):,} nodes. The most is {limits.MOST_NODES:,}"
         yield ("components", max(nodes, key=nodes.__getitem__)), message
-    effort, work = _Effort(design), {}
+    effort = _Effort(design)
+    work: dict[Place, float] = {}
     for name, client in design.clients.items():
         callee = split_target(client.to)[0]
         steps = max(effort.of(callee, endpoint) for endpoint in design.client_endpoints(name))
@@ -100,15 +102,14 @@ def too_large(design: Design) -> Iterator[Problem]:
             yield ("clients", name, "rate"), f"changes more than {most:,} times in the run"
         else:
             work["clients", name] = requests * steps
-    faults = {
+    work |= {
         ("events", index): design.duration / event.mtbf * nodes[target.partition("/")[0]]
         for index, event in enumerate(design.events)
         if isinstance(event, Fault) and event.mtbf
         for target in event.targets()
     }
-    everything = {**work, **faults}
-    if (total := sum(everything.values())) > limits.MOST_WORK:
-        yield max(everything, key=everything.__getitem__), (
+    if (total := sum(work.values())) > limits.MOST_WORK:
+        yield max(work, key=work.__getitem__), (
             f"a run of {units.spell_duration(design.duration)} would take about {total:.0e} steps,"
             f" and the most is {limits.MOST_WORK:.0e}. Shorten the duration or lower the load"
         )  # fmt: skip
