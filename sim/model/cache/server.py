@@ -13,6 +13,7 @@ from sim.model.policies import time_limit
 from sim.model.service import OK, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.model.troubles import troubled
+from sim.scenario.calls import IGNORE
 
 if TYPE_CHECKING:
     from sim.model.cache.cluster import Cache
@@ -78,8 +79,11 @@ class Server:
         return self.cache.settings.when_down == "origin" and refusal.outcome != "rejected"
 
     def origin(self, endpoint: str) -> Service:
-        cache = self.cache
-        return connect(cache.world, self._sender, next(cache.settings.links(endpoint)), cache.name)
+        """Leaves out `fallback: ignore`, whose empty reply must not be taken for a value."""
+        cache, settings = self.cache, self.cache.settings
+        if settings.fallback == IGNORE:
+            settings = settings.model_copy(update={"fallback": None})
+        return connect(cache.world, self._sender, next(settings.links(endpoint)), cache.name)
 
     def _die_with_host(self) -> None:
         self.node.wipe()

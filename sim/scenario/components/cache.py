@@ -182,8 +182,7 @@ class CacheSettings(ComponentSettings, CallOptions):
         return [] if self.local else [str(index) for index in range(self.nodes)]
 
     def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
-        component, named = split_target(self.to)
-        return design.components[component].operation(named or endpoint, design)
+        return "write" if endpoint == "write" else "read"
 
     def needs_keys(self) -> bool:
         return True
@@ -196,7 +195,7 @@ class CacheSettings(ComponentSettings, CallOptions):
         elif "read" not in names and names[1:]:
             choices = ", ".join(f"{component}.{each}" for each in names)
             yield ("to",), f'"{component}" has several endpoints. Name one: {choices}'
-        elif self.writes != "invalidate" and self.operation(names[-1], design) != "write":
+        elif self.writes != "invalidate" and origin.operation(names[-1], design) != "write":
             yield ("writes",), f'{self.writes} needs a store behind the cache, not "{self.to}"'
         if isinstance(origin, CacheSettings) and origin.local and not self.local:
             yield ("to",), f'"{component}" is local, so it must come before a shared cache'
