@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
@@ -17,7 +17,7 @@ from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace, Replay
 from sim.scenario.components.base import ComponentSettings
 from sim.scenario.distributions import Measured
 from sim.scenario.events import Event
-from sim.scenario.limits import MOST_EVENTS
+from sim.scenario.limits import MOST_EVENTS, MOST_PARTS
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Whole
 
 MOST_WINDOWS_BY_DEFAULT = 600
@@ -68,9 +68,9 @@ class Design(Settings):
     """A run with more work than this under way stops as overloaded."""
     keys: dict[str, KeySpace] = Field(default_factory=dict)
     """Named key spaces."""
-    clients: Annotated[dict[str, Client], Field(min_length=1)]
+    clients: Annotated[dict[str, Client], Field(min_length=1, max_length=MOST_PARTS)]
     """Groups of users, by name."""
-    components: dict[str, OneOf[ComponentSettings]]
+    components: Annotated[dict[str, OneOf[ComponentSettings]], Field(max_length=MOST_PARTS)]
     """The parts of the system, by name."""
     events: list[OneOf[Event]] = Field(default_factory=list, max_length=MOST_EVENTS)
     """Faults and changes."""
@@ -92,12 +92,10 @@ class Design(Settings):
 
     def with_changes(self, changes: list[Change]) -> Self:
         """A copy that has these changes, and has worked nothing out yet."""
-        design = self.model_construct(self.model_fields_set, **self._fields())
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        design = self.model_construct(self.model_fields_set, **fields)
         design._changes = changes
         return design
-
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in type(self).model_fields}
 
     def component_versions(self) -> list[tuple[str, ComponentSettings]]:
         """Each component's name with its settings, and again with each that it is later given."""

@@ -8,6 +8,8 @@ MOST_TEXT = 10_000_000
 """Characters in a file's values, with its aliases expanded."""
 LONGEST_NAME = 100
 MOST_VARIANTS = 200
+MOST_PARTS = 1_000
+"""Clients, and likewise components."""
 MOST_EVENTS = 1_000
 LONGEST_DURATION = 10 * 365 * 86_400.0
 """Beyond this, a float no longer tells times a microsecond apart with digits to spare."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_NESTING
-from sim.scenario.problems import Complaint, Place, dotted, quoted, refusal, unknown
+from sim.scenario.problems import Complaint, Place, closest, dotted, quoted, refusal, unknown
 from sim.scenario.reading import read_yaml
 from sim.scenario.shapes import REMOVED, Shape, compacted
 
@@ -40,6 +40,17 @@ def _parts(data: Data) -> dict[str, str]:
     return {name: section for section in sections for name in data[section]}
 
 
+def _unknown_start(data: Data, path: str, name: str) -> str:
+    parts, top = _parts(data), Shape(data, Design.written_fields())
+    for owner, section in parts.items():
+        holder = top.inside(section)
+        shape = holder and holder.inside(owner)
+        if shape and name in (shape.fields or ()):
+            return f"a path starts with whose setting it is, such as {owner}.{path}"
+    names = [*parts, *Design.model_fields]
+    return unknown("name", name, names if closest(name, names) else parts)
+
+
 def _from_the_top(data: Data, path: str, value: Any) -> list[str]:
     keys = path.split(".")
     if not all(keys) or len(keys) > MOST_NESTING:
@@ -58,7 +69,7 @@ def _from_the_top(data: Data, path: str, value: Any) -> list[str]:
             )
         return [section, name]
     if name not in parts:
-        raise ValueError(unknown("name", name, [*parts, *Design.model_fields]))
+        raise ValueError(_unknown_start(data, path, name))
     return [parts[name], *keys]
 
 

@@ -166,8 +166,9 @@ def read_yaml(source: bytes | str, name: str) -> Document:
     except YAMLError:
         problem = "is not UTF-8 text, or holds control characters. Save it as plain UTF-8."
         raise refusal([f"{name}: {problem}"]) from None
-    except (ValueError, OverflowError, AssertionError) as error:
-        # The parser lets these out for a bad escape and for an unknown %YAML version.
+    except (OverflowError, AssertionError):
+        line, problem = builder.line, "not valid YAML: a bad escape, or an unknown %YAML version."
+    except ValueError as error:
         line, problem = builder.line, str(error)
     raise refusal([f"{name}:{line}: {problem}"])
 

@@ -218,7 +218,7 @@ def window_edges(design: Design) -> list[float]:
     """
     stated = {0.0, design.warmup, design.duration}
     computed = set(_grid(0.0, design.duration, design.window))
-    for slo in _conditions(design):
+    for slo in {(each.during, each.every): each for each in _conditions(design)}.values():
         stated.update(slo.span(design))
         computed.update(slo.tile_edges(design))
         if len(computed) > MOST_WINDOWS + 1:

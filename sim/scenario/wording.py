@@ -99,7 +99,7 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
         most, least = context.get("max_length"), context.get("min_length")
         return f"takes at most {most} items" if most else f"needs at least {least} items"
     if wanted := _WANTED.get(kind.partition("_")[0]):
-        hint = ". Put it in quotes" if wanted == "text" and written not in (None, [], {}) else ""
+        hint = ". Put it in quotes" if wanted == "text" and isinstance(written, int | float) else ""
         return f"must be {wanted}, but is {described(written)}{hint}"
     return error["msg"].replace("Input should", "must")
 

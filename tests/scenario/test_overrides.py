@@ -75,6 +75,7 @@ def test_a_name_reaches_a_step_within_another():
         ("edge.policy.choices", 3, 'unknown setting "choices"'),
         ("durations", "1m", 'Did you mean "duration"?'),
         ("nothing", None, 'unknown name "nothing"'),
+        ("ttl", "1s", "such as cache.ttl."),
         ("app..nodes", 2, "is not a path"),
         ("shoppers.timeout", 5, "--set shoppers.timeout: clients.shoppers.timeout: 5 needs a unit"),
     ],

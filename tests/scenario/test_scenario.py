@@ -152,41 +152,9 @@ def places(data):
             yield from places(value)
 
 
-WORDS = st.sampled_from(
-    [
-        "app",
-        "edge",
-        "db",
-        "cache",
-        "shoppers",
-        "app.view",
-        "app/*",
-        "type",
-        "to",
-        "set",
-        "at",
-        "for",
-        "name",
-        "1s",
-        "0s",
-        "5/s",
-        "50%",
-        "session",
-        "fallback",
-        "app.nodes",
-        "edge.to",
-        "events.0",
-        "cpu",
-        "call",
-        "steps",
-        "parallel",
-        "policy",
-        "endpoints",
-        "mix",
-        ".",
-        "0",
-    ]
-)
+NAMES = "app edge db cache shoppers app.view app/* session app.nodes edge.to events.0"
+KEYS = "type to set at for name fallback cpu call steps parallel policy endpoints mix"
+WORDS = st.sampled_from([*NAMES.split(), *KEYS.split(), "1s", "0s", "5/s", "50%", ".", "0"])
 VALUES = st.recursive(
     WORDS | st.sampled_from([None, True, 0, -1, 3, 1.5, float("nan"), 10**30, ""]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),

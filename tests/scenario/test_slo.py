@@ -113,29 +113,7 @@ def test_latency_limits_are_those_of_percentiles():
     assert latency_limits(shop().resolve(set=overrides)) == (0.05, 0.2)
 
 
-PIECES = [
-    "p99",
-    "db.",
-    ".",
-    "cost",
-    "p(",
-    ")",
-    "<",
-    "==",
-    " ",
-    "1",
-    "0",
-    ".5",
-    "s",
-    "%",
-    "-",
-    "..",
-    " during ",
-    " in every ",
-    " for ",
-    "e9",
-    "failed",
-]
+PIECES = [*"()<. 10s%-", "p99", "db.", "failed", "==", "..", "e9", " during ", " every ", " for "]
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
