@@ -137,7 +137,9 @@ class Uniform(Distribution):
 
 class NormalShape(Settings):
     mean: Duration
+    """The centre."""
     sd: Duration
+    """The standard deviation; at most half the mean."""
 
     @model_validator(mode="after")
     def _mostly_positive(self) -> Self:
@@ -161,7 +163,9 @@ class Normal(Distribution):
 
 class ParetoShape(Settings):
     min: PositiveDuration
+    """The least value."""
     alpha: Annotated[float, Field(gt=0.1, strict=True)]
+    """The lower, the heavier the tail. At 1 or below, the mean is infinite."""
 
 
 @register("pareto")
@@ -176,6 +180,7 @@ class Pareto(Distribution):
 
 class MixturePart(Settings):
     share: Share
+    """The share of values that come from this part."""
     of: Varying
 
 

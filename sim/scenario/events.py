@@ -78,6 +78,7 @@ class Slow(Fault):
 
     slow: str
     by: Factor
+    """2 takes twice as long."""
 
 
 @register("errors")
@@ -86,6 +87,7 @@ class Errors(Fault):
 
     errors: str
     share: Share = 1.0
+    """Of the calls."""
 
 
 @register("delay")
@@ -102,6 +104,7 @@ class Loss(Fault):
 
     loss: str
     share: Share = 1.0
+    """Of the messages, in each direction."""
 
 
 @register("flush")
@@ -156,6 +159,7 @@ class HotKey(Event):
 
     hot_key: str
     share: Share
+    """Of the client's requests."""
 
 
 @register("set")

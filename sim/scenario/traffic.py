@@ -84,9 +84,13 @@ class Ramp(Profile):
 
 class Surge(Settings):
     base: Rate
+    """The rate at other times."""
     peak: Rate
+    """The rate during the surge."""
     at: Duration = 0.0
+    """When it begins."""
     length: PositiveDuration = Field(alias="for")
+    """How long it lasts."""
 
 
 @register("spike")
@@ -104,6 +108,7 @@ class Spike(Profile):
 
 class RepeatedSurge(Surge):
     every: Annotated[Duration, Field(ge=0.001)]
+    """From the start of one burst to the start of the next."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -128,8 +133,11 @@ class Bursts(Profile):
 
 class Cycle(Settings):
     low: Rate
+    """The rate at the start of each period."""
     high: Rate
+    """The rate half-way through it."""
     period: Annotated[Duration, Field(ge=0.1)] = 86_400.0
+    """The length of one wave."""
 
 
 @register("daily")

@@ -238,8 +238,10 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
     for route in design.routes:
         client, callee = design.clients[route.client], route.link.component
         place: Place = ("clients", route.client)
+        # The addresses in a replayed log are its sessions.
+        anonymous = not (client.population or client.replay)
         remedy = f"Give {quoted(route.client)} sessions, such as sessions: 1000"
-        if route.key_space == SESSION_SPACE and not client.population:
+        if route.key_space == SESSION_SPACE and anonymous:
             if route.link.key_space:
                 yield (*design.place_of(route.caller), *route.link.path[:-1], "key"), (
                     f"this is the user's own record, but there are no users. {remedy}"
@@ -255,5 +257,5 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
                     " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
                 )  # fmt: skip
             for field, identity in identities.items():
-                if identity == "session" and not client.population:
+                if identity == "session" and anonymous:
                     yield ("components", callee, field), f"goes by session. {remedy}"

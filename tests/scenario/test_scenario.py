@@ -52,6 +52,7 @@ def test_data_files_are_found_beside_the_scenario(tmp_path):
     )
     scenario = Scenario.load(path)
     assert sorted(scenario.resolve().data_files()) == [tmp_path / "db.csv", tmp_path / "log.csv"]
+    assert scenario.value_at("edge.policy.by", set={"edge.policy": "sticky"}) == "session"
     routes = {"shoppers.replay.routes": {"GET /a.html": "veiw"}}
     assert (
         'no endpoint "veiw". Did you mean "view"?' in refused(scenario.resolve, "base", routes)[0]
