@@ -9,9 +9,10 @@ from tests.validation import measure, servers
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.validation", description=__doc__)
-    commands = parser.add_subparsers(required=True, dest="command")
+    parser.set_defaults(names=[])
+    commands = parser.add_subparsers()
     known = ", ".join(measure.EXPERIMENTS)
-    command = commands.add_parser("measure", help="measure afresh and update measured.json")
+    command = commands.add_parser("measure", help="update measured.json (the default)")
     command.add_argument("names", nargs="*", metavar="EXPERIMENT", help=f"default: {known}")
     names = list(dict.fromkeys(parser.parse_args().names or measure.EXPERIMENTS))
     for name in names:
