@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from sim import __version__
-from sim.cli import fit, scenarios, simulate
+from sim.cli import fit, report, scenarios, simulate
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
 
@@ -40,6 +40,7 @@ app = typer.Typer(
 for command in (
     simulate.run,
     simulate.compare,
+    report.report,
     fit.fit,
     scenarios.check,
     scenarios.new,

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from sim.cli.options import Png
+
 if TYPE_CHECKING:
     from sim.calibration import LogSummary
+    from sim.report.blocks import Page
 
 QUEUEING = (
     "Latency measured under load includes queueing, which the simulator adds by itself. For a "
@@ -20,7 +23,7 @@ QUEUEING = (
 class _Findings(NamedTuple):
     lines: list[str]
     document: dict[str, Any]
-    draw: Callable[[], bytes]
+    draw: Callable[[], "Page"]
 
 
 def fit(
@@ -39,15 +42,16 @@ def fit(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where fit.png goes.", show_default="reports/<stem>/"),
+        typer.Option(metavar="DIR", help="Where the report goes.", show_default="reports/<stem>/"),
     ] = None,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Draw no chart.")] = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write no files.")] = False,
+    png: Png = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")] = False,
 ) -> None:
     """Turn measured latencies into a distribution to paste, or a request log into a client."""
     from sim.calibration import is_log
     from sim.calibration.source import printable
-    from sim.files import write_atomically
+    from sim.report.output import write_page
 
     if series is None and unit is None and is_log(file):
         findings = _fit_log(file)
@@ -60,9 +64,8 @@ def fit(
         typer.echo("\n".join(map(printable, lines)))
     if not no_report:
         stem = Path(file.name.removesuffix(".gz")).stem.strip(".") or "fit"
-        chart = (out or Path("reports", stem)) / "fit.png"
-        write_atomically(chart, findings.draw())
-        typer.echo(printable(f"Chart: {chart}"), err=as_json)
+        page = write_page(findings.draw(), out or Path("reports", stem), png=png)
+        typer.echo(printable(f"Report: {page}"), err=as_json)
 
 
 def _fit_latencies(file: Path, series: str | None, unit: str | None) -> _Findings:
@@ -80,11 +83,14 @@ def _fit_latencies(file: Path, series: str | None, unit: str | None) -> _Finding
             figures[f"p{percent}"] = float(measured.at(share)[0]), float(fitted.at(share)[0])
 
     title = f"{file.name}: {measured.series}, {measured.count:,} samples"
-    lines = [title, "", f"Paste this ({fitted.kind}) wherever a scenario takes a duration:", ""]
-    lines += [f"  {fitted.text}", "", f"  {'':8}{'measured':>10}{'fitted':>10}{'error':>9}"]
+    advice = f"Paste this ({fitted.kind}) wherever a scenario takes a duration:"
+    table = [["", "measured", "fitted", "error"]]
     for name, (real, model) in figures.items():
-        cells = "".join(f"{format_duration(float(f'{x:.3g}')):>10}" for x in (real, model))
-        lines.append(f"  {name:8}{cells}{model / real - 1:>+z9.1%}")
+        cells = (format_duration(float(f"{x:.3g}")) for x in (real, model))
+        table.append([name, *cells, f"{model / real - 1:+z.1%}"])
+    lines = [title, "", advice, "", f"  {fitted.text}", ""]
+    lines += ["  {:8}{:>10}{:>10}{:>9}".format(*row) for row in table]
+    notes = [*measured.notes, QUEUEING]
     document = {
         "kind": "latencies",
         "series": measured.series,
@@ -93,13 +99,13 @@ def _fit_latencies(file: Path, series: str | None, unit: str | None) -> _Finding
         "family": fitted.kind,
         "measured": {name: real for name, (real, _) in figures.items()},
         "fitted": {name: model for name, (_, model) in figures.items()},
-        "notes": [*measured.notes, QUEUEING],
+        "notes": notes,
     }
 
-    def draw() -> bytes:
-        from sim.report.fit import draw_latencies
+    def draw() -> "Page":
+        from sim.report.fit import fit_page, latency_charts
 
-        return draw_latencies(measured, fitted, title)
+        return fit_page(title, advice, fitted.text, notes, table, latency_charts(measured, fitted))
 
     return _Findings([*lines, ""], document, draw)
 
@@ -112,10 +118,11 @@ def _fit_log(file: Path) -> _Findings:
     client = _client(summary)
     span = format_duration(round(summary.span) or summary.span)
     title = f"{file.name}: {summary.count:,} requests in {span}"
+    advice = "Paste this into a client:"
     lines = [
         f"{title}, {_rate(summary.rate)} on average, {summary.distinct_keys:,} distinct keys",
         "",
-        "Paste this into a client:",
+        advice,
         "",
         *(f"  {line}" for line in client),
         "",
@@ -141,10 +148,11 @@ def _fit_log(file: Path) -> _Findings:
         "notes": summary.notes,
     }
 
-    def draw() -> bytes:
-        from sim.report.fit import draw_traffic
+    def draw() -> "Page":
+        from sim.report.fit import fit_page, traffic_charts
 
-        return draw_traffic(summary, title)
+        paste, charts = "\n".join(client), traffic_charts(summary)
+        return fit_page(title, advice, paste, list(summary.notes), [], charts)
 
     return _Findings(lines, document, draw)
 

@@ -25,6 +25,7 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, such as app.nodes=8."),
 ]
+Png = Annotated[bool, typer.Option("--png", help="Also write each chart as a PNG, in charts/.")]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Shared:
         typer.Option(metavar="DIR", help="Where the report goes.", show_default="reports/<stem>/"),
     ] = None
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no files.")] = False
+    png: Png = False
     as_json: Annotated[bool, typer.Option("--json", help="Print result.json and nothing else.")] = (
         False
     )
@@ -99,7 +101,7 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
         if not options.no_report:
             _check_writable(folder)
         document = answer(study)
-        written = None if options.no_report else _write(document, folder)
+        written = None if options.no_report else _write(document, folder, options.png)
     if options.as_json:
         typer.echo(document.to_json().encode(), nl=False)
     else:
@@ -111,6 +113,8 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
 
 def _check_writable(folder: Path) -> None:
     """Before the simulation, not after it."""
+    from sim.report.output import check_folder
+
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     try:
         TemporaryFile(dir=existing).close()
@@ -118,14 +122,16 @@ def _check_writable(folder: Path) -> None:
         raise InputError(
             f"{folder}: cannot write the report there ({error.strerror}). Use --out or --no-report."
         ) from None
+    check_folder(folder)
 
 
-def _write(document: "Document", folder: Path) -> Path:
+def _write(document: "Document", folder: Path, png: bool) -> Path:
     """Returns the file to open."""
     from sim.files import write_atomically
+    from sim.report.output import write_report
 
     write_atomically(folder / "result.json", document.to_json())
-    return folder / "result.json"
+    return write_report(document, folder, png=png)
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def charts(design: Design, slos: Sequence[Slo], recordings: Sequence[Recording])
         series=_series(design, slos, recordings, measure.spans_of(recordings[0], edges)),
         tail=_tail(recordings, measured),
         nodes=_nodes(recordings[0], edges),
-        traffic=_traffic(recordings, measured),
+        traffic=_traffic(design, recordings, measured),
         requests=_requests(sampled_requests(design, recordings)),
     )
 
@@ -46,7 +46,9 @@ def _series(
         lines = measure.over_time(recordings, scope, list(listed.values()), spans)
         for (name, metric), line in zip(listed.items(), lines, strict=True):
             if name in asked or (line > 0).any():
-                found[name] = Series(unit=series_unit(metric), values=line.tolist())
+                found[name] = Series(
+                    unit=series_unit(metric), about=metric.about, values=line.tolist()
+                )
     return found
 
 
@@ -75,9 +77,9 @@ def _nodes(run: Recording, edges: list[float]) -> dict[str, NodeLoad]:
     return found
 
 
-def _traffic(recordings: Sequence[Recording], measured: range) -> list[Traffic]:
+def _traffic(design: Design, recordings: Sequence[Recording], measured: range) -> list[Traffic]:
     seconds = sum(measure.seconds(run, [measured])[0] for run in recordings)
-    attempts: dict[tuple[str, str], float] = {}
+    attempts = {(route.caller, route.link.component): 0.0 for route in design.routes}
     for run in recordings:
         for edge, values in run.traffic.items():
             attempts[edge] = attempts.get(edge, 0) + measure.sums(run, values, [measured])[0]

@@ -167,6 +167,7 @@ class Series(Part):
     """One value for each window of the grid. Counts are given per second."""
 
     unit: Unit
+    about: str = ""
     values: Points
 
 

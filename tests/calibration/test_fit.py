@@ -51,14 +51,14 @@ def test_command_prints_and_draws_with_names_left_as_text(write, tmp_path, monke
     output = run(path)
     assert "\n  2ms\n" in output and "queueing" in output
     assert r"[bold]$\oops$\x1b[2J" in output
-    assert (tmp_path / "reports/idle/fit.png").read_bytes().startswith(b"\x89PNG")
+    assert r"[bold]$\oops$\x1b[2J 延迟" in (tmp_path / "reports/idle/index.html").read_text("utf-8")
 
 
 def test_json_and_no_report(write, tmp_path):
     path = write([2] * 100)
     document = json.loads(run(path, "--unit", "s", "--json", "--no-report", "--out", tmp_path))
     assert (document["distribution"], document["measured"]["p50"]) == ("2s", approx(2))
-    assert not (tmp_path / "fit.png").exists()
+    assert not (tmp_path / "index.html").exists()
 
 
 def test_a_log_gives_a_client(write, tmp_path):
@@ -69,4 +69,4 @@ def test_a_log_gives_a_client(write, tmp_path):
         "mix": {"view": "66.67%", "null": "33.33%"},
         "keys": {"count": 10},
     }
-    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+    assert "rate: 20/s" in (tmp_path / "index.html").read_text("utf-8")

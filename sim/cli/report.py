@@ -1,0 +1,26 @@
+"""`sim report`: a result drawn again, without simulating."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sim.cli.options import Png
+
+
+def report(
+    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result.json, or its folder.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where the report goes.", show_default="beside RESULT"),
+    ] = None,
+    png: Png = False,
+) -> None:
+    """Draw the report of a result.json again, without simulating."""
+    from sim.report.output import write_report
+    from sim.results.document import read_document
+    from sim.text import printable
+
+    file = result / "result.json" if result.is_dir() else result
+    page = write_report(read_document(file), out or file.parent, png=png)
+    typer.echo(printable(f"Report: {page}"))

@@ -1,0 +1,122 @@
+"""What a page is made of. All text is plain: each format escapes it in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from sim.report.canvas import Chart
+from sim.report.diagram import Diagram
+from sim.report.style import Look
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    detail: str = ""
+    """Smaller, below the text."""
+    verdict: str | None = None
+    look: Look | None = None
+    """Puts a variant's line before the text."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first cell of a row names it. On a phone, each row becomes a card."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    """One large figure, or one for each of two variants."""
+
+    title: str
+    figures: Sequence[Cell]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Cards:
+    cards: Sequence[Card]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Terms, each with a sentence or two."""
+
+    entries: Sequence[tuple[str, str]]
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Closed until the reader opens it."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Tab:
+    look: Look
+    blocks: Sequence[Block]
+    printed: bool
+
+
+@dataclass(frozen=True)
+class Tabs:
+    """The first is open. Paper has no tabs, so it gets all that are `printed`."""
+
+    tabs: Sequence[Tab]
+
+
+Block = Cards | Chart | Code | Diagram | Facts | Fold | Paragraph | Table | Tabs
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    question: str
+    about: str
+    """The small print above the title: what was run."""
+    answer: str
+    verdict: str | None
+    opening: Sequence[Block]
+    """With the answer, these make the first screen and the Markdown summary."""
+    sections: Sequence[Section]
+    command: str | None = None
+
+    def charts(self) -> Iterator[tuple[str, Chart]]:
+        """Each chart, and the label of the tab that it is in, if any."""
+
+        def within(blocks: Iterable[Block], label: str) -> Iterator[tuple[str, Chart]]:
+            for block in blocks:
+                if isinstance(block, Chart):
+                    yield label, block
+                elif isinstance(block, Fold):
+                    yield from within(block.blocks, label)
+                elif isinstance(block, Tabs):
+                    for tab in block.tabs:
+                        yield from within(tab.blocks, tab.look.label)
+
+        return within([*self.opening, *(b for each in self.sections for b in each.blocks)], "")

@@ -1,0 +1,83 @@
+"""What lies beside the page: the series as CSV, and its first screen as Markdown."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from sim.report.blocks import Block, Cards, Cell, Facts, Fold, Page, Table
+from sim.report.selection import values_of
+from sim.results.document import Document
+from sim.text import printable
+
+_SIGNS = {"pass": "✅ ", "fail": "❌ ", "inconclusive": "❔ "}
+
+
+def to_csv(document: Document) -> str:
+    """A row for each variant and window. No data is an empty cell, and infinite is `inf`."""
+    names = list(
+        dict.fromkeys(n for each in document.variants.values() for n in each.charts.series)
+    )
+    # The byte order mark is what makes a spreadsheet read names as UTF-8.
+    text = io.StringIO()
+    text.write("\ufeff")
+    writer = csv.writer(text)
+    writer.writerow(["variant", "start", "end", *map(_inert, names)])
+    for label, variant in document.variants.items():
+        windows = list(pairwise(variant.charts.edges))
+        found = (values_of(variant, name) for name in names)
+        columns = [[math.nan] * len(windows) if each is None else each.tolist() for each in found]
+        for window, *values in zip(windows, *columns, strict=True):
+            numbers = ("" if math.isnan(value) else f"{value:.6g}" for value in values)
+            writer.writerow([_inert(label), *(f"{edge:.9g}" for edge in window), *numbers])
+    return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def to_markdown(page: Page) -> str:
+    parts = [f"## {_plain(page.title)}", _plain(page.question)]
+    parts.append(f"{_SIGNS.get(page.verdict or '', '')}**{_plain(page.answer)}**")
+    parts += [part for block in page.opening for part in _markdown(block)]
+    parts.append(f"{_plain(page.about)}.")
+    if page.command:
+        parts.append(f"    {printable(page.command)}")
+    return "<!-- Windtunnel -->\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _markdown(block: Block) -> Iterator[str]:
+    if isinstance(block, Table):
+        rows = [list(map(_plain, block.header)), ["---"] * len(block.header)]
+        rows += [list(map(_cell, row)) for row in block.rows]
+        yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        yield _plain(block.note)
+    elif isinstance(block, Facts):
+        sign = "⚠️ " * block.warning
+        yield "\n".join(f"- {sign}**{_plain(k)}:** {_plain(v)}" for k, v in block.entries)
+    elif isinstance(block, Fold):
+        yield from (part for inner in block.blocks for part in _markdown(inner))
+    elif isinstance(block, Cards):
+        yield "\n".join(
+            f"- **{_plain(card.title)}:** "
+            + " → ".join(_plain(f"{f.look.label if f.look else ''} {f.text}") for f in card.figures)
+            + (f", {_plain(card.note)}" if card.note else "")
+            for card in block.cards
+        )
+
+
+def _cell(cell: Cell) -> str:
+    detail = f"({cell.detail})" if cell.text and cell.detail else cell.detail
+    return _SIGNS.get(cell.verdict or "", "") + _plain(f"{cell.text} {detail}")
+
+
+def _plain(text: str) -> str:
+    """One line that is no markup, link or mention. A word joiner breaks what `\\` does not."""
+    text = re.sub(r"[\\`*_\[\]<>|~$&#]|^[-+=]", r"\\\g<0>", printable(" ".join(text.split())))
+    text = re.sub(r"^(\d+)([.)])(?= )", r"\1\\\2", text)
+    return re.sub(r"[@#]|:(?=//)|www(?=\.)", "\\g<0>\u2060", text)

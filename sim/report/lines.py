@@ -1,0 +1,64 @@
+"""Lines that may be infinite, and the limits that they are held to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sim.report.canvas import Plot
+from sim.report.style import DASHED, LIMIT, LIMIT_SHADE, Look
+
+LIMIT_LOOK = Look("SLO limit", LIMIT, DASHED)
+_LANE = 5
+
+
+@dataclass(frozen=True)
+class Line:
+    """A value for each stretch between two `edges`."""
+
+    look: Look
+    edges: np.ndarray
+    values: np.ndarray
+    unserved: np.ndarray
+    """The stretches to mark in the band above the plot: all infinite ones, and perhaps more."""
+
+
+def band_height(lines: Sequence[Line]) -> int:
+    """The room to leave above a plot for what is infinite."""
+    lanes = sum(bool(line.unserved.any()) for line in lines)
+    return max(lanes * _LANE + 6, 16) + 8 if lanes else 0
+
+
+def draw_lines(plot: Plot, lines: Sequence[Line], band_label: str) -> None:
+    """Each line with infinite values has a lane in a band above the plot, and rises to it."""
+    canvas, band = plot.canvas, band_height(lines)
+    lanes = sum(bool(line.unserved.any()) for line in lines)
+    middle = plot.top - band / 2 - 4
+    if band:
+        canvas.box(plot.left, plot.top - band, plot.right - plot.left, band - 8, LIMIT_SHADE)
+        canvas.text(plot.left - 5, middle, band_label, LIMIT, ha="right", size=11)
+    lane = middle - (lanes - 1) * _LANE / 2
+    for index, line in enumerate(lines):
+        edges = plot.x(line.edges)
+        xs = (edges[:-1] + edges[1:]) / 2
+        ys = np.where(np.isinf(line.values), lane, plot.y(line.values))
+        # The first is wider, so that it still shows where another lies on top of it.
+        canvas.line(xs, ys, line.look, 2.2 if index == 0 and len(lines) > 1 else 1.5)
+        known = np.r_[False, ~np.isnan(ys), False]
+        alone = known[1:-1] & ~known[:-2] & ~known[2:]
+        _dashes(plot, edges, ys, alone, line.look, 2.5)
+        if line.unserved.any():
+            _dashes(plot, edges, np.full(len(xs), lane), line.unserved, line.look, _LANE - 1)
+            lane += _LANE
+
+
+def _dashes(
+    plot: Plot, edges: np.ndarray, ys: np.ndarray, where: np.ndarray, look: Look, width: float
+) -> None:
+    """A level stroke, never too short to see, across each spell of stretches."""
+    starts, ends = np.flatnonzero(np.diff(np.r_[0, where, 0])).reshape(-1, 2).T
+    if starts.size:
+        gaps = np.full(starts.size, np.nan)
+        xs = np.c_[edges[starts], np.maximum(edges[ends], edges[starts] + 2), gaps]
+        levels = np.c_[ys[starts], ys[starts], gaps]
+        plot.canvas.line(xs.ravel(), levels.ravel(), replace(look, dashes=()), width)

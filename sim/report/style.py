@@ -1,0 +1,72 @@
+"""Colours and type. Every palette here survives the common kinds of colour blindness."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.text import printable
+
+INK, MUTED, RULE, GRID, SHADE = "#1b2230", "#5b6472", "#aab1bc", "#e6e9ee", "#f2f4f7"
+LIMIT, LIMIT_SHADE = "#b3261e", "#fcefed"
+BLUE, ORANGE, GREEN, PINK, SKY, VERMILION = (
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
+)  # fmt: skip
+"""Okabe and Ito's palette."""
+CHARCOAL = "#3b4250"
+LOAD = ("#fbf8ef", "#fdeab8", "#fbc069", "#e5732b", "#8f2410")
+"""From idle to saturated, darker all the way, so that it also reads in grey."""
+DASHED, DOTTED = (5.0, 3.0), (1.5, 2.5)
+FONT_SIZE = 12
+
+
+@dataclass(frozen=True)
+class Look:
+    """A name in a legend, and how its marks are drawn."""
+
+    label: str
+    colour: str
+    dashes: tuple[float, ...] = ()
+    filled: bool = False
+    """An area, not a line."""
+    group: int | None = None
+    """Marks of one group stand out while the pointer is on its name in the legend."""
+
+
+def looks_of(labels: Sequence[str]) -> dict[str, Look]:
+    """A look for each of up to 12 variants. The first, the baseline, is neutral beside others."""
+    colours = (CHARCOAL, BLUE, ORANGE, GREEN, PINK, SKY) if len(labels) > 1 else (BLUE,)
+    return {
+        label: Look(label, colours[index % 6], DASHED if index >= 6 else (), group=index)
+        for index, label in enumerate(labels)
+    }
+
+
+def load_colours(utilization: np.ndarray) -> np.ndarray:
+    """Red, green and blue bytes along a new last axis; grey where there is no data."""
+    ramp = np.array([list(bytes.fromhex(colour[1:])) for colour in LOAD])
+    stops = np.linspace(0, 1, len(LOAD))
+    colours = np.stack([np.interp(utilization, stops, channel) for channel in ramp.T], axis=-1)
+    return np.where(np.isnan(colours), list(bytes.fromhex(RULE[1:])), colours).astype(np.uint8)
+
+
+def text_width(text: str, size: float = FONT_SIZE) -> float:
+    """A generous estimate, as the reader's browser chooses the font."""
+
+    def ems(character: str) -> float:
+        if unicodedata.east_asian_width(character) in "WF" or character in "MWmw%@":
+            return 1.0
+        return 0.36 if character in " .,:;/'|ijlftr()-" else 0.72 if character.isupper() else 0.62
+
+    return size * sum(map(ems, text))
+
+
+def shorten(text: str, width: float, size: float = FONT_SIZE) -> str:
+    """Cuts the middle out, because names that are alike tend to differ at their ends."""
+    text = printable(text)
+    if text_width(text, size) <= width:
+        return text
+    keep = min(len(text), int(width))
+    cuts = (f"{text[: n - n // 2]}…{text[len(text) - n // 2 :]}" for n in range(keep, 0, -1))
+    return next((cut for cut in cuts if text_width(cut, size) <= width), "…")
