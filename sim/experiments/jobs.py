@@ -39,6 +39,7 @@ def perform(job: Job, progress: Callable[[float], None] | None = None) -> Record
 def code_digest() -> str:
     """Differs wherever the same job might give another recording."""
     digest = hashlib.sha256(f"{sys.version_info[:2]} {np.__version__}".encode())
-    for path in sorted(Path(sim.__file__).parent.rglob("*.py")):
+    package = Path(sim.__file__).parent
+    for path in sorted(set(package.rglob("*.py")) - set(package.glob("examples/**/*.py"))):
         digest.update(path.read_text(encoding="utf-8").encode())
     return digest.hexdigest()

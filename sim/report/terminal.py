@@ -16,6 +16,7 @@ from sim.units import format_duration, format_value
 _WIDTH = 80
 _COLOURS = {"pass": "green", "fail": "bold red", "overloaded": "bold red", "inconclusive": "yellow"}
 _MOST_ROWS = 8
+_MOST_DETAILS = 4
 _MOST_NOTES = 3
 
 
@@ -100,8 +101,9 @@ def _one(variant: Variant) -> Iterator[RenderableType]:
 
 
 def _several(document: Document) -> Iterator[RenderableType]:
-    ranked = {label: document.variants[label] for label in document.ranking[:_MOST_ROWS]}
     baseline, base = next(iter(document.variants.items()))
+    leaders = [label for label in document.ranking if label != baseline][: _MOST_ROWS - 1]
+    ranked = {n: document.variants[n] for n in document.ranking if n in (baseline, *leaders)}
     # What the SLOs are about comes before what every summary shows.
     asked = [each.metric for variant in (base, *ranked.values()) for each in variant.slos]
     priced = any(each.metrics["cost"].value > 0 for each in ranked.values())
@@ -123,7 +125,7 @@ def _several(document: Document) -> Iterator[RenderableType]:
         if (worst := [slo for slo in _worst_first(each.slos) if slo.verdict != "pass"])
     ]
     if misses:
-        yield table((), misses)
+        yield table((), sorted(misses, key=lambda row: row[0] != baseline)[:_MOST_DETAILS])
         yield ""
     missed = [each.metric for each in _worst_first(base.slos) if each.verdict != "pass"]
     against = [each for each in document.differences if each.against == baseline]
@@ -132,7 +134,9 @@ def _several(document: Document) -> Iterator[RenderableType]:
     if metric := next((name for name in choices if name in measurable), None):
         yield text(f"Against {baseline}, {metric} in paired runs (95% interval):", "dim")
         shown = [each for each in against if each.metric == metric and each.variant in ranked]
-        yield table((), [(each.variant, describe_difference(each)) for each in shown])
+        yield table(
+            (), [(each.variant, describe_difference(each)) for each in shown[:_MOST_DETAILS]]
+        )
         yield ""
     if base.diagnosis.summary:
         yield text(f"{baseline}: {base.diagnosis.summary}")

@@ -12,7 +12,7 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import Estimate, Judgement, Verdict, WorstWindow
-from sim.results.statistics import ERROR, LOOKS, estimate, spread
+from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, spread
 from sim.results.wording import with_interval
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -107,18 +107,23 @@ class _Test:
         return -max(known)[1] if known else None
 
     def collapsed(self, values: Sequence[float], samples: float) -> bool:
-        """Whether the worst run misses by far more than chance, going by the runs that do not."""
-        miss = max(self.bound.miss(value) for value in values)
-        meeting = [value for value in values if self.bound.met_by(value) and value < math.inf]
-        chance = spread(meeting) if len(meeting) > 1 else 0.0
+        """Whether a run misses by far more than chance. `samples` is for one run."""
+        misses = sorted(map(self.bound.miss, values))
         if self.is_proportion:
-            # Slow requests come in bursts, so sampling error alone would understate chance.
+            # Slow requests come in bursts: a healthy queue's runs are often 0, 0, 0, 0 and 5 times
+            # the tail, so neither sampling error nor the other runs' spread tells what chance does.
             tail, samples = self.tail, max(samples, 1)
             sampling = max(math.sqrt(tail * (1 - tail) / samples), 1 / samples)
-            return miss > max(_FAR * max(chance, sampling), min(5 * tail, (1 - tail) * 0.8))
-        if self.unit == "count":
-            chance = max(chance, math.sqrt(max(self.bound.limit, 1)))
-        return miss > max(_FAR * chance, self.bound.limit * (0.5 if len(meeting) > 1 else 5))
+            bursts = min((5 if misses[0] > 0 else 15) * tail, 0.8 * (1 - tail))
+            return misses[-1] > max(bursts, _FAR * sampling)
+        limit = self.bound.limit
+        sampling = math.sqrt(max(limit, 1)) if self.unit == "count" else 0.0
+        return misses[-1] > _FAR * max(limit, sampling) or any(
+            misses[rest] > max(limit / 2, _FAR * sampling)
+            and misses[rest] - misses[rest - 1]
+            > max(_FAR, critical_t(rest - 1, 0.01)) * spread(misses[:rest])
+            for rest in range(2, len(misses))
+        )
 
     def decide(self, found: Estimate, samples: float) -> tuple[Verdict, str]:
         """`samples` is for all runs together."""

@@ -1,0 +1,161 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+import sim
+from sim.experiments import local, saved
+from sim.experiments.errors import WorkerLostError
+from sim.experiments.jobs import Job, Setup, code_digest, perform
+from sim.experiments.runner import Runner
+from sim.experiments.worker import Worker
+from tests.results.made_up import design, scenario
+
+
+def test_auto_adds_runs_only_while_a_verdict_is_inconclusive():
+    variants = {"rare": {"slos": ["p99.95 < 10s"]}, "hopeless": {"slos": ["p99.9999 < 10s"]}}
+    compared = sim.compare(scenario(slos=["p50 < 1s"], variants=variants), jobs=1)
+    found = {label: (each.runs, each.verdict) for label, each in compared.items()}
+    assert found == {"base": (5, "pass"), "rare": (20, "pass"), "hopeless": (40, "inconclusive")}
+    assert compared["rare"]["offered"].runs[:5] == compared["base"]["offered"].runs
+    assert sim.run(scenario(slos=["p99.95 < 10s"]), runs=3).runs == 3
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The runs that this process makes. The fourth is interrupted."""
+    runs = []
+
+    def counted(job, progress):
+        runs.append(job.run)
+        if len(runs) == 4:
+            raise KeyboardInterrupt
+        return perform(job, progress)
+
+    monkeypatch.setattr(local, "perform", counted)
+    return runs
+
+
+def interrupt(source):
+    with pytest.raises(KeyboardInterrupt) as caught:
+        sim.run(source, jobs=1)
+    return caught.value
+
+
+def test_an_interrupted_command_resumes_and_then_cleans_up(made, saved_runs):
+    assert "saved (3)" in interrupt(scenario()).__notes__[0]
+    assert saved_runs.stat().st_mode & 0o777 == 0o700
+    resumed = sim.run(scenario(), jobs=1)
+    assert (made[4:], list(saved_runs.iterdir())) == ([3, 4], [])
+    assert resumed.document.to_json() == sim.run(scenario(), jobs=1).document.to_json()
+
+
+@pytest.mark.parametrize("change", ["design", "code", "data", "folder", "file", "damage"])
+def test_saved_runs_are_not_reused_after(change, made, saved_runs, monkeypatch, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time,endpoint,key\n0,get,a\n1,get,b\n2,get,a\n")
+    source = scenario(clients={"users": {"to": "app", "replay": {"file": str(log)}}})
+    interrupt(source)
+    if change == "design":
+        source["drain"] = "61s"
+    elif change == "code":
+        monkeypatch.setattr(saved, "code_digest", lambda: "another")
+    elif change == "data":
+        log.write_text(log.read_text().replace("b", "c"))
+    elif change == "folder":
+        saved_runs.chmod(0o777)
+    for path in saved_runs.iterdir():
+        if change == "file":
+            path.chmod(0o666)
+        elif change == "damage":
+            path.write_bytes(path.read_bytes()[:200])
+    sim.run(source, jobs=1)
+    assert made[4:] == [0, 1, 2, 3, 4]
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """This process hires a worker at once, and waits until that one has finished a run."""
+    hired = []
+
+    class Watched(Worker):
+        done = 0
+
+        def __init__(self):
+            super().__init__()
+            hired.append(self)
+
+        def perform(self, job, progress):
+            try:
+                return super().perform(job, progress)
+            finally:
+                self.done += 1
+
+    def patient(job, progress):
+        progress(0.1)
+        time.sleep(0.02)
+        progress(0.2)
+        deadline = time.monotonic() + 60
+        while hired and not hired[0].done and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return perform(job)
+
+    monkeypatch.setattr(local, "Worker", Watched)
+    monkeypatch.setattr(local, "perform", patient)
+    monkeypatch.setattr(local, "_WORTH_A_WORKER", 1e-6)
+    return hired
+
+
+def test_workers_give_the_same_bytes_and_are_gone_afterwards(workers, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "12345")
+    source = scenario(variants={"two": {"app.cores": 2}}, runs=3)
+    spread = sim.compare(source, jobs=2).document.to_json()
+    [worker] = workers
+    assert worker.done
+    assert worker._process.returncode is not None
+    assert spread == sim.compare(source, jobs=1).document.to_json()
+
+
+def test_a_killed_worker_is_one_clear_error():
+    worker = Worker()
+    worker.prepare(Setup())
+    with pytest.raises(WorkerLostError, match=r"died \(status -9\)"):
+        worker.perform(Job(design(duration="10h"), 0), lambda share: worker.kill())
+    worker.close()
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = f"""
+from sim.experiments.jobs import Job, Setup
+from sim.experiments.worker import Worker
+import sim
+print("started")
+worker = Worker()
+worker.prepare(Setup())
+print(len(worker.perform(Job(sim.Scenario({scenario()}).resolve(), 0), float).edges))
+"""
+    (tmp_path / "script.py").write_text(script)
+    # Capturing ends only once the worker, which shares standard error, has gone too.
+    ran = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, timeout=60)
+    assert (ran.stdout.split(), ran.stderr) == ([b"started", b"11"], b"")
+
+
+def test_a_cluster_gives_the_same_runs_though_a_worker_is_killed():
+    distributed = pytest.importorskip("distributed")
+    jobs = [Job(design(duration="60s"), run) for run in range(12)]
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Runner(cluster=cluster.scheduler_address) as runner,
+    ):
+        found = {}
+        code_digest.cache_clear()  # The workers read the source as it is now.
+        for index, recording in runner.run(jobs):
+            if not found:
+                os.kill(cluster.workers[0].pid, 9)
+            found[index] = recording.values("", "latency_sum").tolist()
+    assert found == {
+        i: perform(job).values("", "latency_sum").tolist() for i, job in enumerate(jobs)
+    }

@@ -1,0 +1,36 @@
+from sim.report.terminal import print_summary
+from sim.results.comparison import Comparison
+from tests.results.made_up import design, recording, result, with_slow_shares
+
+
+def lines_of(document, capsys):
+    print_summary(document)
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert all(line.isprintable() for line in lines)
+    return lines
+
+
+def test_names_stay_text(capsys):
+    document = with_slow_shares([0, 0]).document
+    name = "[red]:smile:[/blue] \x1b[2J\u202e 日本語"
+    lines = lines_of(document.model_copy(update={"name": name}), capsys)
+    assert lines[0].startswith(r"[red]:smile:[/blue] \x1b[2J\u202e 日本語")
+
+
+def test_a_failure_is_shown_however_many_slos_pass(capsys):
+    slos = [f"p50 < {limit}s" for limit in range(1, 40)] + ["p99 < 200ms"]
+    lines = lines_of(with_slow_shares([0.5, 0.5], slos=slos).document, capsys)
+    assert "fail  p99 < 200ms  1s" in lines
+    assert len(lines) <= 24
+
+
+def test_a_large_comparison_fits_a_screen_with_the_winner_first_and_the_baseline(capsys):
+    of = design(runs=2, slos=["p99 < 75ms"])
+    runs = {f"{'long-' * 3}{n}": [recording(of, [n / 100] * 100)] * 2 for n in range(30, 0, -1)}
+    compared = Comparison([result(of, each, label) for label, each in runs.items()])
+    lines = lines_of(compared.document, capsys)
+    rows = [line.split()[:2] for line in lines if line.startswith("long")]
+    assert rows[0] == ["long-long-long-1", "pass"]
+    assert ["long-long-long-30", "fail"] in rows
+    assert len(lines) <= 30
