@@ -1,6 +1,7 @@
 name: Thundering herd
 description: A cache was warmed in one go. What happens when all its entries expire together?
 duration: 40s
+warmup: 10s
 runs: 5
 
 clients:

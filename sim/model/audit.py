@@ -30,10 +30,10 @@ class Keeper(Protocol):
         """The version that a key keeps, whatever fails."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class _Watched(Write):
-    checker: Checker | None = None
-    intent: Intent | None = None
+    checker: Checker
+    intent: Intent
 
 
 class _Reading(NamedTuple):
@@ -67,6 +67,10 @@ class Audit:
         if operation == "write":
             return self._writing(self._checkers[store], path.removesuffix(".fallback"), inner)
         return self._reading(self._checkers[store], not all(map(self._passes_on, between)), inner)
+
+    def source(self, component: str, endpoint: str) -> str:
+        """The component whose data a read of `endpoint` ends up with."""
+        return self._way_down(component, endpoint)[-1]
 
     def committed(self, store: str, write: Any) -> None:
         """The commit feed: an attempt of `write` has taken effect."""
@@ -113,15 +117,15 @@ class Audit:
         def call(request: Request) -> Work[Reply]:
             key, given = request.key, request.payload
             if isinstance(given, _Watched):
-                if given.checker is checker and given.intent and given.intent.key == key:
+                if given.checker is checker and given.intent.key == key:
                     return (yield from inner(request))
                 given = None
             slot = checker, step, request.repeat, key
             write = request.notes.get(slot)
             if write is None:
                 intent = Intent(key, request.flow.scope, request.start, request.session, env.now)
-                asked = (given.value, given.version) if isinstance(given, Write) else (None, None)
-                write = request.notes[slot] = _Watched(*asked, checker, intent)
+                value = given.value if isinstance(given, Write) else None
+                write = request.notes[slot] = _Watched(value, checker=checker, intent=intent)
             twin = request.copy()
             twin.payload = write
             checker.begin_write(write.intent)

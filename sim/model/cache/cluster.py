@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 from heapq import merge
 from itertools import islice
 from typing import Any
@@ -21,6 +21,7 @@ from sim.model.limits import unless_full
 from sim.model.node import Node
 from sim.model.policies import falling_back
 from sim.model.service import OK, Service, at_once
+from sim.model.store.placement import MOST_MEMOISED_KEYS
 from sim.model.world import World
 from sim.scenario.calls import IGNORE
 from sim.scenario.components.cache import CacheSettings
@@ -157,20 +158,24 @@ class Cache(Component[CacheSettings]):
             return self._servers[scheme.get_node(key)]
 
         only = self._servers[scheme.nodes[0]]
-        self.owner = cache(owner) if len(scheme.nodes) > 1 else lambda key: only
+        self.owner = (
+            lru_cache(MOST_MEMOISED_KEYS)(owner) if len(scheme.nodes) > 1 else lambda key: only
+        )
 
     def _preload(self, owner: Callable[[int], Server], nodes: int) -> None:
         if not self.settings.preload:
             return
-        capacity = self.settings.capacity
-        ranked = merge(*map(_by_popularity, self.world.keys.reaching(self.name)))
+        world, capacity = self.world, self.settings.capacity
+        source = world.audit.source(self.name, self.settings.endpoint_names(world.design)[0])
+        unwritten = getattr(world.components[source], "unwritten", lambda key: OK)
+        ranked = merge(*map(_by_popularity, world.keys.reaching(self.name)))
         chosen: dict[Server, list[int]] = {}
         for _, key in islice(ranked, capacity * nodes):
             chosen.setdefault(owner(key), []).append(key)
         for server, keys in chosen.items():
             # The most popular go in last, and so are the last to be evicted.
             for key in reversed(keys[:capacity]):
-                server.contents.fill(key, OK)
+                server.contents.fill(key, unwritten(key))
 
 
 def _by_popularity(space: Space) -> Iterator[tuple[float, int]]:
