@@ -28,6 +28,8 @@ def print_summary(document: Document) -> None:
             console.print(part)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
     encoding = console.encoding
+    if console.options.ascii_only:
+        text = text.replace("∞", "inf").replace("µ", "u")
     sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
 
 
@@ -38,7 +40,8 @@ def _summary(document: Document) -> Iterator[RenderableType]:
     count = plural(runs[0], "run") if len(runs) == 1 else f"{runs[0]} to {runs[-1]} runs"
     details = f"  {count} of {format_duration(first.duration)}, seed {first.seed}"
     yield text(document.name or "Scenario", "bold").append(details, "not bold dim")
-    yield text(document.summary, f"bold {'green' if document.passed else 'red'}")
+    verdict = variants[document.ranking[0]].verdict
+    yield text(document.summary, f"bold {_COLOURS[verdict]}" if verdict else "bold")
     yield ""
     yield from _one(first) if len(variants) == 1 else _several(document)
 
@@ -80,7 +83,7 @@ def _one(variant: Variant) -> Iterator[RenderableType]:
         line = text(f"{each.verdict:{width}}", _COLOURS[each.verdict])
         yield Text.assemble(line, text(each.slo, "bold"), text(f"  {with_interval(each)}"))
         window = describe_worst_window(each) if each.every and each.verdict != "pass" else ""
-        if why := f"{each.reason} {window}".strip():
+        if not variant.overload and (why := f"{each.reason} {window}".strip()):
             yield Padding(text(why, "dim"), (0, 0, 0, width))
     yield from _more(len(variant.slos) - len(slos))
     if slos:
@@ -104,15 +107,18 @@ def _several(document: Document) -> Iterator[RenderableType]:
     baseline, base = next(iter(document.variants.items()))
     leaders = [label for label in document.ranking if label != baseline][: _MOST_ROWS - 1]
     ranked = {n: document.variants[n] for n in document.ranking if n in (baseline, *leaders)}
-    # What the SLOs are about comes before what every summary shows.
     asked = [each.metric for variant in (base, *ranked.values()) for each in variant.slos]
-    priced = any(each.metrics["cost"].value > 0 for each in ranked.values())
-    columns = ["p99", "served_p99", "availability", "cost" if priced else "goodput"]
+    figures = {label: _figures(each) for label, each in ranked.items()}
+    # What the SLOs are about comes before what every summary shows.
+    columns = [_title(each, base) for each in _worst_first(base.slos)][:3]
+    columns = list(dict.fromkeys([*columns, "availability", "p99", "served_p99", "goodput"]))[:4]
+    if any(each.metrics["cost"].value > 0 for each in ranked.values()):
+        columns = [*(name for name in columns if name != "goodput"), "cost"]
     rows = [
         [
             label,
             "overloaded" if each.overload else each.verdict or "",
-            *(format_value(each.metrics[c].value, each.metrics[c].unit) for c in columns),
+            *(figures[label].get(column, "") for column in columns),
         ]
         for label, each in ranked.items()
     ]
@@ -132,7 +138,7 @@ def _several(document: Document) -> Iterator[RenderableType]:
     measurable = {d.metric for d in against} - {d.metric for d in against if d.value is None}
     choices = [*missed, *asked, "p99", "availability"]
     if metric := next((name for name in choices if name in measurable), None):
-        yield text(f"Against {baseline}, {metric} in paired runs (95% interval):", "dim")
+        yield text(f"Against {baseline}, overall {metric} in paired runs (95% interval):", "dim")
         shown = [each for each in against if each.metric == metric and each.variant in ranked]
         yield table(
             (), [(each.variant, describe_difference(each)) for each in shown[:_MOST_DETAILS]]
@@ -142,6 +148,17 @@ def _several(document: Document) -> Iterator[RenderableType]:
         yield text(f"{baseline}: {base.diagnosis.summary}")
     warnings = [f"Warning, {label}: {w.message}" for label, v in ranked.items() for w in v.warnings]
     yield from _some(warnings, "yellow", most=2)
+
+
+def _title(slo: Judgement, variant: Variant) -> str:
+    start, end = slo.during
+    span = f" {start:g}s..{end:g}s" if slo.during != (variant.warmup, variant.duration) else ""
+    return slo.metric + span + (f" worst {format_duration(slo.every)}" if slo.every else "")
+
+
+def _figures(variant: Variant) -> dict[str, str]:
+    estimates = variant.metrics | {_title(each, variant): each for each in variant.slos}
+    return {title: format_value(each.value, each.unit) for title, each in estimates.items()}
 
 
 def _miss(missed: Sequence[Judgement]) -> str:

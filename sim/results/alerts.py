@@ -16,7 +16,10 @@ from sim.scenario.design import Design
 def watch(alert: Slo, design: Design, recordings: Sequence[Recording]) -> Alert:
     by_run = [list(_firings(alert, design, run, index)) for index, run in enumerate(recordings)]
     firings = [firing for run in by_run for firing in run]
-    return Alert(alert=alert.text, summary=_summary(by_run), firings=firings)
+    stopped = any(run.overload for run in recordings)
+    silent = "Had not fired when the overload stopped the run." if stopped else "Never fired."
+    summary = _summary(by_run) if firings else silent
+    return Alert(alert=alert.text, summary=summary, firings=firings)
 
 
 def _firings(alert: Slo, design: Design, run: Recording, index: int) -> Iterator[Firing]:
@@ -68,8 +71,6 @@ def _summary(by_run: list[list[Firing]]) -> str:
         for run in by_run
         if run
     ]
-    if not incidents:
-        return "Never fired."
     firsts, lasts = [each[0] for each in incidents], [each[-1] for each in incidents]
     text = f"Fired at {describe_time(median(each.fired_at for each in firsts))}"
     if delays := [each.after_fault for each in firsts if each.after_fault is not None]:

@@ -107,9 +107,15 @@ def _short_warmup(design: Design, recordings: Sequence[Recording]) -> Iterator[C
     quiet = measure.windows_between(first, design.warmup, end)
     if len(quiet) < 4 or len(recordings) < 2:
         return
-    spans = [quiet[: math.ceil(len(quiet) / 10)], quiet[len(quiet) // 2 :], quiet]
-    early, late, whole = _by_run(recordings, "mean", spans).T
-    if np.isnan([early, late]).any() or abs(whole.mean() - late.mean()) <= 0.05 * late.mean():
+    count = len(quiet)
+    spans = [quiet[: math.ceil(count / 10)], quiet[count // 2 :], quiet]
+    spans += [quiet[count * part // 4 : count * (part + 1) // 4] for part in (1, 2, 3)]
+    means = _by_run(recordings, "mean", spans).T
+    early, late, whole, *quarters = means
+    if np.isnan(means).any() or abs(whole.mean() - late.mean()) <= 0.05 * late.mean():
+        return
+    # A warm-up dies away. Something that happens later, such as a wave of expiry, does not.
+    if np.ptp(np.mean(quarters, axis=1)) > 0.6 * abs(early.mean() - late.mean()):
         return
     # Under a load that changes, latency that changes is what the file asked for.
     load = _by_run(recordings, "offered", spans).mean(axis=0) / measure.seconds(first, spans)

@@ -285,6 +285,16 @@ class Document(Part):
     differences: list[Difference]
     variants: dict[str, Variant]
 
+    @model_validator(mode="after")
+    def _is_whole(self) -> "Document":
+        if not self.variants or sorted(self.ranking) != sorted(self.variants):
+            raise ValueError("the ranking must name each variant")
+        for charts in (each.charts for each in self.variants.values()):
+            windows = len(charts.edges) - 1
+            if windows < 1 or any(len(s.values) != windows for s in charts.series.values()):
+                raise ValueError("a series must have a value for each window")
+        return self
+
     def to_json(self) -> str:
         return self.model_dump_json() + "\n"
 

@@ -174,6 +174,10 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
     error = None if slo.metric.violations else error_of(design)
     value, found = estimate(shown, slo.metric.unit, error), estimate(judged, test.unit, error)
     verdict, reason = test.decide(found, samples)
+    early = design.runs == "auto" and len(recordings) < LOOKS[-1] and not test.is_exact
+    if early and verdict == "pass" and not _agrees(value, slo):
+        # A few runs can all miss a rare burst and agree on 100%; their percentiles still scatter.
+        verdict, reason = "inconclusive", "But the percentile's interval reaches past the limit."
     if test.by_share and found.state == "ok" and not (verdict == "pass" and _agrees(value, slo)):
         needs = "needs" if slo.comparison[0] == "<" else "needs under"
         reason = (

@@ -36,11 +36,15 @@ def describe_difference(difference: Difference) -> str:
     """Such as `better: -12ms (-15ms to -9ms)`."""
 
     def signed(number: float) -> str:
-        return ("-" if number < 0 else "+") + format_value(abs(number), difference.unit)
+        size = format_value(abs(number), difference.unit)
+        # From 50% to 100% is not 50% more, but 50 points.
+        return ("-" if number < 0 else "+") + size.replace("%", " pts")
 
     if difference.value is None or difference.finding == "same":
         return difference.finding
     text = f"{difference.finding}: {signed(difference.value)}"
+    if difference.unit == "fraction":
+        text += " points"
     if difference.low is None or difference.high is None:
         return text
     low, high = signed(difference.low), signed(difference.high)

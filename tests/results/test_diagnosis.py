@@ -65,10 +65,13 @@ def test_runs_that_split():
     assert kinds(result(of, [collapsed] * 5)) == []
 
 
-@pytest.mark.parametrize(("warmup", "expected"), [("0s", ["warmup"]), ("2s", [])])
-def test_a_warmup_that_is_too_short(warmup, expected):
+@pytest.mark.parametrize(
+    ("warmup", "slow", "expected"),
+    [("0s", [0, 1], ["warmup"]), ("2s", [0, 1], []), ("0s", [6], []), ("0s", range(5, 10), [])],
+)
+def test_a_warmup_that_is_too_short(warmup, slow, expected):
     of = design(runs=3, warmup=warmup)
-    run = recording(of, lambda w: [0.1 if w < 2 else 0.01] * 100)
+    run = recording(of, lambda w: [0.1 if w in slow else 0.01] * 100)
     assert kinds(result(of, [run] * 3)) == expected
 
 

@@ -137,6 +137,13 @@ def test_a_pass_whose_interval_crosses_the_limit_says_why():
     assert "100% were served within 200ms" in judged.reason
 
 
+def test_auto_goes_on_while_the_percentiles_own_interval_crosses_the_limit():
+    of = design()
+    runs = [recording(of, [x] * 100) for x in (0.1, 0.19, 0.195, 0.15, 0.12)]
+    assert result(of, runs).check("p99 < 200ms").verdict == "inconclusive"
+    assert result(of, runs * 4).check("p99 < 200ms").verdict == "pass"
+
+
 @pytest.mark.parametrize("skew", [0.05, 0.3])
 def test_a_true_value_at_the_limit_seldom_gets_a_verdict_over_all_looks(skew):
     of, random = design(duration="1s"), np.random.default_rng(2)
