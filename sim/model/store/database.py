@@ -1,0 +1,173 @@
+"""A store: shards on nodes with cores, which can be added and taken away as it runs."""
+
+from collections.abc import Iterator
+from functools import partial
+from math import inf
+
+from sim.kernel import Task, Work
+from sim.model.component import implements
+from sim.model.node import Node
+from sim.model.service import Reply, Request, Service
+from sim.model.slots import Slots
+from sim.model.steps import fan_out
+from sim.model.store.failover import Monitor
+from sim.model.store.keeper import AtNodes, Keeper, newest
+from sim.model.store.migration import Migration
+from sim.model.store.quorum import Quorum
+from sim.model.store.reads import Sessions, reading_at_shard, reading_by_key
+from sim.model.store.shard import Shard
+from sim.model.world import World
+from sim.scenario.components.store import StoreSettings
+
+
+@implements(StoreSettings)
+class Store(Keeper[StoreSettings]):
+    copying_costs: tuple[float, float]
+    """The work of moving a row, where it was and where it goes."""
+
+    def __init__(self, world: World, name: str, settings: StoreSettings) -> None:
+        super().__init__(world, name, settings, settings.replication)
+        versions = [each for each in world.design.versions(name) if isinstance(each, StoreSettings)]
+        if any(each.read_from.by_session for each in versions):
+            self.sessions = Sessions(self.env)
+        self._all_shards: list[Shard] = []
+        self._monitors: list[Monitor] = []
+        self._paid = 0
+        self._asked_at: float | None = None
+        """When the change of shards that is under way was asked for."""
+        self._keys = sum(space.count for space in world.keys.reaching(name))
+        self.place(settings.sharding, self._first_shards(settings.shards))
+        self._fit()
+
+    @property
+    def rows(self) -> int:
+        return self.settings.rows or self._keys
+
+    def make_node(self, shard: Shard, label: str) -> Node:
+        node, settings = super().make_node(shard, label), self.settings
+        deadlines = self.world.has_deadlines
+        node.fit_cores(
+            Slots(self.env, self.name, settings.cores, settings.queue, deadlines=deadlines)
+        )
+        return node
+
+    def route(self, endpoint: str) -> Service:
+        settings = self.settings
+        writes = self._write_seconds("write")
+        quorum = Quorum(self, writes) if self.replication.mode == "quorum" else None
+        if endpoint == "write":
+            return self.salted(endpoint, quorum.writing() if quorum else self.writing(writes))
+        seconds = self.seconds(endpoint, settings.read)
+        if query := settings.queries.get(endpoint):
+            rows = self.rows * self.replication.homes / len(self.placement.shards)
+            examining = query.examined(rows) * (settings.per_row or 0.0)
+            seconds = map(examining.__add__, seconds)
+        services = self.reading(seconds)
+        if query and query.scatter:
+            return self._scattering(services, quorum)
+        if quorum:
+            return self.salted(endpoint, quorum.reading(services))
+        return self.salted(endpoint, reading_by_key(self, settings.read_from, services))
+
+    def change(self, settings: StoreSettings) -> None:
+        super().change(settings)
+        self._fit()
+        if self._asked_at is None and settings.shards != len(self.shards):
+            self._asked_at = self.env.now
+            self.env.start(self._reshard(self.env.now))
+
+    def settled(self) -> bool:
+        return (
+            self._asked_at is None
+            and all(monitor.settled() for monitor in self._monitors)
+            and super().settled()
+        )
+
+    def finish(self) -> None:
+        super().finish()
+        if self._asked_at is not None:
+            self.world.recorder.counter(self.name, "migration_time").raise_to(self._asked_at, inf)
+
+    def _first_shards(self, count: int) -> list[Shard]:
+        while len(self._all_shards) < count:
+            self._all_shards.append(shard := Shard(self, str(len(self._all_shards))))
+            if failover := self.settings.failover:
+                self._monitors.append(Monitor(self, shard, failover.detect))
+        return self._all_shards[:count]
+
+    def _fit(self) -> None:
+        """Bring nodes and costs into line with the settings and the shards of the moment."""
+        settings = self.settings
+        for index, shard in enumerate(self._all_shards):
+            in_service = index < len(self.shards)
+            if in_service and len(shard.followers) != settings.replicas:
+                shard.set_replicas(settings.replicas)
+            shard.set_in_service(in_service)
+        for node in self.nodes:
+            node.resize(settings.cores)
+        nodes = len(self.shards) * (1 + settings.replicas)
+        self.pay_for(nodes - self._paid)
+        self._paid = nodes
+        apply = self.replication.apply
+        self.applies = self.seconds("apply", apply) if apply else self._write_seconds("apply")
+        if self._asked_at is not None:
+            self.copying_costs = self._copying_costs()
+
+    def _write_seconds(self, stream: str) -> Iterator[float]:
+        settings = self.settings
+        row = self.seconds(stream, settings.write)
+        index = self.seconds(f"{stream}.index", settings.index_write or settings.write)
+        if not settings.indexes:
+            return row
+        return map(sum, zip(row, *[index] * settings.indexes, strict=False))
+
+    def _copying_costs(self) -> tuple[float, float]:
+        settings = self.settings
+        if (given := settings.rebalance.per_row) is not None:
+            return given, given
+        read, write, index = (
+            each.average() if each else 0.0
+            for each in (settings.read, settings.write, settings.index_write or settings.write)
+        )
+        return read, write + settings.indexes * index
+
+    def _scattering(self, services: AtNodes, quorum: Quorum | None) -> Service:
+        """With no leader, enough nodes must answer for every key to have been seen `r` times."""
+        read_at = reading_at_shard(self, self.settings.read_from, services)
+        branches: list[Service] = [partial(read_at, shard) for shard in self.shards]
+        spare = 0
+        if quorum:
+            branches = [partial(quorum.ask, branch, self.delays) for branch in branches]
+            spare = self.replication.homes - quorum.reads_needed
+        everywhere = fan_out(self.world, branches, len(branches) - spare, newest)
+        if not self.settings.salt:
+            return everywhere
+
+        def call(request: Request) -> Work[Reply]:
+            reply = yield from everywhere(request)
+            parts = self.parts(request.key) if reply.ok else []
+            return newest([reply, *(self.homes(p)[0].primary.rows.get(p, reply) for p in parts)])
+
+        return call
+
+    def _reshard(self, asked_at: float) -> Task:
+        """A change that comes during a migration waits for its end."""
+        env, recorder = self.env, self.world.recorder
+        while self.settings.shards != len(self.shards):
+            old, new = (
+                self.placement,
+                self.placement.resized(self._first_shards(self.settings.shards)),
+            )
+            self._put_in_service(max(old.shards, new.shards, key=len))
+            self.migration = migration = Migration(self, old, new)
+            self.homes = migration.homes
+            yield from migration.run()
+            self.placement, self.homes, self.migration = new, new.homes, None
+            self._put_in_service(new.shards)
+            recorder.mark(f"{self.name} rebalanced to {len(new.shards)} shards", env.now)
+        recorder.counter(self.name, "migration_time").raise_to(asked_at, env.now - asked_at)
+        self._asked_at = None
+
+    def _put_in_service(self, shards: list[Shard]) -> None:
+        self.shards = shards
+        self.change(self.settings)

@@ -1,0 +1,289 @@
+"""What stores and tables share: shards, the commit path, and reads and writes by key."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sim.kernel import Signal, Task, Work
+from sim.model.component import Component
+from sim.model.data import ABSENT, Write
+from sim.model.limits import unless_full
+from sim.model.node import Node
+from sim.model.service import FAILED, OK, Reply, Request, Service
+from sim.model.steps import fan_out
+from sim.model.store.copy import Copy
+from sim.model.store.placement import Homes, Placement, Salted, scatter, unsalted
+from sim.model.store.shard import Shard
+from sim.model.world import World
+from sim.scenario.components.store import DataSettings, Sharding
+from sim.scenario.components.store_replication import Replication
+from sim.scenario.distributions import Distribution
+from sim.scenario.events import HotKey
+
+if TYPE_CHECKING:
+    from sim.model.store.migration import Migration
+    from sim.model.store.reads import Sessions
+
+D = TypeVar("D", bound=DataSettings)
+Serve = Callable[[Shard, Copy], Service]
+
+MOVED = Reply("failed")
+"""A write found that its key had changed hands while it waited."""
+_MISSING_KEYS = 2
+
+
+def newest(rows: list[Reply]) -> Reply:
+    return max(rows, key=lambda row: row.version)
+
+
+class AtNodes(dict[Copy, Service]):
+    """An endpoint's service on each copy, built when it is first called."""
+
+    def __init__(self, store: Keeper[Any], serve: Serve) -> None:
+        self._store = store
+        self._serve = serve
+
+    def __missing__(self, copy: Copy) -> Service:
+        node, service = copy.node, self._serve(self._store.shard_of[copy.node], copy)
+        service = unless_full(node.cores, service) if node.cores else service
+        self[copy] = self._store.at_node(node, service)
+        if self._store.settings.rate_limit:
+            self._store.built_on.setdefault(node, []).append((self, copy))
+        return self[copy]
+
+
+class Keeper(Component[D]):
+    """A subclass calls `place` to make its shards.
+
+    Every write goes through `stamp`, which makes its row, and `commit`, which gives it effect.
+    """
+
+    placement: Placement
+    homes: Callable[[Any], Homes]
+    """The shards that hold a key at this moment."""
+
+    def __init__(self, world: World, name: str, settings: D, replication: Replication) -> None:
+        super().__init__(world, name, settings)
+        self.replication = replication
+        self.shards: list[Shard] = []
+        """Those in service."""
+        self.shard_of: dict[Node, Shard] = {}
+        self.built_on: dict[Node, list[tuple[AtNodes, Copy]]] = {}
+        self.migration: Migration | None = None
+        self.sessions: Sessions | None = None
+        self.disturbed = Signal(self.env)
+        """Sent when a node or a link has changed."""
+        self.delays = self.seconds("replication.delay", replication.delay)
+        self.write_delays = self.seconds(
+            "replication.write_delay", replication.write_delay or replication.delay
+        )
+        self.applies: Iterator[float] = repeat(0.0)
+        self.replicated = world.recorder.counter(name, "replicated")
+        self._lags = world.recorder.timings(name, "lag").samples
+        self._logged: dict[Write, Reply] = {}
+        self._log_expiries: deque[tuple[float, Write]] = deque()
+        self._hot = self._hot_keys()
+        self._calls_shared_out = 0
+        # Polled ahead of the shards' own series, which depend on it.
+        world.recorder.poll(name, "calls_to_shards", self._share_out_calls)
+
+    def place(self, sharding: Sharding, shards: list[Shard]) -> None:
+        self.shards = shards
+        self.placement = Placement(sharding, shards, self.replication.homes, self.world.keys)
+        self.homes = self.placement.homes
+
+    def make_node(self, shard: Shard, label: str) -> Node:
+        node, poll = self.add_node(label), self.world.recorder.poll
+        self.shard_of[node] = shard
+        first = label == shard.label
+        poll(self.name, "shard_calls", (lambda: shard.calls) if first else float, node.name)
+        poll(self.name, "even_calls", (lambda: shard.even_calls) if first else float, node.name)
+        node.watchers.append(self.disturbed.send)
+        node.on_wipe.append(lambda: self._forget_services(node))
+        return node
+
+    def start(self) -> None:
+        if self.world.has_partitions:
+            self.env.start(self._follow_partitions())
+
+    def seconds(self, setting: str, distribution: Distribution | None) -> Iterator[float]:
+        return self.durations(setting, distribution) if distribution else repeat(0.0)
+
+    def record_lag(self, committed_at: float) -> None:
+        self._lags += committed_at, self.env.now
+        self.replicated.add(committed_at)
+
+    def held(self, key: Hashable) -> int:
+        """The version of the newest row that is committed."""
+        return max([s.latest(part).version for part in self.parts(key) for s in self.homes(part)])
+
+    def safe(self, key: Hashable) -> int:
+        """The version that a key keeps whichever replica takes over."""
+        return max(
+            min(copy.rows.get(part, OK).version for copy in shard.copies)
+            for part in self.parts(key)
+            for shard in self.homes(part)
+        )
+
+    def unwritten(self, key: Hashable) -> Reply:
+        """What the store started with."""
+        missing = self.settings.missing
+        return ABSENT if missing and scatter(unsalted(key), _MISSING_KEYS) < missing else OK
+
+    def stamp(self, write: Write) -> Reply:
+        """The row that a write makes: the same again for as long as the operation log has it."""
+        now, expiries, log = self.env.now, self._log_expiries, self.settings.idempotency
+        while expiries and expiries[0][0] <= now:
+            del self._logged[expiries.popleft()[1]]
+        row = self._logged.get(write)
+        if row is None:
+            row = Reply(version=write.version or next(self.world.versions), value=write.value)
+            if log:
+                self._logged[write] = row
+                expiries.append((now + log.keep, write))
+        return row
+
+    def commit(self, shard: Shard, key: Hashable, row: Reply, write: Write) -> None:
+        """Put a row into a shard, unless that has it or a newer one."""
+        if row.version > shard.latest(key).version:
+            if row.version > self.held(key):
+                self.world.audit.committed(self.name, write)
+            shard.append(key, row, write)
+            if self.migration:
+                self.migration.note_write(key)
+
+    def reading(self, seconds: Iterator[float]) -> AtNodes:
+        """Reads the row as it is when the work ends."""
+        unwritten = self.unwritten if self.settings.missing else None
+
+        def serve(shard: Shard, copy: Copy) -> Service:
+            node, rows = copy.node, copy.rows
+
+            def call(request: Request) -> Work[Reply]:
+                shard.calls += 1
+                if copy is shard.primary and copy.applied < copy.received:
+                    return FAILED
+                if cores := node.cores:
+                    yield cores.run(next(seconds), request)
+                    if refusal := cores.release():
+                        return refusal
+                else:
+                    yield from node.compute(next(seconds), request)
+                return rows.get(request.key) or (unwritten(request.key) if unwritten else OK)
+
+            return call
+
+        return AtNodes(self, serve)
+
+    def writing(self, seconds: Iterator[float]) -> Service:
+        """Writes at the key's primary, and waits for as many replicas as the mode asks."""
+
+        def serve(shard: Shard, copy: Copy) -> Service:
+            def call(request: Request) -> Work[Reply]:
+                shard.calls += 1
+                reply = yield from copy.node.compute(next(seconds), request)
+                if not reply.ok:
+                    return reply
+                if self.homes(request.key)[0] is not shard:
+                    return MOVED
+                if not shard.is_led_by(copy):
+                    return FAILED
+                write = request.payload or Write()
+                row = self.stamp(write)
+                self.commit(shard, request.key, row, write)
+                position = shard.end
+                if shard.acknowledged < position and not (yield from shard.replicated(request)).ok:
+                    return FAILED
+                if self.sessions and request.session is not None:
+                    self.sessions.wrote(request.session, shard, position)
+                return row
+
+            return call
+
+        services = AtNodes(self, serve)
+
+        def at_owner(request: Request) -> Work[Reply]:
+            reply = MOVED
+            while reply is MOVED:
+                reply = yield from services[self.homes(request.key)[0].primary](request)
+            return reply
+
+        return at_owner
+
+    def salted(self, endpoint: str, inner: Service) -> Service:
+        if not (salt := self.settings.salt):
+            return inner
+        luck = self.world.streams.uniforms(f"{self.name}.salt")
+
+        def at_part(part: int) -> Service:
+            def call(request: Request) -> Work[Reply]:
+                twin = request.copy()
+                twin.key = Salted(request.key, part)
+                return inner(twin)
+
+            return call
+
+        parts = [at_part(part) for part in range(salt.ways)]
+
+        def at_one_part(request: Request) -> Work[Reply]:
+            # A retry must reach the shard that knows whether the first attempt is replicated.
+            part: int = request.notes.setdefault(self, int(next(luck) * len(parts)))
+            return parts[part](request)
+
+        split = (
+            at_one_part if endpoint == "write" else fan_out(self.world, parts, salt.ways, newest)
+        )
+        return lambda request: (split if self._is_hot(request.key) else inner)(request)
+
+    def backlog(self) -> Iterator[tuple[str, int]]:
+        yield from super().backlog()
+        for shard in self.shards:
+            if shard.followers:
+                yield from shard.backlog()
+
+    def settled(self) -> bool:
+        return all(shard.settled() for shard in self.shards)
+
+    def finish(self) -> None:
+        for shard in self.shards:
+            shard.finish()
+
+    def _hot_keys(self) -> list[range]:
+        design, keys, salt = self.world.design, self.world.keys, self.settings.salt
+        if not salt:
+            return []
+        clients = [event.hot_key for event in design.events if isinstance(event, HotKey)]
+        risen = [keys.space(design.clients[each].key_space or "", each) for each in clients]
+        popular = [space.keys[: salt.keys] for space in keys.reaching(self.name)]
+        return popular + [space.keys[-1:] for space in risen]
+
+    def _is_hot(self, key: Hashable) -> bool:
+        return isinstance(key, int) and any(key in keys for keys in self._hot)
+
+    def parts(self, key: Hashable) -> list[Hashable]:
+        """The keys that a key's rows are kept under."""
+        if not (salt := self.settings.salt) or not self._is_hot(key := unsalted(key)):
+            return [key]
+        return [Salted(key, part) for part in range(salt.ways)]
+
+    def _forget_services(self, node: Node) -> None:
+        """Those that hold a rate limiter, which was in the node's memory."""
+        for services, copy in self.built_on.pop(node, ()):
+            del services[copy]
+
+    def _share_out_calls(self) -> float:
+        calls = sum([shard.calls for shard in dict.fromkeys(self.shard_of.values())])
+        for shard in self.shards:
+            shard.even_calls += (calls - self._calls_shared_out) / len(self.shards)
+        self._calls_shared_out = calls
+        return calls
+
+    def _follow_partitions(self) -> Task:
+        while True:
+            for shard in dict.fromkeys(self.shard_of.values()):
+                shard.review()
+            self.disturbed.send()
+            yield from self.world.partitions_changed.wait()

@@ -1,0 +1,137 @@
+"""Moves rows from one placement to the next, while the store goes on serving."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from sim.kernel import Signal, Task, Work
+from sim.model.store.placement import MOST_MEMOISED_KEYS, Homes, Placement, scatter
+from sim.model.store.shard import Shard
+
+if TYPE_CHECKING:
+    from sim.model.store.database import Store
+
+Batch = tuple[Shard, int]
+Move = tuple[Homes, list[Shard]]
+"""Where a key is, and the shards that must get it."""
+
+_MOST_KEYS_SURVEYED = 50_000
+_MOST_BATCHES = 200_000
+_BATCH_ORDER = 1
+
+
+class Migration:
+    """Each owner sends its leaving rows in batches. A key belongs to a batch by its hash.
+
+    A key is served by its old homes until its batch has been copied. Then it changes hands in one
+    step, with whatever was written meanwhile. The rows that were never written exist only as work.
+    """
+
+    def __init__(self, store: Store, old: Placement, new: Placement) -> None:
+        self._store = store
+        self._env = store.env
+        self._old, self._new = old, new
+        self._moves: dict[Shard, list[Move]] = {shard: [] for shard in old.shards}
+        surveyed = list(self._survey())
+        for key in surveyed:
+            before = old.find(key)
+            if gaining := [shard for shard in new.find(key) if shard not in before]:
+                self._moves[before[0]].append((before, gaining))
+        moved = sum(map(len, self._moves.values()))
+        store.world.recorder.counter(store.name, "keys_moved").add(store.env.now, moved)
+        store.world.recorder.counter(store.name, "keys_placed").add(store.env.now, len(surveyed))
+        rows_each = store.rows / max(1, len(surveyed))
+        self._rows = {shard: len(moves) * rows_each for shard, moves in self._moves.items()}
+        size = max(store.settings.rebalance.batch, moved * rows_each / _MOST_BATCHES)
+        self._batches = {shard: max(1, math.ceil(n / size)) for shard, n in self._rows.items()}
+        self._done = dict.fromkeys(old.shards, 0)
+        self._written: dict[Batch, dict[Hashable, None]] = {}
+        self._plan = lru_cache(MOST_MEMOISED_KEYS)(self._make_plan)
+        self._free_at = 0.0
+        self._left = store.world.recorder.level(store.name, "rows_to_move")
+        self._sender_ended = Signal(self._env)
+        for shard in old.shards:
+            for written in shard.written_keys():
+                self.note_write(written)
+
+    def homes(self, key: Any) -> Homes:
+        old, new, batch = self._plan(key)
+        return new if batch < self._done[old[0]] else old
+
+    def note_write(self, key: Hashable) -> None:
+        old, new, batch = self._plan(key)
+        if old != new and batch >= self._done[old[0]]:
+            self._written.setdefault((old[0], batch), {})[key] = None
+
+    def run(self) -> Work[None]:
+        self._left.set(sum(self._rows.values()))
+        for shard in self._old.shards:
+            self._env.start(self._send(shard))
+        while self._done != self._batches:
+            yield from self._sender_ended.wait()
+        self._left.set(0.0)
+        # The collector is off during a run, and the memo is part of a cycle.
+        self._plan.cache_clear()
+
+    def _survey(self) -> Iterator[int]:
+        """Every key, or an even sample of them."""
+        spaces = self._store.world.keys.reaching(self._store.name)
+        stride = math.ceil(sum(space.count for space in spaces) / _MOST_KEYS_SURVEYED)
+        for space in spaces:
+            yield from space.keys[:: max(1, stride)]
+
+    def _make_plan(self, key: Any) -> tuple[Homes, Homes, int]:
+        old, new = self._old.homes(key), self._new.homes(key)
+        return (
+            old,
+            new,
+            0 if old == new else int(scatter(key, _BATCH_ORDER) * self._batches[old[0]]),
+        )
+
+    def _send(self, owner: Shard) -> Task:
+        env, moves, batches = self._env, self._moves[owner], self._batches[owner]
+        rows, rate = self._rows[owner] / batches, self._store.settings.rebalance.rate
+        for batch in range(batches):
+            if moves:
+                if rate:
+                    self._free_at = max(self._free_at, env.now) + rows / rate
+                    yield self._free_at - env.now
+                while not (yield from self._copy(moves[batch * len(moves) // batches], rows)):
+                    pass
+            for key in self._written.pop((owner, batch), ()):
+                old, new, _ = self._plan(key)
+                row = max((shard.latest(key) for shard in old), key=lambda row: row.version)
+                for shard in new:
+                    shard.install(key, row)
+            self._done[owner] += 1
+            self._left.add(-rows)
+        self._sender_ended.send()
+
+    def _copy(self, move: Move, rows: float) -> Work[bool]:
+        """Do the work of one batch at both ends, and say whether that succeeded."""
+        holders, gaining = move
+        reading, writing = self._store.copying_costs
+        world, targets = self._store.world, [shard.primary for shard in gaining]
+        sources = [
+            shard.primary
+            for shard in holders
+            if shard.primary.node.responsive
+            and all(
+                t.node.responsive and world.reachable(shard.primary.node, t.node) for t in targets
+            )
+        ]
+        if not sources:
+            yield from self._store.disturbed.wait()
+            return False
+        if not (yield from sources[0].work(rows * reading)).ok:
+            return False
+        for shard in gaining:
+            for replica in shard.followers:
+                if replica.linked:
+                    self._env.start(replica.work(rows * writing))
+            if not (yield from shard.primary.work(rows * writing)).ok:
+                return False
+        return True

@@ -1,0 +1,68 @@
+"""Which shards hold a key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from copy import copy, deepcopy
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sim.algorithms.hashing import stable_hash
+from sim.model.keys import Keys
+from sim.model.store.shard import Shard
+from sim.scenario.components.store import Range, Sharding
+
+Homes = tuple[Shard, ...]
+MOST_MEMOISED_KEYS = 2**17
+
+
+class Salted(NamedTuple):
+    """One part of a hot key."""
+
+    key: Hashable
+    part: int
+
+
+def unsalted(key: Hashable) -> Hashable:
+    return key.key if isinstance(key, Salted) else key
+
+
+def scatter(key: Any, purpose: int) -> float:
+    """A stable number from 0 to 1 that has nothing to do with the key's shard or popularity."""
+    return (stable_hash(stable_hash(key or 0) ^ purpose) >> 11) / 2**53
+
+
+class Placement:
+    """The homes of each key, its owner first, among a fixed list of shards."""
+
+    def __init__(self, sharding: Sharding, shards: list[Shard], copies: int, keys: Keys) -> None:
+        self._scheme = sharding.build([shard.name for shard in shards])
+        self._copies = copies
+        self._in_order = keys if isinstance(sharding, Range) and sharding.clustered else None
+        self._adopt(shards)
+
+    def resized(self, shards: list[Shard]) -> Placement:
+        """After shards have been added to the end of the list, or taken from it."""
+        other = copy(self)
+        other._scheme = deepcopy(self._scheme)
+        for shard in reversed(self.shards[len(shards) :]):
+            other._scheme.remove(shard.name)
+        for shard in shards[len(self.shards) :]:
+            other._scheme.add(shard.name)
+        other._adopt(shards)
+        return other
+
+    def _adopt(self, shards: list[Shard]) -> None:
+        self.shards = shards
+        self._alone = {shard.name: (shard,) for shard in shards}
+        self.homes: Callable[[Any], Homes] = lru_cache(MOST_MEMOISED_KEYS)(self.find)
+
+    def find(self, key: Any) -> Homes:
+        """Like `homes`, with no memo."""
+        if self._in_order and (space := self._in_order.space_of(key)):
+            key = (key - space.first) / space.count
+        elif key is None:
+            key = 0
+        if self._copies == 1:
+            return self._alone[self._scheme.get_node(key)]
+        return tuple([self._alone[name][0] for name in self._scheme.get_nodes(key, self._copies)])
