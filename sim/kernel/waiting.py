@@ -23,12 +23,15 @@ class Race(Generic[T]):
     def __init__(self, env: Environment) -> None:
         self._env = env
         self.waiter: Task | None = env.task
+        # A task that never wakes is left to the collector. Were its own frame the last to hold
+        # the race, closing that frame would close the task again, which Python 3.11 complains of.
+        self._anchor: Race[T] | None = self
 
     def settle(self, outcome: T) -> None:
         if self.waiter is not None:
             self.outcome = outcome
             self._env.wake(self.waiter)
-            self.waiter = None
+            self.waiter = self._anchor = None
 
     def run(self, work: Work[T]) -> Task:
         """A task that enters `work`."""

@@ -52,7 +52,7 @@ class Flow:
             return shared
         if session is None:
             return self.client, 0
-        return self.client, session % shared if shared else session
+        return (self.client, session % shared) if shared else session
 
 
 class ClientGroup:

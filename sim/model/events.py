@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -45,18 +46,19 @@ class Director:
 
     def welcome(self, node: Node) -> None:
         """Plan a node's faults. One that joins during a fault that names it suffers it too."""
+        env, owner = self._env, self._world.components.get(node.owner)
+        node.safe_after = math.inf if isinstance(owner, Fleet) and owner.elastic else 0.0
         for index, event in enumerate(self._world.design.events):
-            if isinstance(event, Fault) and names_node(event.targets()[0], node.name):
-                stream = f"events.{index}.{node.name}"
-                if event.mtbf:
-                    self._env.start(self._strike_at_random(event, node, stream))
-                    continue
-                at = event.at or 0.0
-                end = at + event.length if event.length else None
-                if self._env.now <= at or (event.lasts and (end is None or self._env.now < end)):
-                    self._env.wake_at(
-                        max(at, self._env.now), self._strike(event, node, stream, end)
-                    )
+            if not (isinstance(event, Fault) and names_node(event.targets()[0], node.name)):
+                continue
+            stream, at = f"events.{index}.{node.name}", event.at or 0.0
+            end = at + event.length if event.length and not event.mtbf else None
+            if isinstance(event, events.Crash | events.Pause):
+                node.safe_after = max(node.safe_after, end or math.inf)
+            if event.mtbf:
+                env.start(self._strike_at_random(event, node, stream))
+            elif env.now <= at or (event.lasts and (end is None or env.now < end)):
+                env.wake_at(max(at, env.now), self._strike(event, node, stream, end))
 
     def _strike(self, fault: Fault, node: Node, stream: str, end: float | None) -> Task:
         undo = self._begin(fault, node, stream)

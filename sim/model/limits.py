@@ -1,6 +1,7 @@
 """Turning calls away before any work is done."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from sim.algorithms import LeakyBucketLimiter, Limiter
@@ -14,8 +15,8 @@ def identify(identity: Identity | None) -> Callable[[Request], Any]:
     """What stands for a request under `per:` or `by:`."""
     if identity is None:
         return lambda request: None
-    if identity == "key":
-        return lambda request: request.key
+    if identity in ("key", "session"):
+        return attrgetter(identity)
     return lambda request: request.flow.identity(identity, request.session)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.kernel import Race, Signal, Task, Work
-from sim.model.service import FAILED, OK, Reply, Request, Service, at_once
+from sim.model.service import FAILED, OK, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.recording.recorder import Level
 
@@ -30,6 +30,8 @@ class Node:
         self.name = name
         self.speed = speed
         self.can_halt = world.is_struck(name, "crash", "pause")
+        self.safe_after = math.inf
+        """When its last crash or pause is over, from which time work needs no guarding."""
         self.cores: Slots | None = None
         self.queues: list[Slots] = []
         """Its cores and threads, which a crash empties."""
@@ -106,18 +108,18 @@ class Node:
         return OK
 
     def guard(self, inner: Service) -> Service:
+        """Calls `inner` only once the node gets to the request: its limits then apply."""
         if not self.can_halt:
             return inner
-        return lambda request: self.supervise(inner(request))
+        env, hold = self.env, self._hold
+        return lambda request: inner(request) if env.now > self.safe_after else hold(inner, request)
 
     def supervise(self, work: Work[Reply]) -> Work[Reply]:
         """The reply of `work`, or FAILED as soon as the node is down.
 
         What `work` asks of other nodes must go through `detach`, or it would halt with this one.
         """
-        if not self.can_halt:
-            return work
-        return at_once(FAILED) if self.down else self._hold(work)
+        return self._hold(lambda same: same, work) if self.can_halt else work
 
     def detach(self, inner: Service) -> Service:
         """Lets an outgoing call run on, whatever becomes of this node."""
@@ -131,28 +133,32 @@ class Node:
             yield None
             return race.outcome
 
-        return call
+        return lambda request: inner(request) if env.now > self.safe_after else call(request)
 
     def until_responsive(self) -> Work[None]:
         while self.down or self.paused:
             yield from self._changed.wait()
 
-    def _hold(self, work: Work[Reply]) -> Work[Reply]:
+    def _hold(self, begin: Callable[[T], Work[Reply]], argument: T) -> Work[Reply]:
+        if self.down:
+            return FAILED
         race: Race[Reply] = Race(self.env)
-        task = self._drive(work, race)
+        task = self._drive(begin, argument, race)
         self._held[task] = race
         self.env.start(task)
         yield None
-        self._held.pop(task, None)
+        del self._held[task]
         return race.outcome
 
-    def _drive(self, work: Work[Reply], race: Race[Reply]) -> Task:
-        """Steps `work` on, unless the node is paused or a crash has answered for it."""
+    def _drive(self, begin: Callable[[T], Work[Reply]], argument: T, race: Race[Reply]) -> Task:
+        """Steps the work on, unless the node is paused or a crash has answered for it."""
+        work = None
         try:
             while race.waiter is not None:
                 if self.paused:
                     yield from self._changed.wait()
                 else:
+                    work = work or begin(argument)
                     yield next(work)
         except StopIteration as finished:
             race.settle(finished.value)

@@ -1,0 +1,64 @@
+"""What holds of every scenario, tried on generated ones."""
+
+import pickle
+from collections import Counter
+
+from hypothesis import given, note, settings
+from hypothesis import strategies as st
+
+from sim.model import simulate
+from sim.model.fleet import Fleet
+from sim.scenario import dump_yaml
+from tests.model.generated import Generator
+from tests.model.traffic import Run
+
+OUTCOMES = ("served", "failed", "timed_out", "rejected")
+
+
+def held(world):
+    """The names of whatever still holds work."""
+    now = world.env.now
+    nodes = [node for component in world.components.values() for node in component.nodes]
+    places = [(node.name, slots) for node in nodes for slots in node.queues] + world.pools
+    before = [slots.busy_seconds() for _, slots in places]
+    world.env.advance(now + 1)
+    for (name, slots), busy in zip(places, before, strict=True):
+        # Whatever a store does in the background takes less than a whole place.
+        if slots.backlog() or slots.busy_seconds() - busy > 0.99:
+            yield name
+    for name, component in world.components.items():
+        if any(length for _, length in component.backlog()):
+            yield name
+        if isinstance(component, Fleet):
+            yield from (m.node.name for m in component.members if m.active)
+            yield from (m.node.name for m in component.members if m.state not in ("ready", "off"))
+
+
+def check(file):
+    events = file.pop("events")
+    run = Run(None, file.pop("components"), *events, duration="3s", drain="10m", **file)
+    assert run.recording.overload is None
+    assert pickle.dumps(run.recording) == pickle.dumps(simulate(run.design, 0))
+
+    told = Counter(answer.outcome for answer in run.answers)
+    assert {outcome: run[outcome] for outcome in OUTCOMES} == {
+        each: told[each] for each in OUTCOMES
+    }
+    assert run["offered"] == len(run.answers) > 0
+
+    for _ in range(20):
+        if not (busy := list(held(run.world))):
+            break
+        run.world.env.advance(run.world.env.now + 60)
+    assert not busy
+    for name, component in run.design.components.items():
+        if component.kind == "queue":
+            assert run.world.recorder.level(name, "backlog").value == 0
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(st.randoms(use_true_random=True))
+def test_every_request_is_accounted_for_nothing_stays_held_and_the_run_repeats(random):
+    file = Generator(random).scenario()
+    note(dump_yaml(file))
+    check(file)
