@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -105,6 +106,15 @@ class Page:
     """With the answer, these make the first screen and the Markdown summary."""
     sections: Sequence[Section]
     command: str | None = None
+    named: Sequence[Look] = ()
+    """The variants that the answer may name."""
+
+    def answer_parts(self) -> Iterator[tuple[str, Look | None]]:
+        """The answer in pieces, so that a name such as `more` does not read as a word."""
+        looks = {look.label: look for look in self.named}
+        names = "|".join(map(re.escape, sorted(looks, key=len, reverse=True)))
+        pieces = re.split(rf"(?<!\S)({names})(?= (?!of ))", self.answer) if names else [self.answer]
+        return ((piece, looks.get(piece)) for piece in pieces)
 
     def charts(self) -> Iterator[tuple[str, Chart]]:
         """Each chart, and the label of the tab that it is in, if any."""

@@ -60,9 +60,13 @@ class Canvas:
         artist.set_gid(None if group is None else f"group-{group}")
         self.figure.add_artist(artist)
 
-    def line(self, xs: ArrayLike, ys: ArrayLike, look: Look, width: float = 1) -> None:
+    def line(
+        self, xs: ArrayLike, ys: ArrayLike, look: Look, width: float = 1, alpha: float = 1
+    ) -> None:
         """NaN breaks the line."""
-        line = Line2D(xs, ys, color=look.colour, linewidth=width, solid_capstyle="butt")
+        line = Line2D(
+            xs, ys, color=look.colour, linewidth=width, alpha=alpha, solid_capstyle="butt"
+        )
         if look.dashes:
             line.set_dashes([length / width for length in look.dashes])
         self._add(line, look.group)
@@ -86,7 +90,7 @@ class Canvas:
         )
 
     def image(self, x: float, y: float, width: float, height: float, pixels: np.ndarray) -> None:
-        bounds = TransformedBbox(Bbox([[x, y + height], [x + width, y]]), self._transform)
+        bounds = TransformedBbox(Bbox.from_bounds(x, y, width, height), self._transform)
         image = BboxImage(bounds, interpolation="nearest", zorder=1)
         image.set_data(pixels)
         self.figure.add_artist(image)

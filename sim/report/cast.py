@@ -1,5 +1,6 @@
 """Which variants a report draws, and what it calls their metrics."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -37,7 +38,7 @@ class Cast:
     def of(cls, document: Document) -> "Cast":
         chosen = list(dict.fromkeys([next(iter(document.variants)), *document.ranking]))
         variants = {k: v for k, v in document.variants.items() if k in chosen[:MOST_DRAWN]}
-        return cls(variants, looks_of(list(variants)), chosen[:2])
+        return cls(variants, looks_of(list(variants), chosen[:2]), chosen[:2])
 
     @property
     def duration(self) -> float:
@@ -52,6 +53,11 @@ def split_metric(name: str) -> tuple[str, str]:
     """The scope and the rest: `db` and `p99.9` for `db.p99.9`."""
     match = re.fullmatch(r"(?:(.*)\.)?(?!\d+$)([^.]+(?:\.\d+)?)", name)
     return (match[1] or "", match[2]) if match else ("", name)
+
+
+def figure_of(variant: Variant, name: str) -> float:
+    """A metric's mean over runs; NaN where the variant has no such metric."""
+    return variant.metrics[name].value if name in variant.metrics else math.nan
 
 
 def metric_title(name: str) -> str:

@@ -1,20 +1,22 @@
 """The system as boxes and arrows, with the load on each."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from sim.report.layout import Layout, lay_out
+from sim.report.cast import figure_of
+from sim.report.layout import Edge, Layout, lay_out
 from sim.report.style import INK, load_colours, shorten, text_width
 from sim.results.document import Variant
-from sim.results.wording import describe_time
 from sim.units import format_value
 
 _PAGE_WIDTH, _PHONE_WIDTH = 1040, 360
 _BOX_HEIGHT = 58
+_HEAD = 7
 Point = tuple[float, float]
 
 
@@ -23,12 +25,12 @@ class Box:
     name: str
     x: float
     y: float
+    width: float
     lines: list[str]
     fill: str
     ink: str
     is_client: bool
-    flag: str
-    """Marks the bottleneck."""
+    saturated: bool
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,6 @@ class Arrow:
 class Drawing:
     width: float
     height: float
-    box_width: float
     box_height: float
     boxes: list[Box]
     arrows: list[Arrow]
@@ -67,123 +68,138 @@ def diagram_of(variant: Variant) -> Diagram:
     drawings = [_draw(variant, rates, layout, downwards) for downwards in (False, True)]
     wide, narrow = (
         min(drawings, key=lambda each: max(each.width, room))
-        for room in (_PAGE_WIDTH * 1.25, _PHONE_WIDTH)
+        for room in (_PAGE_WIDTH * 1.4, _PHONE_WIDTH)
     )
     return Diagram(wide, narrow)
 
 
-def _figure(variant: Variant, name: str) -> float:
-    return variant.metrics[name].value if name in variant.metrics else math.nan
-
-
 def _describe(variant: Variant, name: str, own_calls: float | None) -> list[str]:
     if name not in variant.components:
-        served = _figure(variant, f"{name}.availability")
+        served = figure_of(variant, f"{name}.availability")
         return ["clients", f"{format_value(served, 'fraction')} served" if served >= 0 else ""]
     kind = variant.components[name].replace("_", " ")
     nodes, busy, hits = (
-        _figure(variant, f"{name}.{metric}") for metric in ("nodes", "max_utilization", "hit_ratio")
+        figure_of(variant, f"{name}.{metric}")
+        for metric in ("nodes", "max_utilization", "hit_ratio")
     )
     figures = [f"{x:.0%} {what}" for x, what in ((busy, "busy"), (hits, "hits")) if x >= 0]
+    if (backlog := figure_of(variant, f"{name}.backlog")) >= 0:
+        figures.append(f"backlog {format_value(round(backlog), 'count')}")
     figures += [f"↻ {format_value(own_calls, 'per_second')}"] if own_calls else []
     return [kind + (f" × {format_value(nodes, 'number')}" if nodes > 1 else ""), ", ".join(figures)]
 
 
-def _draw(
-    variant: Variant, rates: dict[tuple[str, str], float], layout: Layout, downwards: bool
-) -> Drawing:
-    names = [stop for layer in layout.layers for stop in layer if isinstance(stop, str)]
-    texts = {name: _describe(variant, name, rates.get((name, name))) for name in names}
-    widest = max(
-        max(text_width(name, 14), *(text_width(line, 11) for line in texts[name])) for name in names
-    )
-    box_width = min(max(widest + 18, 104), 168)
-    length, breadth = (_BOX_HEIGHT, box_width) if downwards else (box_width, _BOX_HEIGHT)
-    offsets = layout.offsets(breadth + 18, 52 if downwards else 20)
-    # Arrows that fan out far need a longer gap, or their labels would lie on one another.
-    depth = {stop: index for index, layer in enumerate(layout.layers) for stop in layer}
-    gaps = [54.0 if downwards else 84.0] * len(layout.layers)
-    for one, other in (pair for route in layout.routes.values() for pair in pairwise(route)):
-        fan = min(abs(offsets[one] - offsets[other]) / 3 + 40, 130)
-        gaps[depth[one]] = max(gaps[depth[one]], fan)
-    starts = np.cumsum([10, *(length + gap for gap in gaps)]).tolist()
+class _Geometry:
+    """Where things go: `along` runs from layer to layer, and `across` within one."""
 
-    def point(along: float, across: float) -> Point:
-        return (round(across, 1), round(along, 1))[:: 1 if downwards else -1]  # type: ignore[return-value]
+    def __init__(self, layout: Layout, wanted: dict[str, float], downwards: bool) -> None:
+        """`wanted` is the width that each box's text needs."""
+        self._layout, self._downwards = layout, downwards
+        self._depth = {stop: index for index, layer in enumerate(layout.layers) for stop in layer}
+        self._ends = Counter(route[-1] for route in layout.routes.values())
+        self._widths = [
+            min(max(wanted[s] for s in (wanted if downwards else layer) if isinstance(s, str)), 168)
+            for layer in layout.layers
+        ]
+        self._lengths = [_BOX_HEIGHT if downwards else width for width in self._widths]
+        self._breadth = self._widths[0] if downwards else _BOX_HEIGHT
+        self._offsets = layout.offsets(self._breadth + 20, 52 if downwards else 20)
+        self._landing = 20 if downwards else 50
+        """An arrow ends in a straight stretch of this length, which carries its label."""
+        bends = [16.0] * len(layout.layers)
+        for one, other in (pair for route in layout.routes.values() for pair in pairwise(route)):
+            fan = min(abs(self._offsets[one] - self._offsets[other]) / 3, 80)
+            bends[self._depth[one]] = max(bends[self._depth[one]], fan)
+        steps = np.add(self._lengths, bends) + self._landing + _HEAD
+        self._starts = np.cumsum([12, *steps]).tolist()
 
-    def port(stop: Hashable, other: Hashable) -> float:
+    def _point(self, along: float, across: float) -> Point:
+        along, across = round(along, 1), round(across, 1)
+        return (across, along) if self._downwards else (along, across)
+
+    def size(self) -> Point:
+        across = max(self._offsets.values()) + self._breadth / 2 + 10
+        return self._point(self._starts[-2] + self._lengths[-1] + 4, across)
+
+    def place(self, name: str) -> tuple[float, float, float]:
+        """A box's top left corner, and its width."""
+        layer = self._depth[name]
+        corner = self._point(self._starts[layer], self._offsets[name] - self._breadth / 2)
+        return *corner, self._widths[layer]
+
+    def _port(self, stop: Hashable, other: Hashable) -> float:
         """Arrows meet a box side by side, in the order of their other ends."""
-        side = [n for n in layout.neighbours[stop] if depth[n] == depth[other]]
-        if not isinstance(stop, str):
-            return offsets[stop]
-        index = sorted(side, key=offsets.__getitem__).index(other)
-        return offsets[stop] + (index - (len(side) - 1) / 2) * min(12, (breadth - 16) / len(side))
+        side = [n for n in self._layout.neighbours[stop] if self._depth[n] == self._depth[other]]
+        index = sorted(side, key=self._offsets.__getitem__).index(other)
+        spacing = min(48 if self._downwards else 15, (self._breadth - 4) / len(side))
+        return self._offsets[stop] + (index - (len(side) - 1) / 2) * spacing
 
-    arrows, taken = [], list[Point]()
-    busiest = max(rates.values(), default=0) or 1
-    for edge, route in sorted(layout.routes.items(), key=lambda item: -rates[item[0]]):
-        curves = []
+    def arrow(self, edge: Edge) -> tuple[str, str, list[Point]]:
+        """The SVG of its line and of its head, and the places for its label, best first."""
+        route, point = self._layout.routes[edge], self._point
+        pieces, landings, bends = [], [], []
         for one, other in pairwise(route):
-            start, end = starts[depth[one]] + length, starts[depth[other]]
-            start += 7 * (one == edge[1])
-            end -= 7 * (other == edge[1])
-            a, b, middle = port(one, other), port(other, one), (start + end) / 2
-            curves.append([point(start, a), point(middle, a), point(middle, b), point(end, b)])
-        backwards = route[0] == edge[1]
-        along, across = (curves[0][0] if backwards else curves[-1][-1])[:: -1 if downwards else 1]
-        tip = along + (-7 if backwards else 7)
-        head = [point(tip, across), point(along, across - 4), point(along, across + 4)]
-        label = format_value(rates[edge], "per_second")
-        taken.append(_free_spot(curves, taken))
-        arrows.append(
-            Arrow(
-                about=f"{edge[0]} → {edge[1]}: {label}",
-                path="M" + " L".join(f"{_svg(c[:1])} C{_svg(c[1:])}" for c in curves),
-                head=_svg(head),
-                width=round(1 + 2.2 * math.sqrt(rates[edge] / busiest), 1),
-                idle=not rates[edge],
-                label=label,
-                label_at=taken[-1],
-            )
-        )
-    boxes = [
-        _box(
-            variant,
-            name,
-            point(starts[depth[name]], offsets[name] - breadth / 2),
-            [
-                shorten(name, box_width - 12, 14),
-                *(shorten(t, box_width - 8, 11) for t in texts[name]),
-            ],
-        )
-        for name in names
-    ]
-    size = point(starts[-2] + length + 10, max(offsets.values()) + breadth / 2 + 9)
-    return Drawing(*size, box_width, _BOX_HEIGHT, boxes, arrows)
+            start = self._starts[self._depth[one]] + self._lengths[self._depth[one]]
+            end = self._starts[self._depth[other]] - _HEAD
+            level, a, b = end - self._landing, self._port(one, other), self._port(other, one)
+            middle = (start + level) / 2
+            curve = [point(start, a), point(middle, a), point(middle, b), point(level, b)]
+            pieces.append(f"{_svg(curve[:1])} C{_svg(curve[1:])} L{_svg([point(end, b)])}")
+            landings.append(point(end - self._landing / 2 - (8 if a == b else 0), b))
+            bends += [_along(curve, t) for t in (0.35, 0.5, 0.25, 0.65, 0.8)]
+        if route[-1] == edge[1]:
+            tip, base, across = end + _HEAD, end, b
+        else:
+            tip = self._starts[self._depth[edge[1]]] + self._lengths[self._depth[edge[1]]]
+            base, across = tip + _HEAD, self._port(route[0], route[1])
+        head = [point(tip, across), point(base, across - 4), point(base, across + 4)]
+        # Where many arrows land on one box, their labels only fit further back.
+        crowded = self._ends[route[-1]] > self._breadth // (48 if self._downwards else 13)
+        spots = [*landings[::-1][crowded:], *bends]
+        return "M" + " L".join(pieces), _svg(head), spots
+
+
+def _along(curve: list[Point], t: float) -> Point:
+    weights = np.array([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3])
+    x, y = (weights @ np.array(curve)).round(1).tolist()
+    return x, y
 
 
 def _svg(points: list[Point]) -> str:
     return " ".join(f"{x:g},{y:g}" for x, y in points)
 
 
-def _free_spot(curves: list[list[Point]], taken: list[Point]) -> Point:
-    """The point of an arrow nearest the middle of a gap that other labels leave free."""
-    spots: list[Point] = []
-    for t in (0.5, 0.6, 0.4, 0.7, 0.3, 0.76, 0.24):
-        weights = np.array([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3])
-        spots += [(x, y) for x, y in (weights @ np.array(curves)).round(1).tolist()]
-    spots += [((a[-1][0] + b[0][0]) / 2, (a[-1][1] + b[0][1]) / 2) for a, b in pairwise(curves)]
+def _draw(variant: Variant, rates: dict[Edge, float], layout: Layout, downwards: bool) -> Drawing:
+    names = [stop for layer in layout.layers for stop in layer if isinstance(stop, str)]
+    texts = {name: _describe(variant, name, rates.get((name, name))) for name in names}
+    wanted = {
+        name: 16.0 + round(max(80, text_width(name, 14), *(text_width(t, 11) for t in lines)))
+        for name, lines in texts.items()
+    }
+    geometry = _Geometry(layout, wanted, downwards)
+    arrows: list[Arrow] = []
 
     def overlap(spot: Point) -> float:
-        return sum(max(48 - abs(spot[0] - x), 0) * max(15 - abs(spot[1] - y), 0) for x, y in taken)
+        others = (each.label_at for each in arrows)
+        return sum(max(46 - abs(spot[0] - x), 0) * max(13 - abs(spot[1] - y), 0) for x, y in others)
 
-    return min(spots, key=overlap)
+    busiest = max(rates.values(), default=0) or 1
+    for edge in sorted(layout.routes, key=lambda edge: -rates[edge]):
+        path, head, spots = geometry.arrow(edge)
+        label = format_value(rates[edge], "per_second")
+        width = round(1 + 2.2 * math.sqrt(rates[edge] / busiest), 1)
+        about = f"{edge[0]} → {edge[1]}: {label}"
+        arrows.append(
+            Arrow(about, path, head, width, not rates[edge], label, min(spots, key=overlap))
+        )
+    boxes = [_box(variant, name, texts[name], *geometry.place(name)) for name in names]
+    return Drawing(*geometry.size(), _BOX_HEIGHT, boxes, arrows)
 
 
-def _box(variant: Variant, name: str, corner: Point, lines: list[str]) -> Box:
-    busy, diagnosis = _figure(variant, f"{name}.max_utilization"), variant.diagnosis
+def _box(variant: Variant, name: str, texts: list[str], x: float, y: float, width: float) -> Box:
+    busy, diagnosis = figure_of(variant, f"{name}.max_utilization"), variant.diagnosis
     fill = f"#{load_colours(np.array(busy)).tobytes().hex()}" if busy >= 0 else "#ffffff"
-    at = diagnosis.saturated_at if name == diagnosis.bottleneck else None
-    flag = "" if at is None else f"saturated at {describe_time(at)}"
     ink = "#ffffff" if busy > 0.83 else INK
-    return Box(name, *corner, lines, fill, ink, name in variant.clients, flag)
+    lines = [shorten(name, width - 12, 14), *(shorten(text, width - 8, 11) for text in texts)]
+    saturated = name == diagnosis.bottleneck and diagnosis.saturated_at is not None
+    return Box(name, x, y, width, lines, fill, ink, name in variant.clients, saturated)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -37,19 +38,20 @@ def draw_lines(plot: Plot, lines: Sequence[Line], band_label: str) -> None:
     if band:
         canvas.box(plot.left, plot.top - band, plot.right - plot.left, band - 8, LIMIT_SHADE)
         canvas.text(plot.left - 5, middle, band_label, LIMIT, ha="right", size=11)
-    lane = middle - (lanes - 1) * _LANE / 2
-    for index, line in enumerate(lines):
+    free_lanes = count(middle - (lanes - 1) * _LANE / 2, _LANE)
+    placed = [(line, next(free_lanes) if line.unserved.any() else middle) for line in lines]
+    for line, lane in sorted(placed, key=lambda pair: not pair[0].look.faint):
         edges = plot.x(line.edges)
         xs = (edges[:-1] + edges[1:]) / 2
         ys = np.where(np.isinf(line.values), lane, plot.y(line.values))
         # The first is wider, so that it still shows where another lies on top of it.
-        canvas.line(xs, ys, line.look, 2.2 if index == 0 and len(lines) > 1 else 1.5)
+        width = 1 if line.look.faint else 2.4 if line is lines[0] and len(lines) > 1 else 1.5
+        width *= 0.75 if edges[1] - edges[0] < 2 else 1
+        canvas.line(xs, ys, line.look, width, alpha=0.55 if line.look.faint else 1)
         known = np.r_[False, ~np.isnan(ys), False]
         alone = known[1:-1] & ~known[:-2] & ~known[2:]
         _dashes(plot, edges, ys, alone, line.look, 2.5)
-        if line.unserved.any():
-            _dashes(plot, edges, np.full(len(xs), lane), line.unserved, line.look, _LANE - 1)
-            lane += _LANE
+        _dashes(plot, edges, np.full(len(xs), lane), line.unserved, line.look, _LANE - 1)
 
 
 def _dashes(

@@ -73,9 +73,9 @@ def tail_chart(cast: Cast) -> Chart | None:
     lines = {}
     for label, variant in cast.variants.items():
         shares, values = np.array(variant.charts.tail.shares), np.array(variant.charts.tail.offered)
-        if variant.overload or (shares >= 0.5).sum() < 2:
+        if variant.overload or (shares > 0.49).sum() < 2:
             continue
-        rarity, values = 1 / (1 - shares[shares >= 0.5]), values[shares >= 0.5]
+        rarity, values = 1 / (1 - shares[shares > 0.49]), values[shares > 0.49]
         half_step = (rarity[1] / rarity[0]) ** 0.5
         edges = np.r_[rarity / half_step, rarity[-1] * half_step]
         lines[label] = Line(cast.looks[label], edges, values, np.isinf(values))
@@ -127,7 +127,7 @@ def time_spent_chart(variant: Variant) -> Chart | None:
     names, total = sorted(spent, key=lambda name: -spent[name])[:8], sum(spent.values())
     shares = {name: spent[name] / total for name in names}
     bars = [Bar(n, parts[n], f"{s:.0%}" if s >= 0.005 else "<1%") for n, s in shares.items()]
-    note = f"The slowest of a sample of requests, which took {format_duration(total)} on average."
+    note = f"The slowest of the sampled requests. They took {format_duration(total)} on average."
     return bar_chart("Where slow requests spent their time", note, bars, "seconds")
 
 

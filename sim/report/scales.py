@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,11 +20,12 @@ class Scale:
     ticks: Sequence[tuple[float, str]] = ()
     log: bool = False
 
-    def share(self, values: ArrayLike) -> np.ndarray:
+    def share(self, values: ArrayLike) -> Any:
         """How far along the axis each value lies. What is beyond an end lies at that end."""
         points = np.r_[self.low, self.high, np.ravel(np.clip(values, self.low, self.high))]
         points = np.log(points) if self.log else points
-        return np.reshape((points[2:] - points[0]) / (points[1] - points[0]), np.shape(values))
+        shares = (points[2:] - points[0]) / (points[1] - points[0])
+        return shares.reshape(np.shape(values))
 
 
 def _round_step(least: float) -> float:
@@ -33,7 +35,7 @@ def _round_step(least: float) -> float:
 
 def _finite(values: ArrayLike) -> np.ndarray:
     array = np.asarray(values, float)
-    return array[np.isfinite(array)]
+    return np.extract(np.isfinite(array), array)
 
 
 def linear(values: ArrayLike, unit: str, steps: int = 4, *, from_zero: bool = True) -> Scale:

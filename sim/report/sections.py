@@ -50,6 +50,7 @@ def page_of(document: Document) -> Page:
         opening=verdict.opening(document, cast),
         sections=[section for section in sections if section.blocks],
         command=document.command,
+        named=[cast.looks[label] for label in document.ranking[:2]],
     )
 
 
@@ -100,7 +101,8 @@ def _requests(variant: Variant) -> Iterable[Block | None]:
     yield time_spent_chart(variant)
     yield from (waterfall(kind, request) for kind, request in variant.charts.requests.items())
     for name, lines in variant.evidence.items():
-        yield Fold(f"The first of {name}", [Code("\n".join(lines))])
+        yield Paragraph(f"{metric_title(name)}: how the first came about.")
+        yield Code("\n".join(lines))
 
 
 def _reproduce(document: Document, cast: Cast) -> list[Block]:

@@ -1,7 +1,9 @@
 """Which series deserve a chart, and in what order."""
 
 import math
+import re
 from collections import Counter
+from functools import cache, partial
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from sim.report.cast import Cast, split_metric
 from sim.results.document import Variant
 from sim.scenario.metrics import CALLS, COST, NODES, find_metric
 
-UNSERVED = ("timed_out", "rejected", "failed", "unfinished")
+_UNSERVED = ("timed_out", "rejected", "failed", "unfinished")
 _MOST_CHARTS = 14
 _MOST_ALIKE = 3
 _LEAST_MOVEMENT = 0.15
@@ -54,22 +56,23 @@ def movement(cast: Cast, name: str) -> float:
 def chosen_series(cast: Cast) -> list[str]:
     """Missed SLOs, then what explains them, then what users saw, then whatever else moves."""
     variants = list(cast.variants.values())
+    components = list(dict.fromkeys(name for each in variants for name in each.components))
+    slos = [slo for each in variants for slo in each.slos]
     present = dict.fromkeys(
         name
         for each in variants
         for name, series in each.charts.series.items()
         if any(value > 0 for value in series.values)
     )
-    components = list(dict.fromkeys(name for each in variants for name in each.components))
-    slos = [slo for each in variants for slo in each.slos]
+    moved = cache(partial(movement, cast))
 
     def moving(names: list[str], least: float = _LEAST_MOVEMENT) -> list[str]:
-        return [name for name in names if name in present and movement(cast, name) >= least]
+        return [name for name in names if name in present and moved(name) >= least]
 
     def most_moving(names: list[str]) -> list[str]:
         seen: Counter[str] = Counter()
         kept = []
-        for name in sorted(moving(names), key=lambda name: -round(movement(cast, name), 1)):
+        for name in sorted(moving(names), key=lambda name: -round(moved(name), 1)):
             seen[metric := split_metric(name)[1]] += 1
             kept += [name] if seen[metric] <= _MOST_ALIKE else []
         return kept
@@ -79,40 +82,39 @@ def chosen_series(cast: Cast) -> list[str]:
         for slo in slos
         if slo.verdict != "pass" and any(values_of(v, slo.metric) is not None for v in variants)
     ]
+    asked = moving([slo.metric for slo in slos], 1e-4)
+    own = [n for n in present if is_particular(n) and split_metric(n)[0] in ("", *components)]
+    # Of a backlog and its peak, or of two percentiles of one lag, one chart is enough.
+    first_of_kind: dict[str, str] = {}
+    for name in [*missed, *asked, *sorted(moving(own), key=lambda name: name.endswith("p50"))]:
+        first_of_kind.setdefault(_kind(name), name)
+    particular = most_moving([name for name in own if first_of_kind.get(_kind(name)) == name])
     saturated = dict.fromkeys(
         each.diagnosis.bottleneck
         for each in variants
         if each.diagnosis.saturated_at is not None or each.overload
     )
-    causes = [
-        name
-        for component in list(saturated)[:2]
-        for metric in ("max_utilization", "queue_length", "offered")
-        if (name := f"{component}.{metric}") in present
-        and (metric == "max_utilization" or moving([name]))
-    ]
-    particular = most_moving(
-        [n for n in present if is_particular(n) and split_metric(n)[0] in ("", *components)]
-    )
-    fleets = most_moving([f"{name}.nodes" for name in components])
+    explaining = []
+    for component in list(saturated)[:2]:
+        explaining += moving([f"{component}.max_utilization"], 0)
+        explaining += moving([f"{component}.queue_length", f"{component}.offered"])
+    fleets = (f"{name}.nodes" for name in components)
+    explaining += particular[:5] + [n for n in fleets if any(_changes(v, n) for v in variants)][:3]
     seen_by_users = [
-        *(name for name in ("p99",) if name in present),
+        *moving(["p99"], 0),
         *moving(["goodput"]),
-        *(name for name in UNSERVED if name in present),
+        *(name for name in _UNSERVED if name in present),
         *moving(["attempts_per_request"], 0.05),
     ]
-    loads = [
-        f"{name}.{metric}" for metric in ("max_utilization", "queue_length") for name in components
-    ]
-    asked = moving([slo.metric for slo in slos], 1e-4)
-    rest = [*particular[5:], *asked, *most_moving(loads), *moving(["p50"])]
-    fleets = [name for name in fleets if any(_changes(each, name) for each in variants)]
-    explaining = [*causes, *particular[:5], *fleets]
-    if missed:
-        first = list(dict.fromkeys([*missed, *explaining, *seen_by_users]))
-    else:
-        first = list(dict.fromkeys([*seen_by_users, *explaining]))
-    return list(dict.fromkeys([*first, *rest]))[: max(_MOST_CHARTS, len(first))]
+    loads = [f"{n}.{metric}" for metric in ("max_utilization", "queue_length") for n in components]
+    first = [*missed, *explaining, *seen_by_users] if missed else [*seen_by_users, *explaining]
+    rest = [*asked, *particular[5:], *most_moving(loads)]
+    return list(dict.fromkeys([*first, *rest]))[: max(_MOST_CHARTS, len(set(first)))]
+
+
+def _kind(name: str) -> str:
+    scope, metric = split_metric(name)
+    return f"{scope}.{re.sub(r'^max_|_p[0-9.]+$', '', metric)}"
 
 
 def _changes(variant: Variant, name: str) -> bool:

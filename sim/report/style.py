@@ -17,6 +17,7 @@ BLUE, ORANGE, GREEN, PINK, SKY, VERMILION = (
 CHARCOAL = "#3b4250"
 LOAD = ("#fbf8ef", "#fdeab8", "#fbc069", "#e5732b", "#8f2410")
 """From idle to saturated, darker all the way, so that it also reads in grey."""
+NO_LOAD = "#d3d8e0"
 DASHED, DOTTED = (5.0, 3.0), (1.5, 2.5)
 FONT_SIZE = 12
 
@@ -32,13 +33,21 @@ class Look:
     """An area, not a line."""
     group: int | None = None
     """Marks of one group stand out while the pointer is on its name in the legend."""
+    faint: bool = False
+    """One of a crowd, which is drawn behind the lines that matter most."""
 
 
-def looks_of(labels: Sequence[str]) -> dict[str, Look]:
+def looks_of(labels: Sequence[str], leads: Sequence[str]) -> dict[str, Look]:
     """A look for each of up to 12 variants. The first, the baseline, is neutral beside others."""
     colours = (CHARCOAL, BLUE, ORANGE, GREEN, PINK, SKY) if len(labels) > 1 else (BLUE,)
     return {
-        label: Look(label, colours[index % 6], DASHED if index >= 6 else (), group=index)
+        label: Look(
+            label,
+            colours[index % 6],
+            DASHED if index >= 6 else (),
+            group=index,
+            faint=len(labels) > 5 and label not in leads,
+        )
         for index, label in enumerate(labels)
     }
 
@@ -48,16 +57,18 @@ def load_colours(utilization: np.ndarray) -> np.ndarray:
     ramp = np.array([list(bytes.fromhex(colour[1:])) for colour in LOAD])
     stops = np.linspace(0, 1, len(LOAD))
     colours = np.stack([np.interp(utilization, stops, channel) for channel in ramp.T], axis=-1)
-    return np.where(np.isnan(colours), list(bytes.fromhex(RULE[1:])), colours).astype(np.uint8)
+    return np.where(np.isnan(colours), list(bytes.fromhex(NO_LOAD[1:])), colours).astype(np.uint8)
 
 
 def text_width(text: str, size: float = FONT_SIZE) -> float:
     """A generous estimate, as the reader's browser chooses the font."""
 
     def ems(character: str) -> float:
-        if unicodedata.east_asian_width(character) in "WF" or character in "MWmw%@":
+        if unicodedata.east_asian_width(character) in "WF" or character in "MWmw%@…":
             return 1.0
-        return 0.36 if character in " .,:;/'|ijlftr()-" else 0.72 if character.isupper() else 0.62
+        if character in " .,:;/'|ijlftr()-":
+            return 0.38
+        return 0.63 if character.islower() or character.isdigit() else 0.8
 
     return size * sum(map(ems, text))
 

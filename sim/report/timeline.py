@@ -11,12 +11,13 @@ from sim.report.blocks import Block, Facts, Fold, Paragraph
 from sim.report.canvas import FOOT, GUTTER, Canvas, Chart, Plot
 from sim.report.cast import Cast, metric_title, split_metric
 from sim.report.lines import LIMIT_LOOK, Line, band_height, draw_lines
-from sim.report.selection import chosen_series, values_of
+from sim.report.selection import chosen_series, is_particular, values_of
 from sim.report.style import (
     DOTTED,
     INK,
     LOAD,
     MUTED,
+    NO_LOAD,
     RULE,
     SHADE,
     Look,
@@ -33,6 +34,11 @@ _HEAD = 24
 """The room above a plot for the names of events."""
 _MOST_DRAWN_EVENTS = 12
 _MOST_LISTED_EVENTS = 200
+_NOTES = {
+    "max_utilization": "Whichever node is hottest at each point.",
+    "goodput": "Requests served per second.",
+    "attempts_per_request": "Retries and hedges raise it above 1.",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ class Timeline:
         for label, variant in cast.variants.items():
             marks = [(mark.start, mark.end, mark.label) for mark in variant.marks]
             if variant.overload:
-                marks.append((variant.overload.at, None, "stopped as overloaded"))
+                which = "first run" if variant.runs > 1 else "run"
+                marks.append((variant.overload.at, None, f"overloaded, {which} stopped"))
             for mark in marks:
                 found.setdefault(mark, {})[label] = None
         events = (
@@ -166,11 +173,19 @@ class Timeline:
             for slo in limits:
                 plot.curve(slo.during, [slo.limit] * 2, LIMIT_LOOK, 1.2)
 
-        notes = ["" if is_latency or name.endswith("max_utilization") else series.about]
+        notes = [series.about if is_particular(name) else _NOTES.get(split_metric(name)[1], "")]
         if band and (share := _latency_share(name)):
             most = format_value(1 - share, "fraction")
             notes.append(f"In the top band, more than {most} of requests were not served.")
-        notes += ["Log scale." if up.log else "", *map(_describe_limit, slos.values())]
+        notes += ["Log scale." if up.log else "", f"SLO: {'; '.join(slos)}." if slos else ""]
+        if any(
+            slo.verdict == "pass" and slo.slo in (s.slo for s in limits) and _crosses(line, slo)
+            for label, line in lines.items()
+            for slo in cast.variants[label].slos
+        ):
+            notes.append("It is judged over a longer span, so single points can cross it and pass.")
+        if lacking := [label for label in cast.variants if label not in lines]:
+            notes.append(f"No data in {', '.join(lacking)}.")
         legend = [*cast.legend(list(lines)), *(guide.look for guide in guides)]
         legend += [LIMIT_LOOK] if limits else []
         note = " ".join(filter(None, notes))
@@ -213,7 +228,7 @@ class Timeline:
 
         legend = [Look(f"{25 * index}%", colour, filled=True) for index, colour in enumerate(LOAD)]
         if any(math.isnan(x) for e in loads.values() for node in e.utilization for x in node):
-            legend.append(Look("not running", RULE, filled=True))
+            legend.append(Look("not running", NO_LOAD, filled=True))
         height = math.ceil(_HEAD + sum(heights) + title * len(loads) + FOOT + 2)
         note = "A row for each node, in the first run."
         return Chart(f"{component}: utilisation by node", note, legend, height, draw)
@@ -262,6 +277,6 @@ def _unserved(variant: Variant, name: str, values: np.ndarray) -> np.ndarray:
     return infinite
 
 
-def _describe_limit(slo: Judgement) -> str:
-    whole = "" if slo.every else ", judged on the whole span, not point by point"
-    return f"SLO: {slo.slo}{whole}."
+def _crosses(line: Line, slo: Judgement) -> bool:
+    within = line.values[(line.edges[1:] > slo.during[0]) & (line.edges[:-1] < slo.during[1])]
+    return bool((within < slo.limit if ">" in slo.comparison else within > slo.limit).any())

@@ -3,9 +3,10 @@
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sim.report.blocks import Block, Card, Cards, Cell, Facts, Fold, Table
-from sim.report.cast import Cast, metric_title, split_metric
+from sim.report.cast import Cast, figure_of, metric_title, split_metric
 from sim.report.selection import is_particular
 from sim.results.document import Difference, Document, Estimate, Judgement, Variant
 from sim.results.wording import describe_difference, describe_worst_window, with_interval
@@ -13,6 +14,21 @@ from sim.units import format_value
 
 _USUAL = ("availability", "goodput", "p50", "p99", "served_p99")
 _MOST_CARDS = 3
+_FATES = {
+    "timed_out": "timed out",
+    "rejected": "were rejected",
+    "failed": "ended in an error",
+    "unfinished": "never finished",
+}
+_TELLING = {
+    "queue_length": 5,
+    "max_utilization": 0.5,
+    "attempts_per_request": 1,
+    "nodes": 1,
+    "fraction": 0.01,
+    "count": 10,
+}
+"""By metric or else by unit, the size below which a difference explains nothing."""
 
 
 def estimate_cell(estimate: Estimate | None, verdict: str | None = None) -> Cell:
@@ -24,13 +40,19 @@ def estimate_cell(estimate: Estimate | None, verdict: str | None = None) -> Cell
 
 
 def slo_cell(slo: Judgement | None) -> Cell:
-    """An infinite percentile says little, so the share within the limit stands beside it."""
+    """A percentile is judged on the share within its limit.
+
+    That share is shown where the percentile is infinite, or its interval would belie the verdict.
+    """
     cell = estimate_cell(slo, slo.verdict if slo else None)
-    if slo and slo.within and slo.within.state == "ok" and slo.state == "infinite":
-        share, limit = format_value(slo.within.value, "fraction"), format_value(slo.limit, slo.unit)
-        detail = f"{share} within {limit}"
-        return Cell(cell.text, f"{cell.detail}; {detail}" if cell.detail else detail, slo.verdict)
-    return cell
+    if not slo or not slo.within or slo.within.state != "ok":
+        return cell
+    straddles = slo.low is not None and slo.high is not None and slo.low < slo.limit < slo.high
+    if slo.state == "ok" and not straddles:
+        return cell
+    share, limit = format_value(slo.within.value, "fraction"), format_value(slo.limit, slo.unit)
+    some_runs = f"{cell.detail}; " if cell.detail and slo.state == "infinite" else ""
+    return Cell(cell.text, f"{some_runs}{share} within {limit}", slo.verdict)
 
 
 def describe_changes(variant: Variant) -> str:
@@ -48,11 +70,7 @@ def _brief(text: str, most: int) -> str:
 
 
 def _is_priced(document: Document) -> bool:
-    return any(_value(each, "cost") > 0 for each in document.variants.values())
-
-
-def _value(variant: Variant, name: str) -> float:
-    return variant.metrics[name].value if name in variant.metrics else math.nan
+    return any(figure_of(each, "cost") > 0 for each in document.variants.values())
 
 
 def _slo(variant: Variant, text: str) -> Judgement | None:
@@ -66,64 +84,88 @@ def _difference(document: Document, label: str, against: str, name: str) -> Diff
     )
 
 
+def _is_whole(slo: Judgement, variant: Variant) -> bool:
+    return not slo.every and slo.during == (variant.warmup, variant.duration)
+
+
 def cards(document: Document, cast: Cast) -> Cards:
-    """The baseline beside the best other variant: on SLOs that either misses, and on cost."""
-    leads = {label: cast.variants[label] for label in cast.leads}
+    """The baseline beside the best other variant: on missed SLOs, on what differs, and on cost."""
+    leads = [cast.variants[label] for label in cast.leads]
     base, rival = cast.leads[0], cast.leads[-1]
 
     def card(title: str, cells: list[Cell], metric: str | None) -> Card:
-        looks = cast.legend(cast.leads) or [None]
-        figures = [Cell(c.text, c.detail, c.verdict, k) for c, k in zip(cells, looks, strict=True)]
+        for index, look in enumerate(cast.legend(cast.leads)):
+            cells[index] = replace(cells[index], look=look)
         paired = _difference(document, rival, base, metric) if metric else None
-        return Card(title, figures, describe_difference(paired) if paired else "")
+        if paired is None:
+            return Card(title, cells)
+        note = describe_difference(paired)
+        clear = paired.finding in ("better", "worse", "higher", "lower")
+        return Card(title, cells, f"{rival} is {note}" if clear else note[0].upper() + note[1:])
 
-    missed = {s.slo: s for each in leads.values() for s in each.slos if s.verdict != "pass"}
-    found, shown = [], set()
-    for slo in sorted(missed.values(), key=lambda slo: slo.verdict != "fail")[:_MOST_CARDS]:
-        # Paired differences cover the whole run, so they do not go with a narrower SLO.
-        whole = not slo.every and slo.during == (leads[base].warmup, leads[base].duration)
-        cells = [slo_cell(_slo(each, slo.slo)) for each in leads.values()]
-        found.append(card(slo.slo, cells, slo.metric if whole else None))
-        shown.add(slo.metric)
-    usual = [name for name in ("p99", "availability", "goodput") if name not in shown]
-    priced = ["cost"] if _is_priced(document) and "cost" not in shown else []
-    for name in usual[: max(_MOST_CARDS - len(found) - len(priced), 0)] + priced:
-        cells = [estimate_cell(each.metrics.get(name)) for each in leads.values()]
-        found.append(card(metric_title(name), cells, name))
+    def interest(card: Card) -> tuple[bool, bool]:
+        texts = [each.text for each in card.figures]
+        alike = len(texts) > len(set(texts)) or "no data" in texts
+        return all(each.verdict in ("pass", None) for each in card.figures), alike
+
+    slos = {slo.slo: slo for each in leads for slo in each.slos}.values()
+    # Paired differences cover the whole run, so they do not go with a narrower SLO.
+    whole = {slo.slo: slo.metric for slo in slos if _is_whole(slo, leads[0])}
+    of_slos = [
+        card(s.slo, [slo_cell(_slo(each, s.slo)) for each in leads], whole.get(s.slo)) for s in slos
+    ]
+    usual = {
+        name: card(metric_title(name), [estimate_cell(v.metrics.get(name)) for v in leads], name)
+        for name in ("p99", "availability", "goodput", "cost")
+        if name not in whole.values()
+    }
+    cost = usual.pop("cost", None)
+    found = sorted([*of_slos, *usual.values()], key=interest)[:_MOST_CARDS]
+    if cost and _is_priced(document):
+        found[-1] = cost
     notes = []
     if any(each.note for each in found):
-        notes.append(f"The last line is {rival} against {base}, in runs on the same traffic.")
+        notes.append("Differences come from runs on the same traffic.")
     if any(figure.text == "∞" for each in found for figure in each.figures):
         notes.append("A request that is not served counts as infinitely slow (∞).")
     return Cards(found, " ".join(notes))
 
 
-def reasons(document: Document, cast: Cast) -> Facts:
+def reasons(cast: Cast) -> Facts:
     """What held the baseline back, what the best other variant changes, and what followed."""
     base, rival = cast.leads[0], cast.leads[-1]
     before, after = cast.variants[base], cast.variants[rival]
-    entries = [(f"In {base}", _explain(before))]
+    entries = [(f"In {base}" if rival != base else "Findings", _explain(before))]
     if rival != base:
+        changes = _brief(describe_changes(after), 240)
         entries += [
-            (f"{rival} sets", _brief(describe_changes(after), 240)),
+            ("The change", changes and f"{rival} has {changes}"),
             (f"In {rival}", _explain(after)),
-            ("What moved", "; ".join(_movers(before, after))),
+            ("What moved", ";\n".join(_movers(before, after))),
         ]
     return Facts([(term, text) for term, text in entries if text])
 
 
 def _explain(variant: Variant) -> str:
-    """The diagnosis is about time, so it does not explain a design that is only incorrect."""
+    """What became of requests, and why. The diagnosis is about time, not about correctness."""
     missed = [each for each in variant.slos if each.verdict != "pass"]
     wrong = [each for each in missed if is_particular(each.metric)]
-    text = " ".join(f"{metric_title(s.metric)}: {with_interval(s)}." for s in wrong[:2])
-    return variant.diagnosis.summary if len(wrong) < len(missed) or not wrong else text
+    parts = [f"{metric_title(each.metric)}: {with_interval(each)}." for each in wrong[:2]]
+    offered = figure_of(variant, "offered")
+    fates = [
+        f"{format_value(share, 'fraction')} {fate}"
+        for name, fate in _FATES.items()
+        if offered > 0 and (share := figure_of(variant, name) / offered) >= 0.001
+    ]
+    parts += [f"Of all requests, {' and '.join(fates)}."] if fates else []
+    if not wrong or len(wrong) < len(missed) or variant.diagnosis.saturated_at is not None:
+        parts.append(variant.diagnosis.summary)
+    return " ".join(parts)
 
 
 def _movers(before: Variant, after: Variant) -> list[str]:
     """The metrics inside the system that differ most, of those whose runs do not overlap."""
     asked = {slo.metric for slo in before.slos if slo.verdict != "pass"}
-    floors = {"queue_length": 1, "max_utilization": 0.5, "attempts_per_request": 1, "nodes": 1}
     found = []
     for name, old in before.metrics.items():
         scope, metric = split_metric(name)
@@ -131,15 +173,15 @@ def _movers(before: Variant, after: Variant) -> list[str]:
         inside = scope in before.components and metric != "attempts_per_request"
         if not new or name in asked or not (inside or not scope):
             continue
-        if not (is_particular(name) or metric in floors) or not old.state == new.state == "ok":
+        if not (is_particular(name) or metric in _TELLING) or not old.state == new.state == "ok":
             continue
         apart = min(old.runs) > max(new.runs) or max(old.runs) < min(new.runs)
         size = max(old.value, new.value)
-        if apart and size >= floors.get(metric, 0.01 if old.unit == "fraction" else 0):
+        if apart and size > _TELLING.get(metric, _TELLING.get(old.unit, 0)):
             change = abs(old.value - new.value) / size
             values = " → ".join(format_value(each.value, each.unit) for each in (old, new))
             guilty = scope == before.diagnosis.bottleneck
-            found += [(change + guilty, f"{name} {values}")] if change > 0.2 else []
+            found += [(change + guilty, f"{metric_title(name)} {values}")] if change > 0.2 else []
     return [text for _, text in sorted(found, reverse=True)[:3]]
 
 
@@ -152,30 +194,33 @@ def _interval_note(document: Document, of_slos: bool) -> str:
     variants = document.variants.values()
     if all(each.runs == 1 for each in variants):
         return "From a single run, so there are no intervals."
-    levels = sorted({slo.confidence for each in variants for slo in each.slos if of_slos} or {0.95})
-    return f"Means over runs, with {' or '.join(f'{100 * x:g}%' for x in levels)} intervals."
+    levels = {slo.confidence for each in variants for slo in each.slos if of_slos} - {0.95}
+    stricter = "".join(f" ({100 * level:g}% for SLOs)" for level in sorted(levels))
+    return f"Means over runs, with 95% intervals{stricter}."
 
 
 def slo_table(document: Document, cast: Cast) -> Table:
     """A row for each variant, best first, or for each SLO of a lone variant."""
     note = _interval_note(document, of_slos=True)
-    if len(document.variants) == 1:
-        [only] = document.variants.values()
-        rows = [[Cell(s.slo), slo_cell(s), Cell("", _why(s))] for s in only.slos]
+    variants = document.variants.values()
+    if len(variants) == 1:
+        rows = [[Cell(s.slo), slo_cell(s), Cell("", _why(s))] for v in variants for s in v.slos]
         return Table(["SLO", "Result", ""], rows, note)
-    slos = list(dict.fromkeys(s.slo for each in document.variants.values() for s in each.slos))
-    priced = _is_priced(document)
+    slos = list(dict.fromkeys(slo.slo for each in variants for slo in each.slos))
+    shown = {slo.metric for each in variants for slo in each.slos if _is_whole(slo, each)}
+    # The ranking and its summary go by these, so they fill the room that the SLOs leave.
+    names = [name for name in ("p99", "availability") if name not in shown]
+    names = [n for n in names if any(figure_of(each, n) < math.inf for each in variants)]
+    names = names[: max(5 - len(slos), 0)] + ["cost"] * _is_priced(document)
     rows = [
         [
             _name_cell(label, each, cast, with_changes=True),
             *(slo_cell(_slo(each, text)) for text in slos),
-            *([estimate_cell(each.metrics.get("cost"))] if priced else []),
+            *(estimate_cell(each.metrics.get(name)) for name in names),
         ]
         for label, each in _ranked(document)
     ]
-    if priced and "95%" not in note:
-        note = note.replace("intervals.", "intervals (95% for cost).") if "%" in note else note
-    return Table(["Variant, best first", *slos, *["Cost"] * priced], rows, note)
+    return Table(["Variant, best first", *slos, *map(metric_title, names)], rows, note)
 
 
 def metric_table(document: Document, cast: Cast) -> Table:
@@ -211,7 +256,7 @@ def warnings_of(cast: Cast) -> Facts:
 def opening(document: Document, cast: Cast) -> list[Block]:
     has_slos = any(each.slos for each in document.variants.values())
     table = slo_table(document, cast) if has_slos else metric_table(document, cast)
-    blocks: list[Block] = [cards(document, cast), reasons(document, cast), table]
+    blocks: list[Block] = [cards(document, cast), reasons(cast), table]
     if (warnings := warnings_of(cast)).entries:
         count = len(warnings.entries)
         blocks.append(warnings if count <= 4 else Fold(f"{count} warnings", [warnings]))

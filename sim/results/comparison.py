@@ -130,17 +130,23 @@ class Comparison(Mapping[str, Result]):
         rivals = [result for result in self.ranking[1:] if result.verdict == best.verdict]
         if not rivals:
             return f"Only {best.summary}"
-        opening = "There are no SLOs."
+        opening, among, lead = "There are no SLOs.", "", "lead"
         if best.verdict:
             opening = f"{len(rivals) + 1} of {len(self)} variants meet every SLO."
             if difference(best, rivals[0], "cost").finding == "better":
                 cost = format_value(best["cost"].value, "per_hour")
                 return f"{opening} {best.label} is the cheapest of them, at {cost}."
+            # A variant that fails, or that costs more, may well be faster than the best.
+            among = " among them"
+            if any(difference(best, each, "cost").finding == "better" for each in rivals):
+                among, lead = " among the cheapest", "are the cheapest"
         for name, claim in (("p99", "lowest p99"), ("availability", "highest availability")):
             if difference(best, rivals[0], name).finding == "better":
-                return f"{opening} {best.label} has the {claim}, {with_interval(best[name])}."
+                return (
+                    f"{opening} {best.label} has the {claim}{among}, {with_interval(best[name])}."
+                )
         return (
-            f"{opening} {best.label} and {rivals[0].label} lead, with no clear difference in p99."
+            f"{opening} {best.label} and {rivals[0].label} {lead}, with no clear difference in p99."
         )
 
     @cached_property

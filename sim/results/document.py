@@ -267,6 +267,58 @@ class Difference(Part):
     """`not comparable` where a side has no data, or stopped early as overloaded."""
 
 
+class Outcome(Estimate):
+    """An SLO's verdict in brief."""
+
+    slo: str
+    verdict: Verdict
+    limit: Number
+
+
+class Trial(Part):
+    """One design that was tried, in brief: its estimates leave out the values of single runs."""
+
+    label: str
+    settings: dict[str, Any]
+    verdict: Verdict | None
+    runs: int
+    cut_short: bool
+    """A run missed an SLO, which rules out a pass, so the other runs were not made."""
+    cost: Number
+    load: Number
+    """Requests offered per second."""
+    metrics: dict[str, Estimate]
+    slos: list[Outcome]
+    bottleneck: str | None
+    reason: str = ""
+    """For a remedy, the symptom that called for it."""
+    side_effects: list[str] = Field(default_factory=list)
+    assumptions: list[str] = Field(default_factory=list)
+
+
+class LoadLimit(Part):
+    """The limit lies between two values of `load_factor`. None is an end that was not found."""
+
+    passes_at: Number | None
+    fails_at: Number | None
+    rate: Number | None
+    """Requests offered per second at `passes_at`."""
+    headroom: Number | None
+    """Over the file's load: 0.5 is half as much again, and below zero the file does not pass."""
+    bottleneck: str | None
+
+
+class Exploration(Part):
+    """What `sweep`, `size`, `limit` and `advise` tried. `variants` has only a few in full."""
+
+    varied: list[str]
+    trials: list[Trial]
+    notes: list[str]
+    limit: LoadLimit | None = None
+    paste: str | None = None
+    """The advice as a variant, in YAML."""
+
+
 class Document(Part):
     format: Literal[1] = 1
     kind: str
@@ -284,6 +336,9 @@ class Document(Part):
     """The variants, best first."""
     differences: list[Difference]
     variants: dict[str, Variant]
+    best: dict[str, Any] | None = None
+    """The settings that a search chose; None if nothing passes."""
+    exploration: Exploration | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> "Document":

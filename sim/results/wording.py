@@ -1,8 +1,9 @@
 """Results as text, the same in a terminal, a test failure and a notebook."""
 
 import html
+import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sim.results.document import Difference, Estimate, Judgement
 from sim.units import format_duration, format_value
@@ -62,3 +63,12 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         return f"<tr>{''.join(f'<{tag} {style}>{html.escape(c)}</{tag}>' for c in cells)}</tr>"
 
     return f"<table>{row('th', header)}{''.join(row('td', cells) for cells in rows)}</table>"
+
+
+def describe_settings(settings: Mapping[str, object]) -> str:
+    """Such as `app.nodes=8, cache.ttl=5m`."""
+
+    def spell(value: object) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return ", ".join(f"{path}={spell(value)}" for path, value in settings.items())
