@@ -1,6 +1,7 @@
 """What the commands that simulate have in common: their options, progress and output."""
 
 import inspect
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -85,6 +86,8 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
 
     folder = options.out or Path("reports", options.file.stem.strip(".") or "scenario")
     runs: Any = int(options.runs) if options.runs and options.runs.isdecimal() else options.runs
+    if options.cluster:
+        logging.disable(logging.ERROR)  # Dask logs a traceback for what we report in one line.
     # The report is written while the runs are still saved, so that a full disk loses none.
     with (
         _progress_bar() as progress,

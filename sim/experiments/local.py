@@ -1,6 +1,7 @@
 """Runs on this machine: in this process, joined by workers once there is enough to do."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -33,6 +34,7 @@ class LocalMachine:
         self._finished: SimpleQueue[tuple[int, Recording] | Exception] = SimpleQueue()
         self._workers: list[tuple[Worker, Thread]] = []
         self._shares: dict[int, float] = {}
+        self._switch_interval = sys.getswitchinterval()
 
     def run(
         self, jobs: Mapping[int, Job], save: Save, progress: Callable[[float], None]
@@ -57,6 +59,7 @@ class LocalMachine:
         for worker, thread in self._workers:
             thread.join()
             worker.close()
+        sys.setswitchinterval(self._switch_interval)
 
     def _next(self, report: Callable[[], None]) -> tuple[int, Recording]:
         while True:
@@ -90,6 +93,8 @@ class LocalMachine:
         waiting = self._waiting.qsize()
         wanted = min(self._most_workers, waiting, int(waiting * seconds_each / _WORTH_A_WORKER))
         while len(self._workers) < wanted:
+            # A worker idles whenever its thread waits for this one to let go of the interpreter.
+            sys.setswitchinterval(1e-4)
             worker = Worker()
             thread = Thread(target=self._feed, args=(worker,), daemon=True)
             thread.start()

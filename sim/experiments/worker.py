@@ -9,6 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -76,6 +77,14 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What custom code prints must stay out of the pipe.
+    reported = time.monotonic()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() > reported + 0.1:
+            reported = time.monotonic()
+            _send(replies, float(share))
+
     while True:
         reply: object = None
         try:
@@ -83,7 +92,7 @@ def serve() -> None:
             if isinstance(request, Setup):
                 request.apply()
             else:
-                reply = perform(request, lambda share: _send(replies, float(share)))
+                reply = perform(request, report)
         except (EOFError, BrokenPipeError):
             os._exit(0)
         except InputError as error:

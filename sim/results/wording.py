@@ -44,8 +44,6 @@ def describe_difference(difference: Difference) -> str:
     if difference.value is None or difference.finding == "same":
         return difference.finding
     text = f"{difference.finding}: {signed(difference.value)}"
-    if difference.unit == "fraction":
-        text += " points"
     if difference.low is None or difference.high is None:
         return text
     low, high = signed(difference.low), signed(difference.high)
