@@ -55,7 +55,7 @@ class Audit:
         """`inner` is the call with all its attempts."""
         endpoint = self._design.endpoint_of(link.component, link.endpoint)
         operation = self._operation(link.component, endpoint)
-        if not (operation and self._has_writes) or self._passes_on(caller.owner):
+        if not (operation and self.has_writes) or self._passes_on(caller.owner):
             return inner
         *between, store = self._way_down(link.component, endpoint)
         if store not in self._checkers:
@@ -89,7 +89,7 @@ class Audit:
 
     def add_unwatched_reads(self, recording: Recording) -> None:
         """With no writes, each served request that reads stands for a read that was fresh."""
-        for name, group in () if self._has_writes else self._world.clients.items():
+        for name, group in () if self.has_writes else self._world.clients.items():
             for endpoint, flow in group.flows.items():
                 if self._reaches_data(split_target(self._design.clients[name].to)[0], endpoint, {}):
                     recording.series[flow.scope, "reads"] = recording.values(flow.scope, "served")
@@ -140,7 +140,7 @@ class Audit:
         return write.intent if watched else None
 
     @cached_property
-    def _has_writes(self) -> bool:
+    def has_writes(self) -> bool:
         routes = self._design.routes
         return any(
             self._operation(each.link.component, each.endpoint) == "write" for each in routes

@@ -77,8 +77,11 @@ class Store(Keeper[StoreSettings]):
             self.env.start(self._reshard(self.env.now))
 
     def settled(self) -> bool:
+        # An attempt that its caller gave up on may still be about to take effect.
+        working = (node for node in self.nodes if node.cores and node.cores.free < node.cores.size)
         return (
             self._asked_at is None
+            and not (self.world.audit.has_writes and any(node.responsive for node in working))
             and all(monitor.settled() for monitor in self._monitors)
             and super().settled()
         )

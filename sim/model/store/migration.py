@@ -94,11 +94,14 @@ class Migration:
     def _send(self, owner: Shard) -> Task:
         env, moves, batches = self._env, self._moves[owner], self._batches[owner]
         rows, rate = self._rows[owner] / batches, self._store.settings.rebalance.rate
+        last_began = env.now
         for batch in range(batches):
             if moves:
                 if rate:
-                    self._free_at = max(self._free_at, env.now) + rows / rate
-                    yield self._free_at - env.now
+                    # The time that the last batch took counts towards the wait for this one.
+                    self._free_at = max(self._free_at, last_began) + rows / rate
+                    yield from env.sleep_until(self._free_at)
+                    last_began = env.now
                 while not (yield from self._copy(moves[batch * len(moves) // batches], rows)):
                     pass
             for key in self._written.pop((owner, batch), ()):
