@@ -20,12 +20,8 @@ components:
     cores: 2
     cost: 0.09/h
     endpoints:
-      view:
-        - cpu: {p50: 2ms, p99: 8ms}
-        - {name: load, read: db}
-      edit:
-        - cpu: {p50: 3ms, p99: 10ms}
-        - {name: save, write: db}
+      view: [{cpu: {p50: 2ms, p99: 8ms}}, {name: load, read: db}]
+      edit: [{cpu: {p50: 3ms, p99: 10ms}}, {name: save, write: db}]
   db:
     type: store
     cores: 4                         # the load needs 4.6

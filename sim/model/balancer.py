@@ -10,10 +10,10 @@ from sim.algorithms import Balancer, OutlierDetector
 from sim.kernel import Task, Work
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import implements
-from sim.model.fleet import Fleet, Member, OnDemand
+from sim.model.fleet import Fleet, Member, OnDemand, refuse
 from sim.model.limits import identify
 from sim.model.node import Node
-from sim.model.service import FAILED, Reply, Request, Service, at_once
+from sim.model.service import FAILED, Reply, Request, Service
 from sim.model.troubles import is_lost
 from sim.model.world import World
 from sim.scenario.calls import Link
@@ -166,7 +166,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
 
         def forward(request: Request) -> Work[Reply]:
             if not usable:
-                return at_once(FAILED)
+                return refuse(request)
             return usable[policies[key].pick(identity and who(request))].services[endpoint](request)
 
         return forward
@@ -182,13 +182,14 @@ class LoadBalancer(Fleet[BalancerSettings]):
             return one_attempt(self.world, node, link, lambda call: services[endpoint](call))
 
         attempts = OnDemand(attempt_at)
+        plain = one_attempt(self.world, node, link, refuse) is refuse
 
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return FAILED
             policy, crashes = policies[key], node.crashes
             member = usable[name := policy.pick(identity and who(request))]
-            reply = yield from attempts[member](request)
+            reply = yield from (member.services[endpoint] if plain else attempts[member])(request)
             policy.release(name)
             if ejects and node.crashes == crashes:
                 view.observe(member, reply)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from sim.algorithms import Limiter
 from sim.model.door import door
 from sim.model.limits import rate_limited, unless_expired
+from sim.model.link import Uplink
 from sim.model.node import Node
 from sim.model.service import Service
 from sim.model.troubles import troubled
@@ -51,7 +52,9 @@ class Component(Generic[S]):
         self._paid_nodes = world.recorder.level(name, "nodes")
         self._cost = world.recorder.level(name, "cost")
         self._limiters: dict[str, Limiter] = {}
-        self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint)))
+        linked = world.design.has_link(name)
+        self._link = Uplink(world, name, settings.bandwidth) if linked else None
+        self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint), endpoint))
 
     def route(self, endpoint: str) -> Service:
         """Serve a call that has come through the entrance: pick a node, and go on `at_node`."""
@@ -69,6 +72,8 @@ class Component(Generic[S]):
     def change(self, settings: S) -> None:
         self.settings = settings
         self._entries.cache_clear()
+        if self._link:
+            self._link.limit_to(settings.bandwidth)
         self.pay_for(0)
 
     def flush(self, node: Node) -> None:
@@ -101,8 +106,10 @@ class Component(Generic[S]):
     def durations(self, setting: str, distribution: Distribution) -> Iterator[float]:
         return self.world.durations(f"{self.name}.{setting}", distribution)
 
-    def entrance(self, inner: Service) -> Service:
-        """The network, the meter and a shared rate limit."""
+    def entrance(self, inner: Service, endpoint: str) -> Service:
+        """The network, the meter, a shared rate limit and the link."""
+        if self._link:
+            inner = self._link.sending(self.world.design.reply_size(self.name, endpoint), inner)
         limit, network = self.settings.rate_limit, self.settings.network
         if limit and limit.counted == "shared":
             # By its text, since a plugin's settings need not be hashable.

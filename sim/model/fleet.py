@@ -103,7 +103,7 @@ class Fleet(Component[S]):
         if self.size == 1 and self._unchanging and not self.nodes[0].can_halt:
             return self.members[0].services[endpoint]
         luck = self.world.streams.uniforms(f"{self.name}.pick")
-        nobody = self.entrance(lambda request: at_once(FAILED))
+        nobody = self.entrance(refuse, endpoint)
 
         def call(request: Request) -> Work[Reply]:
             if not (ready := self.ready):
@@ -199,7 +199,7 @@ class Fleet(Component[S]):
         node = member.node
         work = node.guard(self.limited(node, self.serve(node, endpoint)))
         service = (lambda request: member.busy_with(work(request))) if self.elastic else work
-        return self.entrance(troubled(self.world, node, service, silence))
+        return self.entrance(troubled(self.world, node, service, silence), endpoint)
 
     def _enter(self, member: Member, state: State) -> int:
         self.pay_for((state != "off") - (member.state != "off"))
@@ -221,6 +221,11 @@ class Fleet(Component[S]):
         self.ready = [member for member in self.members if member.state == "ready"]
         for watcher in self.watchers:
             watcher()
+
+
+def refuse(request: Request) -> Work[Reply]:
+    """Answers where there is no node to call."""
+    return at_once(FAILED)
 
 
 def _until_idle(member: Member) -> Work[Reply]:

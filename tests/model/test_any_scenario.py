@@ -12,7 +12,7 @@ from sim.scenario import dump_yaml
 from tests.model.generated import Generator
 from tests.model.traffic import Run
 
-OUTCOMES = ("served", "failed", "timed_out", "rejected")
+OUTCOMES = ("served", "failed", "timed_out", "rejected", "unfinished")
 
 
 def held(world):
@@ -36,21 +36,19 @@ def held(world):
 
 def check(file):
     events = file.pop("events")
-    run = Run(None, file.pop("components"), *events, duration="3s", drain="10m", **file)
+    run = Run(None, file.pop("components"), *events, duration="3s", drain="5s", **file)
     assert run.recording.overload is None
     assert pickle.dumps(run.recording) == pickle.dumps(simulate(run.design, 0))
-
-    told = Counter(answer.outcome for answer in run.answers)
-    assert {outcome: run[outcome] for outcome in OUTCOMES} == {
-        each: told[each] for each in OUTCOMES
-    }
-    assert run["offered"] == len(run.answers) > 0
 
     for _ in range(20):
         if not (busy := list(held(run.world))):
             break
         run.world.env.advance(run.world.env.now + 60)
     assert not busy
+
+    told = Counter(outcome if end < 3 + 5 else "unfinished" for _, end, outcome in run.answers)
+    assert Counter({outcome: run[outcome] for outcome in OUTCOMES}) == told
+    assert run["offered"] == len(run.answers) > 0
     for name, component in run.design.components.items():
         if component.kind == "queue":
             assert run.world.recorder.level(name, "backlog").value == 0

@@ -3,6 +3,8 @@
 import pytest
 from pytest import approx
 
+from sim.algorithms import FixedWindowLimiter
+from sim.scenario.policies import RateLimit
 from tests.model.traffic import Run, app, at_once, balancer, evenly
 
 
@@ -67,6 +69,20 @@ def test_a_queues_limit_holds_for_requests_that_a_node_meets_together(fault):
         at_once(5), {"app": app({"cpu": "1s"}, queue={"limit": 1})}, {"pause": "app", **fault}
     )
     assert (run["served"], run["rejected"]) == (2, 3)
+
+
+@pytest.mark.parametrize("counted", ["shared", "per_node"])
+def test_a_plugins_limiter_may_have_settings_that_cannot_be_hashed(counted, monkeypatch):
+    class Tiers(RateLimit):
+        kind = "tiers"
+        tiers: list[int]
+
+        def build(self, sources):
+            return FixedWindowLimiter(sum(self.tiers), 1, clock=sources.clock)
+
+    monkeypatch.setitem(RateLimit.members, "tiers", Tiers)
+    limit = {"type": "tiers", "tiers": [1, 2], "counted": counted}
+    assert Run(at_once(5), {"app": app(rate_limit=limit)})["served"] == 3
 
 
 def test_a_rejected_call_is_retried():
