@@ -25,13 +25,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="DIR",
         help="test the SLOs of every variant of each scenario file in DIR (may repeat)",
     )
+    parser.getgroup("windtunnel").addoption(
+        "--plugin",
+        action="append",
+        default=[],
+        dest="windtunnel_plugins",
+        metavar="FILE",
+        help="load the handlers, policies and components that FILE registers (may repeat)",
+    )
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    if files := config.getoption("windtunnel_plugins"):
+        from sim.scenario.custom import load_files
+
+        try:
+            load_files(_base_of("--plugin", config) / each for each in files)
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+def _is_typed(option: str, config: pytest.Config) -> bool:
+    return any(str(word).startswith(option) for word in config.invocation_params.args)
+
+
+def _base_of(option: str, config: pytest.Config) -> Path:
+    return config.invocation_params.dir if _is_typed(option, config) else config.rootpath
 
 
 def pytest_configure(config: pytest.Config) -> None:
     """Paths on the command line keep their meaning; `addopts` adds to the usual tests."""
-    typed = any(str(word).startswith("--scenarios") for word in config.invocation_params.args)
+    typed, base = _is_typed("--scenarios", config), _base_of("--scenarios", config)
     here = config.invocation_params.dir
-    base = here if typed else config.rootpath
     folders = [Path(os.path.abspath(base / each)) for each in config.getoption("scenarios")]
     config.stash[_FOLDERS] = folders
     if not folders:

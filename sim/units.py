@@ -281,6 +281,12 @@ def _format_share(share: float) -> str:
     return _plain(Decimal(f"{percent:.{decimals}f}")) + "%"
 
 
+def _format_size(size: float) -> str:
+    rounded = abs(float(f"{size:.3g}"))
+    prefix = next((each for each in "TGMk" if rounded >= _PREFIXES[each.lower()]), "")
+    return f"{_digits(size / _PREFIXES[prefix.lower()])}{prefix}B"
+
+
 def format_value(value: float, unit: str) -> str:
     """A metric's value for display. `unit` is a `sim.scenario.metrics.Unit`."""
     if not math.isfinite(value):
@@ -289,4 +295,6 @@ def format_value(value: float, unit: str) -> str:
         return format_duration(value)
     if unit == "fraction":
         return _format_share(value)
+    if unit in ("bytes", "bytes_per_second"):
+        return _format_size(value) + ("" if unit == "bytes" else "/s")
     return _digits(value) + {"per_second": "/s", "per_hour": "/h"}.get(unit, "")

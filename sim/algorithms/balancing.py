@@ -3,7 +3,9 @@
 import random
 from abc import ABC, abstractmethod
 from bisect import bisect_right, insort
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import accumulate, count
 from math import inf
@@ -14,6 +16,8 @@ from .hashing import Key, stable_hash
 from .sharding import Circle, scatter
 
 Node = TypeVar("Node", bound=Hashable)
+
+_KEYS_REMEMBERED = 2**17
 
 
 class Balancer(ABC, Generic[Node]):
@@ -28,6 +32,10 @@ class Balancer(ABC, Generic[Node]):
         self._nodes: list[Node] = []
         self._weights: dict[Node, float] = {}
 
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self._nodes
+
     def set_nodes(self, nodes: Iterable[Node], weights: Sequence[float] | None = None) -> None:
         """Replace the nodes. `weights` holds a positive number for each, in order; default 1."""
         nodes = list(nodes)
@@ -40,6 +48,7 @@ class Balancer(ABC, Generic[Node]):
         if len(by_node) < len(nodes):
             raise ValueError("a node is listed twice")
         previous, self._nodes, self._weights = self._nodes, nodes, by_node
+        self._even = len(set(by_node.values())) == 1
         self._rebuild(previous)
 
     @abstractmethod
@@ -49,7 +58,6 @@ class Balancer(ABC, Generic[Node]):
     def release(self, node: Node) -> None:
         """Note that a request sent to `node` has ended, even if the node has since left."""
 
-    @abstractmethod
     def _rebuild(self, previous: list[Node]) -> None:
         """Adapt to new nodes and weights, given the nodes that there were before."""
 
@@ -152,7 +160,6 @@ class RandomChoice(Balancer[Node]):
         return bisect_right(self._edges, point, 1, len(self._nodes)) - 1
 
     def _rebuild(self, previous: list[Node]) -> None:
-        self._even = len(set(self._weights.values())) == 1
         self._edges: list[float] = [0.0, *accumulate(self._weights.values())]
 
 
@@ -179,7 +186,8 @@ class _Counting(Balancer[Node]):
 class LeastRequests(_Counting[Node]):
     """Picks the node with the fewest requests in flight per unit of weight. Not thread-safe.
 
-    Tied nodes take turns in proportion to weight, as under nginx's `least_conn`.
+    Tied nodes take turns in proportion to weight, as under nginx's `least_conn`. Among idle nodes
+    of equal weights, it is the turn of the one that has been idle longest.
     """
 
     def __init__(self) -> None:
@@ -190,29 +198,38 @@ class LeastRequests(_Counting[Node]):
         self._heap: list[tuple[float, float, int, Node]] = []
         self._round = 0.0
         self._serials = count()
+        # Under equal weights, idle nodes wait here without a rank, which keeps the heap small.
+        self._idle: deque[Node] = deque()
 
     def pick(self, key: Key | None = None) -> Node:
         heap, ranks = self._heap, self._ranks
-        while (rank := heap[0]) is not ranks[rank[3]]:
-            heappop(heap)
-        _, due, _, node = rank
-        if due > self._round:
-            self._round = due
+        if self._idle:
+            node = self._idle.popleft()
+        else:
+            while (rank := heappop(heap)) is not ranks.get(rank[3]):
+                pass
+            _, due, _, node = rank
+            if due > self._round:
+                self._round = due
         self._active[node] = active = self._active[node] + 1
         weight = self._weights[node]
         ranks[node] = rank = (active / weight, self._round + 1 / weight, next(self._serials), node)
-        heapreplace(heap, rank)
+        heappush(heap, rank)
         return node
 
     def release(self, node: Node) -> None:
         _Counting.release(self, node)
-        ranks = self._ranks
-        rank = ranks.get(node)
-        if rank is not None:
-            ranks[node] = rank = (self._active[node] / self._weights[node], rank[1], rank[2], node)
+        ranks, active = self._ranks, self._active[node]
+        if (rank := ranks.get(node)) is None:
+            return
+        if active or not self._even:
+            ranks[node] = rank = (active / self._weights[node], rank[1], rank[2], node)
             heappush(self._heap, rank)
-            if len(self._heap) > 2 * len(ranks) + 16:
-                self._sweep()
+        else:
+            del ranks[node]
+            self._idle.append(node)
+        if len(self._heap) > 2 * len(ranks) + 16:
+            self._sweep()
 
     def _sweep(self) -> None:
         self._heap = list(self._ranks.values())
@@ -224,6 +241,10 @@ class LeastRequests(_Counting[Node]):
         for node, weight in self._weights.items():
             due, serial = old[node][1:3] if node in old else (self._round, next(self._serials))
             self._ranks[node] = (self._active[node] / weight, due, serial, node)
+        in_turn = dict.fromkeys([*self._idle, *self._nodes] if self._even else ())
+        self._idle = deque(n for n in in_turn if n in self._weights and not self._active[n])
+        for node in self._idle:
+            del self._ranks[node]
         self._sweep()
 
 
@@ -298,10 +319,14 @@ class StickyHash(Balancer[Node]):
         self._names: dict[Node, str] = {}
         self._sizes: dict[str, int] = {}
         self._circle = Circle({})
+        self._owner = lru_cache(_KEYS_REMEMBERED)(self._look_up)
 
     def pick(self, key: Key | None = None) -> Node:
         if key is None:
             raise ValueError("sticky balancing needs a key")
+        return self._owner(key)
+
+    def _look_up(self, key: Key) -> Node:
         return self._by_name[self._circle.owner(stable_hash(key))]
 
     def _name(self, node: Node) -> str:
@@ -313,6 +338,7 @@ class StickyHash(Balancer[Node]):
         return self._names[node]
 
     def _rebuild(self, previous: list[Node]) -> None:
+        self._owner.cache_clear()
         self._by_name: dict[str, Node] = {self._name(node): node for node in self._nodes}
         sizes = {self._names[n]: max(1, round(self._vnodes * w)) for n, w in self._weights.items()}
         gone, new = self._sizes.items() - sizes.items(), sizes.items() - self._sizes.items()

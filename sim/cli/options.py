@@ -26,6 +26,10 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, such as app.nodes=8."),
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="Load your own Python code first. May repeat."),
+]
 Png = Annotated[bool, typer.Option("--png", help="Also write each chart as a PNG, in charts/.")]
 
 
@@ -35,6 +39,7 @@ class Shared:
 
     file: File
     assignments: Assignments = None
+    plugins: Plugins = None
     runs: Annotated[
         str | None, typer.Option(metavar="N|auto", help="Independent runs of each design.")
     ] = None
@@ -98,6 +103,7 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
             seed=options.seed,
             jobs=options.jobs,
             cluster=options.cluster,
+            plugins=options.plugins,
             progress=progress,
         ) as study,
     ):

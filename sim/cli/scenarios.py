@@ -10,15 +10,22 @@ from typing import Annotated
 import typer
 
 import sim
-from sim.cli.options import Assignments, File, VariantName, overrides_of
+from sim.cli.options import Assignments, File, Plugins, VariantName, overrides_of
 from sim.errors import InputError
 from sim.files import write_atomically
 
 
-def check(file: File, variant: VariantName = "base", assignments: Assignments = None) -> None:
+def check(
+    file: File,
+    variant: VariantName = "base",
+    assignments: Assignments = None,
+    plugins: Plugins = None,
+) -> None:
     """Validate a file, and print it with every default filled in."""
     from sim.scenario import Scenario, dump_yaml
+    from sim.scenario.custom import load_files
 
+    load_files(plugins or ())
     design = Scenario.of(file).resolve(variant, overrides_of(assignments))
     typer.echo(dump_yaml(design.spelled()), nl=False)
 
@@ -56,10 +63,13 @@ def new(
     typer.echo(f"Wrote {', '.join(map(str, copies))}. Try: sim compare {shlex.quote(source.name)}")
 
 
-def schema() -> None:
+def schema(plugins: Plugins = None) -> None:
     """Print the JSON Schema of scenario files, for editors."""
     from sim.scenario import json_schema
+    from sim.scenario.custom import load_files, load_installed
 
+    load_files(plugins or ())
+    load_installed()
     typer.echo(json.dumps(json_schema(), indent=2))
 
 

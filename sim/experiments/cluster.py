@@ -10,6 +10,7 @@ from typing import Any
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
 from sim.experiments.jobs import Job, Setup, code_digest, perform
+from sim.experiments.parcels import UnportableError, tell_of
 from sim.recording.recording import Recording
 
 _one_at_a_time = Lock()
@@ -37,6 +38,7 @@ class Cluster:
             raise InputError("a cluster needs Dask: pip install 'windtunnel[cluster]'") from None
         self._setup, self._address = setup, address
         self._dask: Any = distributed
+        self._told = False
         try:
             self._client = self._dask.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -60,7 +62,13 @@ class Cluster:
                     out[future] = number
                     finished.add(future)
                 future = next(finished)
-                number, recording = out.pop(future), pickle.loads(future.result())
+                number = out.pop(future)
+                recording = pickle.loads(future.result())
+            except UnportableError as error:
+                if not self._told:
+                    self._told = True
+                    tell_of(error)
+                recording = perform(jobs[number])
             except (self._dask.KilledWorker, CancelledError, OSError) as error:
                 raise WorkerLostError(
                     f"The cluster at {self._address} lost a run ({type(error).__name__})."

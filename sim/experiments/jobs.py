@@ -6,18 +6,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import sim
+from sim.experiments.parcels import Parcel, unpack
 from sim.recording.recording import Recording
+from sim.scenario.custom import blaming_plugins
 from sim.scenario.design import Design
 
 
 class Job(NamedTuple):
     design: Design
     run: int
+    parcel: Parcel | None = None
+    """What another process gets in place of a design that has plugins."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (None if self.parcel else self.design, self.run, self.parcel)
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,11 @@ class Setup:
 def perform(job: Job, progress: Callable[[float], None] | None = None) -> Recording:
     from sim.model import simulate
 
-    return simulate(job.design, job.run, progress)
+    design = unpack(job.parcel) if job.parcel and not job.design else job.design
+    if not design.custom:
+        return simulate(design, job.run, progress)
+    with blaming_plugins(f"A plugin failed in run {job.run + 1} of seed {design.seed}."):
+        return simulate(design, job.run, progress)
 
 
 @cache

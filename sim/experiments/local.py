@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 
 from sim.experiments.jobs import Job, Setup, perform
+from sim.experiments.parcels import UnportableError, tell_of
 from sim.experiments.worker import Worker
 from sim.recording.recording import Recording
 
@@ -108,5 +109,10 @@ class LocalMachine:
                 recording = worker.perform(job, partial(self._shares.__setitem__, number))
                 save(number, recording)
                 self._finished.put((number, recording))
+        except UnportableError as error:
+            self._waiting.put(item)
+            if self._most_workers:
+                self._most_workers = 0
+                tell_of(error)
         except Exception as error:
             self._finished.put(error)

@@ -9,6 +9,7 @@ from sim.errors import InputError
 from sim.experiments.cluster import Cluster
 from sim.experiments.jobs import Job, Setup
 from sim.experiments.local import LocalMachine, default_jobs
+from sim.experiments.parcels import pack
 from sim.experiments.saved import SavedRuns
 from sim.recording.recording import Recording
 from sim.results.result import Candidate, Result
@@ -54,12 +55,14 @@ class Runner(AbstractContextManager["Runner"]):
         keys = {identity: self._saved.key(design) for identity, design in designs.items()}
         names = [(keys[id(job.design)], job.run) for job in jobs]
         self._asked += len(jobs)
+        shared = {identity for identity in designs if self._cluster or self._jobs > 1}
+        parcels = {each: pack(designs[each]) for each in shared if designs[each].custom}
         missing = {}
         for index, job in enumerate(jobs):
             if recording := self._saved.load(*names[index]):
                 yield index, recording
             else:
-                missing[index] = job
+                missing[index] = job._replace(parcel=parcels.get(id(job.design)))
         if missing:
             yield from self._machine.run(
                 missing,

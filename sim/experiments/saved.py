@@ -44,15 +44,20 @@ class SavedRuns:
         """How many of this command's runs are on disk."""
         return len(self._used)
 
-    def key(self, design: Design) -> str:
-        """Changes with the design, its data files, the set-up and the code, but not with `runs`."""
+    def key(self, design: Design) -> str | None:
+        """Changes with the design, its data files, the set-up and the code, but not with `runs`.
+
+        A design with plugins has none and is never saved: their code can depend on anything.
+        """
+        if design.custom:
+            return None
         settings = repr(design.model_copy(update={"runs": "auto"}))
         files = [self._digest(path) for path in design.data_files()]
         parts = (code_digest(), self._setup, settings, files)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-    def load(self, key: str, run: int) -> Recording | None:
-        if self._folder is None:
+    def load(self, key: str | None, run: int) -> Recording | None:
+        if self._folder is None or key is None:
             return None
         path = self._folder / f"{key}-{run}.run"
         # A damaged pickle can raise anything.
@@ -63,8 +68,8 @@ class SavedRuns:
                 return recording
         return None
 
-    def save(self, key: str, run: int, recording: Recording) -> None:
-        if self._folder is not None:
+    def save(self, key: str | None, run: int, recording: Recording) -> None:
+        if self._folder is not None and key is not None:
             path = self._folder / f"{key}-{run}.run"
             with suppress(OSError):
                 write_atomically(path, pickle.dumps(recording, pickle.HIGHEST_PROTOCOL))

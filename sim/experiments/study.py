@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,8 @@ from sim.experiments.runner import Progress, Runner
 from sim.results.comparison import Comparison
 from sim.results.result import Candidate, Result
 from sim.scenario import Scenario, parse_assignment
+from sim.scenario.custom import homes_of, load_files
+from sim.scenario.design import Design
 
 Source = str | PathLike[str] | Mapping[str, Any] | Scenario
 
@@ -26,6 +28,8 @@ class Options(TypedDict, total=False):
     """The most processes to use; one for each core unless given."""
     cluster: str | None
     """The address of a Dask scheduler."""
+    plugins: Sequence[str | PathLike[str]] | None
+    """Python files to load before the scenario."""
     progress: Progress | None
 
 
@@ -35,7 +39,12 @@ class Study(AbstractContextManager["Study"]):
     def __init__(self, scenario: Source, **options: Unpack[Options]) -> None:
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        files = options.get("plugins") or ()
+        files = [files] if isinstance(files, str | PathLike) else files
+        load_files(files)
+        self._plugins = dict.fromkeys(str(Path(each).resolve()) for each in files)
         self.scenario = Scenario.of(scenario)
+        self._note_plugins(map(self.scenario.resolve, self.scenario.variants))
         given = {"runs": options.get("runs"), "seed": options.get("seed")}
         self.overrides = dict(options.get("set") or {})
         self.overrides |= {path: value for path, value in given.items() if value is not None}
@@ -50,18 +59,25 @@ class Study(AbstractContextManager["Study"]):
         """A variant with the study's overrides, and then `set`."""
         overrides = {**self.overrides, **(set or {})}
         design = self.scenario.resolve(variant, overrides)
+        self._note_plugins([design])
         chosen = () if variant == "base" else ("--variant", variant)
         changes = json.loads(_to_json({**self.scenario.variants[variant], **(set or {})}))
         return Candidate(label or variant, design, changes, self.command("run", *chosen, set=set))
 
     def command(self, kind: str, *words: str, set: Mapping[str, Any] | None = None) -> str | None:
         """The command line that repeats the work, from the current folder."""
-        if self.scenario.path is None:
+        if self.scenario.path is None or not all(each.endswith(".py") for each in self._plugins):
             return None
         line = ["sim", kind, _without_absolute(Path(self.scenario.path)), *words]
         for path, value in {**self.overrides, **(set or {})}.items():
             line += [f"--{path}", str(value)] if path in ("runs", "seed") else _option(path, value)
+        for file in self._plugins:
+            line += ["--plugin", _without_absolute(Path(file))]
         return shlex.join(line)
+
+    def _note_plugins(self, designs: Iterable[Design]) -> None:
+        for design in designs:
+            self._plugins |= dict.fromkeys(homes_of(design.custom))
 
     def run(self, variant: str = "base") -> Result:
         return self.runner.evaluate([self.candidate(variant)])[0]

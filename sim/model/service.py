@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Literal
 
 from sim.kernel import Work
@@ -22,13 +22,25 @@ class Reply:
     Replies are never changed, so a store or a cache can hold one and hand it to every reader.
     """
 
-    __slots__ = ("ok", "outcome", "value", "version")
+    __slots__ = ("ok", "outcome", "promises", "size", "status", "value", "version")
 
-    def __init__(self, outcome: Outcome = "served", version: int = 0, value: Any = None) -> None:
+    def __init__(
+        self,
+        outcome: Outcome = "served",
+        version: int = 0,
+        value: Any = None,
+        size: float = 0.0,
+        status: int = 200,
+    ) -> None:
         self.outcome = outcome
         self.ok = outcome == "served"
         self.version = version
         self.value = value
+        self.status = status
+        """From 400 on, a served reply is a correct refusal."""
+        self.promises: tuple[tuple[Hashable, float], ...] = ()
+        self.size = size
+        """In bytes, where a handler gave one."""
 
 
 OK = Reply()

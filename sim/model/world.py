@@ -22,6 +22,7 @@ from sim.scenario.policies import Sources
 if TYPE_CHECKING:
     from sim.model.clients import ClientGroup
     from sim.model.component import Component
+    from sim.model.handlers.runtime import Runtime
     from sim.model.node import Node
     from sim.model.slots import Slots
 
@@ -54,6 +55,7 @@ class World:
             self.callers.setdefault(route.link.component, {})[route.caller] = None
         self.traffic: dict[tuple[str, str], Counter] = {}
         self.audit = Audit(self)
+        self.handlers: Runtime | None = None
         self.versions = count(1)
         """Orders all writes. What a store starts with has version 0."""
         self._expiries: dict[float, Expiry[Reply]] = {}
@@ -61,7 +63,8 @@ class World:
         self._check_every = min(2000, design.max_in_flight // 4)
 
     def durations(self, name: str, distribution: Distribution) -> Iterator[float]:
-        return self.streams.draws(name, distribution.sample, repr(distribution))
+        sample = distribution.checked_sample if self.design.custom else distribution.sample
+        return self.streams.draws(name, sample, repr(distribution))
 
     def sources(self, name: str) -> Sources:
         return Sources(self.env.clock, partial(next, self.streams.uniforms(name)))

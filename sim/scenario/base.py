@@ -1,5 +1,7 @@
 """What all settings share, and the families of choices that plugins can extend."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
@@ -8,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_serializ
 from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
+from sim.errors import InputError
 from sim.scenario.problems import closest, unknown
 
 
@@ -78,13 +81,18 @@ class Choice(Settings):
         return written["type"], {key: value for key, value in written.items() if key != "type"}
 
     @classmethod
+    def narrowed(cls, options: Any) -> type[Any]:
+        """The class for these options, where a member is itself a family."""
+        return cls
+
+    @classmethod
     def parse(cls, written: Any, context: Any = None) -> Self:
         if isinstance(written, cls):
             return written
         kind, options = cls.select(written)
         if not isinstance(kind, str) or kind not in cls.members:
             raise ValueError(unknown(cls.family, kind, cls.members))
-        member: Self = cls.members[kind].model_validate(options, context=context)
+        member: Self = cls.members[kind].narrowed(options).model_validate(options, context=context)
         return member
 
     def spell(self, options: dict[str, Any]) -> Any:
@@ -124,11 +132,33 @@ class KeyedChoice(Choice):
 
 C = TypeVar("C", bound=Choice)
 
+REGISTERED: dict[type[Choice], str] = {}
+"""Every class that users have registered, even if since replaced, and the file that it is in."""
+
+
+def is_built_in(settings: type) -> bool:
+    return settings.__module__.partition(".")[0] == "sim"
+
 
 def register(name: str) -> Callable[[type[C]], type[C]]:
-    """Make a class available to scenario files under `name`, within its family."""
+    """Make a class available to scenario files under `name`, within its family.
+
+    A name that is taken can be given again only by the same file, or the same notebook.
+    """
+    if not isinstance(name, str) or not name:
+        raise InputError('register needs a name, as in @register("my_policy")')
 
     def add(member: type[C]) -> type[C]:
+        if not hasattr(member, "members"):
+            raise InputError(f'"{name}" must subclass a family, such as sim.plugins.Eviction')
+        module = member.__module__
+        home = getattr(sys.modules.get(module), "__file__", None)
+        home = os.path.realpath(home) if home else module
+        if (holder := member.members.get(name)) and REGISTERED.get(holder) != home:
+            where = f"registered by {REGISTERED[holder]}" if holder in REGISTERED else "built in"
+            raise InputError(f'the {member.family} "{name}" is {where}. Choose another name.')
+        if not is_built_in(member):
+            REGISTERED[member] = home
         member.kind = name
         member.members[name] = member
         return member

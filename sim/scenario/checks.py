@@ -7,8 +7,10 @@ from typing import Any
 
 from sim import units
 from sim.scenario import limits, slo, wiring, workload
+from sim.scenario.base import REGISTERED
 from sim.scenario.changes import Timeline
 from sim.scenario.components.base import Problem
+from sim.scenario.custom import blaming_plugins, load_installed
 from sim.scenario.design import Design
 from sim.scenario.problems import Complaint, Place, quoted
 from sim.scenario.salvage import salvage
@@ -65,7 +67,19 @@ def _calls(design: Design, checker: wiring.Wiring, sound: bool) -> list[Problem]
 
 
 def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:
-    """The design, which is of use only if there are no complaints."""
+    """The design, which is of use only if there are no complaints.
+
+    Looking for installed plugins is slow, so it waits until a file needs more than we have.
+    """
+    with blaming_plugins("A plugin failed while the scenario was checked."):
+        known = len(REGISTERED)
+        design, complaints = _check(data, folder)
+        if complaints:
+            load_installed()
+        return _check(data, folder) if len(REGISTERED) > known else (design, complaints)
+
+
+def _check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:
     draft, complaints = salvage(data, folder)
     design = draft.design
     checker = wiring.Wiring(design, draft.doubtful)

@@ -6,17 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
 from sim.scenario import metrics
-from sim.scenario.base import OneOf, Settings
+from sim.scenario.base import OneOf, Settings, is_built_in
 from sim.scenario.calls import IGNORE, CallOptions, Link, split_target
 from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace, Replay
 from sim.scenario.components.base import ComponentSettings
 from sim.scenario.distributions import Measured
 from sim.scenario.events import Event
+from sim.scenario.handlers import Handler
 from sim.scenario.limits import MOST_EVENTS, MOST_PARTS
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Whole
 
@@ -41,6 +42,8 @@ class Route:
     link: Link
     endpoint: str
     key_space: str | None
+    own_keys: bool
+    """Whether a handler on the way has chosen the key."""
 
 
 class Design(Settings):
@@ -112,11 +115,40 @@ class Design(Settings):
         """Where a client or a component is written."""
         return "clients" if name in self.clients else "components", name
 
+    def _all_settings(self) -> Iterator[Settings]:
+        for part in (self, *(change.settings for change in self._changes)):
+            yield from part.walk()
+
+    @cached_property
+    def handlers(self) -> list[Handler]:
+        """The steps that run Python code, at any time."""
+        return [each for each in self._all_settings() if isinstance(each, Handler)]
+
     def data_files(self) -> list[Path]:
         """The files of measurements and traffic that it reads."""
-        parts = [self, *(change.settings for change in self._changes)]
-        readers = (each for part in parts for each in part.walk())
+        readers = self._all_settings()
         return list(dict.fromkeys(r.path for r in readers if isinstance(r, Measured | Replay)))
+
+    @cached_property
+    def custom(self) -> list[type[Any]]:
+        """The classes that it has from plugins."""
+        classes = dict.fromkeys(map(type, self._all_settings()))
+        return [each for each in classes if not is_built_in(each)]
+
+    def has_link(self, component: str) -> bool:
+        """Whether the bytes of its replies are counted."""
+        versions = (each for each in self.versions(component) if not isinstance(each, Client))
+        return any(each.bandwidth or each.reply_size is not None for each in versions)
+
+    def reply_size(self, component: str, endpoint: str) -> float | None:
+        """As the file gives it, here or where a balancer or a cache gets its replies from."""
+        settings = self.components[component]
+        given = settings.reply_size
+        size = given.get(endpoint) if isinstance(given, dict) else given
+        onward = next(settings.links(endpoint), None)
+        if size is None and onward and isinstance(settings, CallOptions):
+            return self.reply_size(onward.component, onward.endpoint or endpoint)
+        return size
 
     @property
     def window(self) -> float:
@@ -161,40 +193,49 @@ class Design(Settings):
     def routes(self) -> list[Route]:
         """Every call that can happen, once for each client and key space that can take it."""
         found: list[Route] = []
-        entered: set[tuple[str, str, str, str | None]] = set()
+        entered: set[tuple[str, str, str, str | None, bool]] = set()
 
-        def follow(client: str, caller: str, first: Link, space: str | None) -> None:
+        def follow(client: str, caller: str, first: Link, space: str | None, own: bool) -> None:
             for link in self.with_fallback(first):
                 endpoint = self.endpoint_of(link.component, link.endpoint)
-                route = Route(client, caller, link, endpoint, link.key_space or space)
+                route = Route(
+                    client, caller, link, endpoint, link.key_space or space, own or first.own_keys
+                )
                 found.append(route)
-                entry = (client, link.component, endpoint, route.key_space)
+                entry = (client, link.component, endpoint, route.key_space, route.own_keys)
                 if entry not in entered:
                     entered.add(entry)
                     for settings in self.versions(link.component):
                         assert isinstance(settings, ComponentSettings)
                         for onward in settings.links(endpoint):
-                            follow(client, link.component, onward, route.key_space)
+                            follow(client, link.component, onward, route.key_space, route.own_keys)
 
         for name, client in self.clients.items():
             for endpoint in self.client_endpoints(name):
                 for version in self.versions(name):
                     assert isinstance(version, Client)
                     link = Link(("to",), split_target(client.to)[0], endpoint, version)
-                    follow(name, name, link, client.key_space)
+                    follow(name, name, link, client.key_space, False)
         return found
 
     @cached_property
     def scopes(self) -> dict[str, metrics.Catalog]:
         """What can stand before a metric's name, and the metrics there. `""` is all clients."""
         of_clients = {**metrics.CALLS, **metrics.CORRECTNESS}
-        scopes: dict[str, metrics.Catalog] = {"": {**of_clients, **metrics.COST}}
+        of_all = {**metrics.COST}
+        for step in self.handlers:
+            of_clients |= step.own_metrics()
+            of_all |= step.invariant_metrics()
+        scopes: dict[str, metrics.Catalog] = {"": {**of_clients, **of_all}}
         for name in self.clients:
             scopes[name] = of_clients
             # The loader checks metrics even where it has found a client's target to be broken.
             with suppress(KeyError, RecursionError):
                 scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
-        return scopes | {name: settings.metrics for name, settings in self.components.items()}
+        scopes |= {name: settings.metrics for name, settings in self.components.items()}
+        for name in filter(self.has_link, self.components):
+            scopes[name] = {**scopes[name], **metrics.LINK}
+        return scopes
 
     def metric(self, name: str) -> tuple[str, metrics.Metric] | None:
         """The scope and the metric that a name such as `db.p99.9` stands for."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
+from sim.errors import InputError
 from sim.scenario.base import KeyedChoice, OneOf, Settings, register
 from sim.scenario.metrics import percentile_share
 from sim.scenario.quantities import Duration, PositiveDuration, Share
@@ -31,17 +32,31 @@ class Distribution(KeyedChoice, family="distribution"):
         """Return `count` durations in seconds, none of them negative."""
         raise NotImplementedError
 
+    def checked_sample(self, rng: Generator, count: int) -> Samples:
+        """For plugins: a negative duration would turn the clock back."""
+        import numpy as np
+
+        drawn = np.asarray(self.sample(rng, count), dtype=float)
+        wrong = drawn[~np.isfinite(drawn) | (drawn < 0)]
+        if drawn.shape != (count,) or wrong.size:
+            given = f"{drawn.size} values" if drawn.shape != (count,) else wrong[0]
+            raise InputError(
+                f'the distribution "{self.kind}" gave {given}, where sample must return {count}'
+                " durations in seconds, all finite and none negative."
+            )
+        return drawn
+
     def average(self) -> float:
         """The mean in seconds, estimated from samples."""
         from numpy.random import default_rng
 
-        return float(self.sample(default_rng(0), 20_000).mean())
+        return float(self.checked_sample(default_rng(0), 20_000).mean())
 
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
         if not isinstance(written, Mapping):
             return "constant", {"constant": written}
-        if any(percentile_share(str(key)) is not None for key in written):
+        if "type" not in written and any(percentile_share(str(k)) is not None for k in written):
             return "lognormal", {"lognormal": written}
         return super().select(written)
 
@@ -202,7 +217,9 @@ class Mixture(Distribution):
 
         shares = np.array([part.share for part in self.mixture])
         sizes = rng.multinomial(count, shares / shares.sum())
-        parts = [part.of.sample(rng, size) for part, size in zip(self.mixture, sizes, strict=True)]
+        parts = [
+            part.of.checked_sample(rng, n) for part, n in zip(self.mixture, sizes, strict=True)
+        ]
         return rng.permutation(np.concatenate(parts))
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Unit = Literal["seconds", "fraction", "count", "per_second", "per_hour", "number"]
+Unit = Literal[
+    "seconds", "fraction", "count", "per_second", "per_hour", "number", "bytes", "bytes_per_second"
+]
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ CORRECTNESS: Catalog = {
     "monotonic_read_violations": violations(
         "backward_reads", "Reads older than what their session had already read.", "repeat_reads"
     ),
+    "fallbacks": count("fallbacks", "Calls that failed and were answered by their fallback."),
     "lost_writes": violations("lost_writes", "Acknowledged writes that are gone."),
     "duplicate_writes": violations("duplicate_writes", "Writes that took effect twice."),
     "reordered_writes": violations(
@@ -88,6 +91,14 @@ NODES: Catalog = {
     "max_utilization": Metric("hottest", "busy", "cores", "fraction", "Of the hottest node.", None),
     "queue_length": Metric("rate", "waiting", None, "number", "Waiting requests, on average."),
     "nodes": Metric("rate", "nodes", None, "number", "Nodes paid for, on average.", None),
+}
+
+LINK: Catalog = {
+    "egress": Metric("rate", "bytes", None, "bytes_per_second", "Bytes of replies per second."),
+    "bytes_per_reply": Metric("ratio", "bytes", "replies", "bytes", "Mean size of served replies."),
+    "link_utilization": Metric(
+        "ratio", "link_busy", "link", "fraction", "Share of the bandwidth in use.", None
+    ),
 }
 
 _PERCENTILE = re.compile(r"p(\d{1,3}(?:\.\d+)?)", re.IGNORECASE | re.ASCII)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sim.scenario import overrides
+from sim.scenario.base import REGISTERED
 from sim.scenario.checks import check
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_VARIANTS
@@ -52,8 +53,9 @@ class Scenario:
             message = unknown("variant", variant, self.variants)
             raise refusal([f"{self.path}: {message}" if self.path else message])
         data, design = self._resolved[variant]
-        if set:
-            data, applied, misfits = overrides.apply(data, plain(set))
+        # In a notebook, a plugin may have been defined anew since the file was loaded.
+        if set or (design.custom and len(REGISTERED) != self._registered):
+            data, applied, misfits = overrides.apply(data, plain(set or {}))
             design, complaints = check(data, self._folder)
             texts = [f"--set {each.text}" for each in misfits]
             for each in complaints:
@@ -88,6 +90,7 @@ class Scenario:
                 of_base = found
             else:
                 complaints += _of_variant(("variants", name), applied, misfits, found, of_base)
+        self._registered = len(REGISTERED)
         if complaints or of_base:
             raise refusal(self._lines(document, [*of_base, *complaints]))
 

@@ -118,6 +118,8 @@ _LIMITS: dict[Unit, Callable[[str], float]] = {
     "fraction": units.parse_share,
     "per_second": units.parse_rate,
     "per_hour": units.parse_cost,
+    "bytes": units.parse_size,
+    "bytes_per_second": units.parse_bandwidth,
     "count": _parse_number,
     "number": _parse_number,
 }

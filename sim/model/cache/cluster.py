@@ -117,7 +117,7 @@ class Cache(Component[CacheSettings]):
         if server.node.cores:
             service = unless_full(server.node.cores, service)
         service = server.host.guard(self.limited(server.node, service))
-        return self.entrance(service) if self.settings.local else service
+        return self.entrance(service, endpoint) if self.settings.local else service
 
     def _inside(self, caller: Node) -> Server:
         """The local cache of `caller`. One that joins during the run starts empty."""

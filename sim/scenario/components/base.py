@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field
 
 from sim.scenario.base import Choice, OneOf, Settings
 from sim.scenario.calls import Link
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import CALLS, COST, NODES, Catalog
 from sim.scenario.policies import RateLimit
-from sim.scenario.quantities import Cost, PositiveDuration, Whole
+from sim.scenario.quantities import Bandwidth, Cost, PositiveDuration, Size, Whole
 
 if TYPE_CHECKING:
     from sim.scenario.design import Design
@@ -35,12 +37,16 @@ class Queue(Settings):
 class ComponentSettings(Choice, family="component type"):
     """A part of the system that answers calls."""
 
-    live: ClassVar[frozenset[str]] = frozenset({"network", "rate_limit", "cost"})
+    live: ClassVar[frozenset[str]] = frozenset({"network", "bandwidth", "rate_limit", "cost"})
     """The fields that a `set` event may change."""
     metrics: ClassVar[Catalog] = {**CALLS, **NODES, **COST}
 
     network: Varying | None = None
     """The delay of an incoming call, one way; drawn afresh for the request and the reply."""
+    bandwidth: Annotated[Bandwidth, Field(gt=0)] | None = None
+    """Of the one link that all its nodes' replies leave by. Transfers that overlap share it."""
+    reply_size: Size | dict[str, Size] | None = None
+    """Of every served reply, or by endpoint. Balancers and caches pass their target's on."""
     rate_limit: OneOf[RateLimit] | None = None
     cost: Cost | None = None
     """For each node, such as `0.17/h`."""

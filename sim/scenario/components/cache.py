@@ -87,7 +87,7 @@ _NEEDS = {
     "queue": "cores",
     "cores": "lookup",
 }
-_NOT_LOCAL = ("nodes", "sharding", "rehash_after", "cores", "network", "cost")
+_NOT_LOCAL = ("nodes", "sharding", "rehash_after", "cores", "network", "bandwidth", "cost")
 
 
 @register("cache")

@@ -1,0 +1,70 @@
+"""Takes a design that holds users' code to another process."""
+
+import pickle
+import site
+import sys
+import sysconfig
+from contextlib import ExitStack
+from types import ModuleType
+from typing import Any
+
+from sim.errors import InputError
+from sim.scenario.design import Design
+
+
+class UnportableError(InputError):
+    """The design can run only in the process that loaded it. The message says why."""
+
+
+Parcel = bytes | UnportableError
+
+
+def pack(design: Design) -> Parcel:
+    """Code that is not installed travels as it is in memory, with the globals that it uses.
+
+    So no file is read again, and a script, a test module and a notebook are all alike.
+    """
+    import cloudpickle
+
+    from sim.model.component import IMPLEMENTATIONS
+
+    own = {each: IMPLEMENTATIONS[each] for each in design.custom if each in IMPLEMENTATIONS}
+    with ExitStack() as stack:
+        for module in _not_installed():
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return bytes(cloudpickle.dumps((design, own)))
+        except Exception as error:
+            return UnportableError(str(error))
+
+
+def unpack(parcel: Parcel) -> Design:
+    from sim.model.component import IMPLEMENTATIONS
+
+    if isinstance(parcel, UnportableError):
+        raise parcel
+    try:
+        unpacked: tuple[Design, dict[Any, Any]] = pickle.loads(parcel)
+    except Exception as error:
+        raise UnportableError(str(error)) from None
+    design, own = unpacked
+    IMPLEMENTATIONS.update(own)
+    return design
+
+
+def tell_of(error: UnportableError) -> None:
+    print(f"The runs stay in this process: a plugin cannot be copied ({error}).", file=sys.stderr)
+
+
+def _not_installed() -> list[ModuleType]:
+    homes = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and module.__name__ == name
+        if name.partition(".")[0] != "sim"
+        if (file := vars(module).get("__file__") or "").endswith(".py")
+        if not file.startswith(homes)
+    ]

@@ -1,0 +1,54 @@
+"""The link that a component's replies leave by."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sim.kernel import Work
+from sim.model.service import Reply, Request, Service
+from sim.model.slots import SharedCores
+
+if TYPE_CHECKING:
+    from sim.model.world import World
+
+
+class Uplink:
+    """Counts bytes. Transfers that overlap get equal shares of the bandwidth, if it is limited."""
+
+    def __init__(self, world: World, name: str, bandwidth: float | None) -> None:
+        self._world, self._name = world, name
+        # Sharing a link is sharing one core, whose work is measured in bytes.
+        self._wire = SharedCores(world.env, name, 1)
+        self._capacity = world.recorder.level(name, "link")
+        world.recorder.poll(name, "link_busy", self._wire.busy_seconds)
+        world.pools.append((f"{name}/link", self._wire))
+        self._bandwidth: float | None = None
+        self.limit_to(bandwidth)
+
+    def limit_to(self, bandwidth: float | None) -> None:
+        """Transfers under way go on at the new pace, or at the old one if the limit is lifted."""
+        self._bandwidth = bandwidth
+        self._capacity.set(1.0 if bandwidth else 0.0)
+        if bandwidth:
+            self._wire.slow_by(1 / bandwidth)
+
+    def sending(self, fixed: float | None, inner: Service) -> Service:
+        """A reply's size is `fixed`, or else its own. A failure has none."""
+        env, name, wire, recorder = self._world.env, self._name, self._wire, self._world.recorder
+        sent, replies = recorder.counter(name, "bytes"), recorder.counter(name, "replies")
+
+        def call(request: Request) -> Work[Reply]:
+            reply = yield from inner(request)
+            if not reply.ok:
+                return reply
+            size = reply.size if fixed is None else fixed
+            if size and self._bandwidth:
+                wire.run(size, request)
+                if request.trace is not None:
+                    request.trace.enter(name, "network")
+                yield None
+            sent.add(env.now, size)
+            replies.add(env.now)
+            return reply
+
+        return call
