@@ -118,8 +118,8 @@ class _Geometry:
         return (across, along) if self._downwards else (along, across)
 
     def size(self) -> Point:
-        across = max(self._offsets.values()) + self._breadth / 2 + 10
-        return self._point(self._starts[-2] + self._lengths[-1] + 4, across)
+        across = max(self._offsets.values()) + self._breadth / 2 + 14
+        return self._point(self._starts[-2] + self._lengths[-1] + 14, across)
 
     def place(self, name: str) -> tuple[float, float, float]:
         """A box's top left corner, and its width."""

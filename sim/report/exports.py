@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from sim.report.blocks import Block, Cards, Cell, Facts, Fold, Page, Table
 from sim.report.selection import values_of
-from sim.results.document import Document
+from sim.report.trials import csv_rows
+from sim.results.document import Document, Exploration
 from sim.text import printable
 
 _SIGNS = {"pass": "✅ ", "fail": "❌ ", "inconclusive": "❔ "}
@@ -32,6 +33,23 @@ def to_csv(document: Document) -> str:
         for window, *values in zip(windows, *columns, strict=True):
             numbers = ("" if math.isnan(value) else f"{value:.6g}" for value in values)
             writer.writerow([_inert(label), *(f"{edge:.9g}" for edge in window), *numbers])
+    return text.getvalue()
+
+
+def trials_to_csv(exploration: Exploration) -> str:
+    """A row for each design that was tried."""
+
+    def cell(value: str | float) -> str:
+        if isinstance(value, str):
+            return _inert(value)
+        return "" if math.isnan(value) else f"{value:.6g}"
+
+    rows = csv_rows(exploration)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    text.write("\ufeff")
+    cells = ([cell(row.get(name, "")) for name in names] for row in rows)
+    csv.writer(text).writerows([list(map(_inert, names)), *cells])
     return text.getvalue()
 
 
@@ -66,7 +84,7 @@ def _markdown(block: Block) -> Iterator[str]:
         yield "\n".join(
             f"- **{_plain(card.title)}:** "
             + " → ".join(_plain(f"{f.look.label if f.look else ''} {f.text}") for f in card.figures)
-            + (f", {_plain(card.note)}" if card.note else "")
+            + (f". {_plain(card.note)}" if card.note else "")
             for card in block.cards
         )
 

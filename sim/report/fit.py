@@ -45,8 +45,16 @@ def latency_charts(measured: Measured, fit: Fit) -> list[Chart]:
     tail = (rarity, measured.at(shares)), (rarity, fit.at(shares))
     up = scales.fitting(_heights(tail), "seconds")
     return [
-        _compare("Body", "", body, Scale(0, 0.95, ticks), scales.linear(_heights(body), "seconds")),
-        _compare("Tail", "Log scale." * up.log, tail, scales.percentiles(shares[-1]), up),
+        _compare(
+            "Latency up to p95",
+            "",
+            body,
+            Scale(0, 0.95, ticks),
+            scales.linear(_heights(body), "seconds"),
+        ),
+        _compare(
+            "Latency in the tail", "Log scale." * up.log, tail, scales.percentiles(shares[-1]), up
+        ),
     ]
 
 
@@ -89,7 +97,7 @@ def _compare(title: str, note: str, curves: tuple[Curve, Curve], across: Scale, 
     def draw(canvas: Canvas) -> None:
         plot = Plot(canvas, across, up)
         plot.frame()
-        plot.curve(*curves[0], _MEASURED, 2.2)
-        plot.curve(*curves[1], _FITTED)
+        plot.curve(*curves[0], _MEASURED, 2.2 if len(curves[0][0]) <= 500 else 0.25)
+        plot.curve(*curves[1], _FITTED, 2)
 
     return Chart(title, note, [_MEASURED, _FITTED], 230, draw)

@@ -1,5 +1,6 @@
 """A page as one HTML file that loads nothing and runs no script."""
 
+import re
 from itertools import count
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -32,6 +33,9 @@ def to_html(page: Page) -> str:
             page=page,
             style=style,
             groups=range(MOST_DRAWN),
+            breakable=lambda text: Markup("<wbr>").join(
+                re.split(r"(?<=[._])(?=[^\W\d])", printable(text))
+            ),
             next_id=count(1).__next__,
             kind=lambda block: type(block).__name__,
             wide=lambda chart: Markup(to_svg(chart, WIDE)),

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from sim.report.canvas import Plot
+from sim.report.scales import Scale
 from sim.report.style import DASHED, LIMIT, LIMIT_SHADE, Look
 
 LIMIT_LOOK = Look("SLO limit", LIMIT, DASHED)
@@ -28,6 +29,24 @@ def band_height(lines: Sequence[Line]) -> int:
     """The room to leave above a plot for what is infinite."""
     lanes = sum(bool(line.unserved.any()) for line in lines)
     return max(lanes * _LANE + 6, 16) + 8 if lanes else 0
+
+
+def describe_overlaps(lines: Sequence[Line], up: Scale) -> list[str]:
+    """Says which lines hide one another, unless they are flat."""
+    groups: list[tuple[np.ndarray, list[str]]] = []
+    for line in lines:
+        heights = up.share(line.values) + np.isinf(line.values)
+        for other, labels in groups:
+            if other.shape == heights.shape and np.allclose(other, heights, 0, 0.02, True):
+                labels.append(line.look.label)
+                break
+        else:
+            groups.append((heights, [line.look.label]))
+    return [
+        "The lines coincide." if len(groups) == 1 else f"{' and '.join(labels)} coincide."
+        for heights, labels in groups
+        if len(labels) > 1 and (len(groups) == 1 or len(labels) < 4) and np.nanstd(heights) > 0.02
+    ]
 
 
 def draw_lines(plot: Plot, lines: Sequence[Line], band_label: str) -> None:

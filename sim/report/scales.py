@@ -54,9 +54,9 @@ def logarithmic(values: ArrayLike, unit: str) -> Scale:
     known = _finite(values)
     low, high = float(known[known > 0].min()) / 1.2, float(known.max()) * 1.2
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    multiples = (1,) if high > 500 * low else (1, 3) if high > 40 * low else (1, 2, 5)
+    multiples = (1,) if high > 2000 * low else (1, 3) if high > 40 * low else (1, 2, 5)
     ticks = [t for p in powers for n in multiples if low <= (t := n * 10.0**p) <= high]
-    ticks = ticks[:: len(ticks) // 7 + 1]
+    ticks = ticks[:: len(ticks) // 8 + 1]
     return Scale(low, high, [(tick, format_value(tick, unit)) for tick in ticks], log=True)
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Container
 from functools import cache, partial
 
 import numpy as np
@@ -35,6 +36,13 @@ def is_particular(name: str) -> bool:
     return not find_metric({**CALLS, **NODES, **COST}, split_metric(name)[1])
 
 
+def kind_of(name: str, clients: Container[str] = ()) -> str:
+    """The same for a backlog and its peak, for two percentiles, and for one or all clients."""
+    scope, metric = split_metric(name)
+    scope = "" if scope.partition(".")[0] in clients else scope
+    return f"{scope}.{re.sub(r'^max_|_p[0-9.]+$', '', metric)}"
+
+
 def movement(cast: Cast, name: str) -> float:
     """How far a series moves, over time or between variants, beyond its noise: from 0 to 1."""
     lows, highs = [], []
@@ -45,8 +53,8 @@ def movement(cast: Cast, name: str) -> float:
         if np.isinf(values).any():
             return 1.0
         if (values := values[~np.isnan(values)]).size:
-            # Chance alone takes some window about three typical steps from the middle.
-            noise = 4 * float(np.median(np.abs(np.diff(values)))) if values.size > 1 else 0.0
+            # Second differences measure noise, and are blind to a steady climb.
+            noise = 2.5 * float(np.median(np.abs(np.diff(values, 2)))) if values.size > 2 else 0.0
             lows.append(min(values.min() + noise, values.mean()))
             highs.append(max(values.max() - noise, values.mean()))
     size = max([*highs, _NOTICEABLE.get(split_metric(name)[1], 0.0)])
@@ -62,9 +70,10 @@ def chosen_series(cast: Cast) -> list[str]:
         name
         for each in variants
         for name, series in each.charts.series.items()
-        if any(value > 0 for value in series.values)
+        if any(value > 0 for value in series.values) and not is_one_off(cast, name)
     )
     moved = cache(partial(movement, cast))
+    kind = partial(kind_of, clients={name for each in variants for name in each.clients})
 
     def moving(names: list[str], least: float = _LEAST_MOVEMENT) -> list[str]:
         return [name for name in names if name in present and moved(name) >= least]
@@ -77,18 +86,13 @@ def chosen_series(cast: Cast) -> list[str]:
             kept += [name] if seen[metric] <= _MOST_ALIKE else []
         return kept
 
-    missed = [
-        slo.metric
-        for slo in slos
-        if slo.verdict != "pass" and any(values_of(v, slo.metric) is not None for v in variants)
-    ]
+    missed = [slo.metric for slo in slos if slo.verdict != "pass" and slo.metric in present]
     asked = moving([slo.metric for slo in slos], 1e-4)
     own = [n for n in present if is_particular(n) and split_metric(n)[0] in ("", *components)]
-    # Of a backlog and its peak, or of two percentiles of one lag, one chart is enough.
     first_of_kind: dict[str, str] = {}
     for name in [*missed, *asked, *sorted(moving(own), key=lambda name: name.endswith("p50"))]:
-        first_of_kind.setdefault(_kind(name), name)
-    particular = most_moving([name for name in own if first_of_kind.get(_kind(name)) == name])
+        first_of_kind.setdefault(kind(name), name)
+    particular = most_moving([name for name in own if first_of_kind.get(kind(name)) == name])
     saturated = dict.fromkeys(
         each.diagnosis.bottleneck
         for each in variants
@@ -112,9 +116,12 @@ def chosen_series(cast: Cast) -> list[str]:
     return list(dict.fromkeys([*first, *rest]))[: max(_MOST_CHARTS, len(set(first)))]
 
 
-def _kind(name: str) -> str:
-    scope, metric = split_metric(name)
-    return f"{scope}.{re.sub(r'^max_|_p[0-9.]+$', '', metric)}"
+def is_one_off(cast: Cast, name: str) -> bool:
+    """Whether a component's metric tells of a moment, such as a failover, and makes no curve."""
+    variants = [each for each in cast.variants.values() if name in each.charts.series]
+    if not is_particular(name) or not any(split_metric(name)[0] in v.components for v in variants):
+        return False
+    return all(sum(x > 0 for x in each.charts.series[name].values) <= 1 for each in variants)
 
 
 def _changes(variant: Variant, name: str) -> bool:

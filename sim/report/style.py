@@ -37,7 +37,7 @@ class Look:
     """One of a crowd, which is drawn behind the lines that matter most."""
 
 
-def looks_of(labels: Sequence[str], leads: Sequence[str]) -> dict[str, Look]:
+def looks_of(labels: Sequence[str], leads: Sequence[str] = ()) -> dict[str, Look]:
     """A look for each of up to 12 variants. The first, the baseline, is neutral beside others."""
     colours = (CHARCOAL, BLUE, ORANGE, GREEN, PINK, SKY) if len(labels) > 1 else (BLUE,)
     return {
@@ -46,7 +46,7 @@ def looks_of(labels: Sequence[str], leads: Sequence[str]) -> dict[str, Look]:
             colours[index % 6],
             DASHED if index >= 6 else (),
             group=index,
-            faint=len(labels) > 5 and label not in leads,
+            faint=len(labels) > 5 and bool(leads) and label not in leads,
         )
         for index, label in enumerate(labels)
     }

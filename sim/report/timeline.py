@@ -10,7 +10,7 @@ from sim.report import scales
 from sim.report.blocks import Block, Facts, Fold, Paragraph
 from sim.report.canvas import FOOT, GUTTER, Canvas, Chart, Plot
 from sim.report.cast import Cast, metric_title, split_metric
-from sim.report.lines import LIMIT_LOOK, Line, band_height, draw_lines
+from sim.report.lines import LIMIT_LOOK, Line, band_height, describe_overlaps, draw_lines
 from sim.report.selection import chosen_series, is_particular, values_of
 from sim.report.style import (
     DOTTED,
@@ -92,34 +92,41 @@ class Timeline:
             canvas.line(xs, np.resize([_HEAD - 5, _HEAD, np.nan], xs.size), Look("", MUTED))
         moments: dict[int, list[_Event]] = {}
         for event in drawn:
-            moments.setdefault(round(float(plot.x(event.start))), []).append(event)
-        ends = [*list(moments)[1:], canvas.width]
-        free_from = float(plot.left + text_width("warm-up", 11))
-        for (x, together), end in zip(moments.items(), ends, strict=False):
-            event = together[0]
+            x = round(float(plot.x(event.start)))
             look = self._cast.looks[event.variants[0]] if len(event.variants) == 1 else None
             colour = look.colour if look else MUTED
-            canvas.line([x, x], [_HEAD - 18, plot.bottom], Look("", colour, DOTTED))
+            # Events that are too close to tell apart share one label.
+            first = next((other for other in moments if x - other < 12), x)
+            moments.setdefault(first, []).append(event)
+            top = _HEAD - 18 * (x == first)
+            canvas.line([x, x], [top, plot.bottom], Look("", colour, DOTTED))
             if event.end is not None and shade:
                 width = plot.x(event.end) - x
                 canvas.box(x, _HEAD, width, plot.bottom - _HEAD, colour, alpha=0.07)
                 canvas.box(x, _HEAD - 3, width, 2, colour, alpha=0.6)
-            words = event.label + (f" +{len(together) - 1}" if len(together) > 1 else "")
+        named: set[str] = set()
+        ends = [*list(moments)[1:], canvas.width]
+        free_from = float(plot.left + text_width("warm-up", 11))
+        for (x, together), end in zip(moments.items(), ends, strict=False):
+            words = together[0].label + (f" +{len(together) - 1}" if len(together) > 1 else "")
             after, before, wanted = end - x - 8, x - free_from - 8, text_width(words, 11)
             if after < wanted <= before:
                 canvas.text(x - 4, _HEAD - 12, words, INK, size=11, ha="right")
                 free_from = x
-            elif after > min(wanted, 60):
+            elif after >= wanted or (after > 60 and words not in named):
                 canvas.text(x + 4, _HEAD - 12, shorten(words, after, 11), INK, size=11)
                 free_from = x + min(wanted, after)
             else:
                 free_from = x
+            named.add(words)
 
     def key(self) -> list[Block]:
         """The events in full."""
         entries = [
             (
-                describe_time(each.start) + (f" to {describe_time(each.end)}" if each.end else ""),
+                " to ".join(
+                    describe_time(round(t, 2)) for t in (each.start, each.end) if t is not None
+                ),
                 each.label + (f" (in {', '.join(each.variants)})" if each.variants else ""),
             )
             for each in self._events
@@ -173,7 +180,8 @@ class Timeline:
             for slo in limits:
                 plot.curve(slo.during, [slo.limit] * 2, LIMIT_LOOK, 1.2)
 
-        notes = [series.about if is_particular(name) else _NOTES.get(split_metric(name)[1], "")]
+        about = re.sub(r"^Any percentile of t", "T", series.about)
+        notes = [about if is_particular(name) else _NOTES.get(split_metric(name)[1], "")]
         if band and (share := _latency_share(name)):
             most = format_value(1 - share, "fraction")
             notes.append(f"In the top band, more than {most} of requests were not served.")
@@ -184,6 +192,7 @@ class Timeline:
             for slo in cast.variants[label].slos
         ):
             notes.append("It is judged over a longer span, so single points can cross it and pass.")
+        notes += describe_overlaps(drawn, up)
         if lacking := [label for label in cast.variants if label not in lines]:
             notes.append(f"No data in {', '.join(lacking)}.")
         legend = [*cast.legend(list(lines)), *(guide.look for guide in guides)]
@@ -199,7 +208,7 @@ class Timeline:
             return []
         if not all(each is not None and each.shape == first.shape for each in loads):
             return []
-        if np.nanmax(np.nanstd(np.array(loads), axis=0)) > 0.1 * np.nanmax(first):
+        if np.ptp(np.nan_to_num(np.array(loads)), axis=0).max() > 0.1 * np.nanmax(first):
             return []
         edges = np.array(self._cast.variants[self._cast.leads[0]].charts.edges)
         return [Line(Look("offered", RULE), edges, first, np.isinf(first))]
@@ -234,16 +243,23 @@ class Timeline:
         return Chart(f"{component}: utilisation by node", note, legend, height, draw)
 
     def heat_maps(self) -> list[Block]:
-        """Of the three busiest components that have several nodes."""
-        hottest: dict[str, float] = {}
-        for variant in self._cast.variants.values():
-            for name, load in variant.charts.nodes.items():
-                if len(load.nodes) > 1:
-                    mean = float(np.nan_to_num(load.utilization).mean(axis=1).max())
-                    guilty = name == variant.diagnosis.bottleneck
-                    hottest[name] = max(hottest.get(name, 0), mean + guilty if mean else 0)
-        names = sorted(hottest, key=lambda name: -hottest[name])[:3]
-        return [self.heat_map(name) for name in names if hottest[name] > (name != names[0]) / 5]
+        """Of one component with several nodes, and of two more if their load is uneven."""
+        variants = self._cast.variants.values()
+        saturated = {
+            v.diagnosis.bottleneck for v in variants if v.diagnosis.saturated_at is not None
+        }
+        cells: dict[str, list[float]] = {}
+        for name, load in (pair for each in variants for pair in each.charts.nodes.items()):
+            if len(load.nodes) > 1:
+                cells.setdefault(name, []).extend(np.ravel(load.utilization).tolist())
+        ranks = {}
+        for name, values in cells.items():
+            low, high = np.percentile(np.nan_to_num(values), [1, 99])
+            uneven = name in saturated or high - low > 0.2 or np.isnan(values).any()
+            if high > 0:
+                ranks[name] = (uneven, name in saturated, high)
+        first = sorted(ranks, key=ranks.__getitem__, reverse=True)[:3]
+        return [self.heat_map(name) for name in first if name == first[0] or ranks[name][0]]
 
 
 def _draw_strip(plot: Plot, load: NodeLoad, top: float, height: float) -> None:

@@ -1,34 +1,18 @@
 """The first screen: which design won, by how much and why, and each variant against the SLOs."""
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from sim.report.blocks import Block, Card, Cards, Cell, Facts, Fold, Table
-from sim.report.cast import Cast, figure_of, metric_title, split_metric
-from sim.report.selection import is_particular
+from sim.report.cast import Cast, figure_of, metric_title
+from sim.report.reasons import describe_changes, reasons
 from sim.results.document import Difference, Document, Estimate, Judgement, Variant
 from sim.results.wording import describe_difference, describe_worst_window, with_interval
 from sim.units import format_value
 
 _USUAL = ("availability", "goodput", "p50", "p99", "served_p99")
 _MOST_CARDS = 3
-_FATES = {
-    "timed_out": "timed out",
-    "rejected": "were rejected",
-    "failed": "ended in an error",
-    "unfinished": "never finished",
-}
-_TELLING = {
-    "queue_length": 5,
-    "max_utilization": 0.5,
-    "attempts_per_request": 1,
-    "nodes": 1,
-    "fraction": 0.01,
-    "count": 10,
-}
-"""By metric or else by unit, the size below which a difference explains nothing."""
 
 
 def estimate_cell(estimate: Estimate | None, verdict: str | None = None) -> Cell:
@@ -36,7 +20,10 @@ def estimate_cell(estimate: Estimate | None, verdict: str | None = None) -> Cell
     if estimate is None:
         return Cell("–")
     value = format_value(estimate.value, estimate.unit)
-    return Cell(value, with_interval(estimate).removeprefix(value).strip(" ()"), verdict)
+    detail = with_interval(estimate).removeprefix(value).strip(" ()")
+    if estimate.unit == "count" and not detail and max(estimate.runs) > min(estimate.runs):
+        detail = f"{min(estimate.runs):,.0f} to {max(estimate.runs):,.0f} in a run"
+    return Cell(value, detail, verdict)
 
 
 def slo_cell(slo: Judgement | None) -> Cell:
@@ -53,20 +40,6 @@ def slo_cell(slo: Judgement | None) -> Cell:
     share, limit = format_value(slo.within.value, "fraction"), format_value(slo.limit, slo.unit)
     some_runs = f"{cell.detail}; " if cell.detail and slo.state == "infinite" else ""
     return Cell(cell.text, f"{some_runs}{share} within {limit}", slo.verdict)
-
-
-def describe_changes(variant: Variant) -> str:
-    """Such as `app.nodes: 8, cache.ttl: 5m`."""
-
-    def spell(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False).replace('"', "")
-
-    changes = variant.overrides.items()
-    return ", ".join(f"no {path}" if v is None else f"{path}: {spell(v)}" for path, v in changes)
-
-
-def _brief(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def _is_priced(document: Document) -> bool:
@@ -100,8 +73,9 @@ def cards(document: Document, cast: Cast) -> Cards:
         if paired is None:
             return Card(title, cells)
         note = describe_difference(paired)
-        clear = paired.finding in ("better", "worse", "higher", "lower")
-        return Card(title, cells, f"{rival} is {note}" if clear else note[0].upper() + note[1:])
+        if paired.finding in ("better", "worse", "higher", "lower"):
+            note = note.replace(paired.finding, f"{paired.finding} in {rival}", 1)
+        return Card(title, cells, note[0].upper() + note[1:])
 
     def interest(card: Card) -> tuple[bool, bool]:
         texts = [each.text for each in card.figures]
@@ -120,9 +94,12 @@ def cards(document: Document, cast: Cast) -> Cards:
         if name not in whole.values()
     }
     cost = usual.pop("cost", None)
+    rates = [figure_of(each, "goodput") for each in leads]
+    if len(leads) > 1 and math.isclose(*rates, rel_tol=0.02):
+        usual.pop("goodput", None)
     found = sorted([*of_slos, *usual.values()], key=interest)[:_MOST_CARDS]
     if cost and _is_priced(document):
-        found[-1] = cost
+        found[_MOST_CARDS - 1 :] = [cost]
     notes = []
     if any(each.note for each in found):
         notes.append("Differences come from runs on the same traffic.")
@@ -131,62 +108,8 @@ def cards(document: Document, cast: Cast) -> Cards:
     return Cards(found, " ".join(notes))
 
 
-def reasons(cast: Cast) -> Facts:
-    """What held the baseline back, what the best other variant changes, and what followed."""
-    base, rival = cast.leads[0], cast.leads[-1]
-    before, after = cast.variants[base], cast.variants[rival]
-    entries = [(f"In {base}" if rival != base else "Findings", _explain(before))]
-    if rival != base:
-        changes = _brief(describe_changes(after), 240)
-        entries += [
-            ("The change", changes and f"{rival} has {changes}"),
-            (f"In {rival}", _explain(after)),
-            ("What moved", ";\n".join(_movers(before, after))),
-        ]
-    return Facts([(term, text) for term, text in entries if text])
-
-
-def _explain(variant: Variant) -> str:
-    """What became of requests, and why. The diagnosis is about time, not about correctness."""
-    missed = [each for each in variant.slos if each.verdict != "pass"]
-    wrong = [each for each in missed if is_particular(each.metric)]
-    parts = [f"{metric_title(each.metric)}: {with_interval(each)}." for each in wrong[:2]]
-    offered = figure_of(variant, "offered")
-    fates = [
-        f"{format_value(share, 'fraction')} {fate}"
-        for name, fate in _FATES.items()
-        if offered > 0 and (share := figure_of(variant, name) / offered) >= 0.001
-    ]
-    parts += [f"Of all requests, {' and '.join(fates)}."] if fates else []
-    if not wrong or len(wrong) < len(missed) or variant.diagnosis.saturated_at is not None:
-        parts.append(variant.diagnosis.summary)
-    return " ".join(parts)
-
-
-def _movers(before: Variant, after: Variant) -> list[str]:
-    """The metrics inside the system that differ most, of those whose runs do not overlap."""
-    asked = {slo.metric for slo in before.slos if slo.verdict != "pass"}
-    found = []
-    for name, old in before.metrics.items():
-        scope, metric = split_metric(name)
-        new = after.metrics.get(name)
-        inside = scope in before.components and metric != "attempts_per_request"
-        if not new or name in asked or not (inside or not scope):
-            continue
-        if not (is_particular(name) or metric in _TELLING) or not old.state == new.state == "ok":
-            continue
-        apart = min(old.runs) > max(new.runs) or max(old.runs) < min(new.runs)
-        size = max(old.value, new.value)
-        if apart and size > _TELLING.get(metric, _TELLING.get(old.unit, 0)):
-            change = abs(old.value - new.value) / size
-            values = " → ".join(format_value(each.value, each.unit) for each in (old, new))
-            guilty = scope == before.diagnosis.bottleneck
-            found += [(change + guilty, f"{metric_title(name)} {values}")] if change > 0.2 else []
-    return [text for _, text in sorted(found, reverse=True)[:3]]
-
-
 def _name_cell(label: str, variant: Variant, cast: Cast, with_changes: bool) -> Cell:
-    changes = _brief(describe_changes(variant), 70) if with_changes else ""
+    changes = describe_changes(variant, 70) if with_changes else ""
     return Cell(label, changes, look=cast.looks.get(label))
 
 
@@ -210,8 +133,8 @@ def slo_table(document: Document, cast: Cast) -> Table:
     shown = {slo.metric for each in variants for slo in each.slos if _is_whole(slo, each)}
     # The ranking and its summary go by these, so they fill the room that the SLOs leave.
     names = [name for name in ("p99", "availability") if name not in shown]
-    names = [n for n in names if any(figure_of(each, n) < math.inf for each in variants)]
-    names = names[: max(5 - len(slos), 0)] + ["cost"] * _is_priced(document)
+    names = [n for n in names if len({figure_of(each, n) for each in variants}) > 1]
+    names = names[: max(4 - len(slos), 0)] + ["cost"] * _is_priced(document)
     rows = [
         [
             _name_cell(label, each, cast, with_changes=True),

@@ -46,13 +46,31 @@ def test_the_opening_says_who_won_by_how_much_and_why(outage):
     base, retry = first.figures
     assert (first.title, base.verdict, retry.verdict) == ("availability >= 95%", "fail", "pass")
     assert float(base.text.rstrip("%")) == pytest.approx(100 * (1 - 0.5 * 5 / 16), abs=2)
-    assert re.match(r"retry is better: \+1\d(\.\d)? pts", first.note)
+    assert re.match(r"Better in retry: \+1\d(\.\d)? pts", first.note)
     assert [figure.text for figure in cards.cards[-1].figures] == ["1/h", "1/h"]
 
     reasons = dict(facts.entries)
     assert "ended in an error" in reasons["In base"]
-    assert "users.retry: {attempts: 12}" in reasons["The change"]
+    assert reasons["Change in retry"] == "users.retry={attempts: 12}"
     assert [row[0].text for row in table.rows] == ["retry", "base"]
+
+
+def test_a_design_that_is_fast_but_wrong_is_explained_by_its_lag_and_a_case():
+    store = {"type": "store", "replicas": 1, "read_from": "replicas", "read": "1ms", "write": "1ms"}
+    store["replication"] = {"mode": "async", "apply": "40ms"}
+    users = {"to": "db", "rate": "100/s", "mix": {"read": "50%", "write": "50%"}}
+    scenario = {
+        "duration": "10s",
+        "runs": 1,
+        "clients": {"users": users | {"keys": {"count": 20}}},
+        "components": {"db": store},
+        "slos": ["stale_read_ratio < 1%"],
+    }
+    document = sim.run(scenario, jobs=1).document
+    [(_, findings)] = page_of(document).opening[1].entries
+    assert "db.lag_p99 reached" in findings and "Stale reads, the first case" in findings
+    assert chosen_series(Cast.of(document))[0] == "stale_read_ratio"
+    assert "db.lag_p99" in chosen_series(Cast.of(document))
 
 
 def test_the_missed_slo_comes_first_and_flat_or_empty_series_are_left_out(outage):

@@ -1,0 +1,115 @@
+"""Why the baseline does as it does, and what the best other variant changes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sim.report.blocks import Facts
+from sim.report.cast import Cast, metric_title, split_metric
+from sim.report.selection import is_one_off, is_particular, kind_of, movement
+from sim.results.document import Variant
+from sim.results.wording import describe_settings, describe_time
+from sim.units import format_value
+
+_FATES = {
+    "timed_out": "timed out",
+    "rejected": "were rejected",
+    "failed": "ended in an error",
+    "unfinished": "never finished",
+}
+_TELLING = {
+    "queue_length": 5,
+    "max_utilization": 0.5,
+    "attempts_per_request": 1,
+    "nodes": 1,
+    "fraction": 0.01,
+    "count": 10,
+}
+"""By metric or else by unit, the size below which a difference explains nothing."""
+
+
+def describe_changes(variant: Variant, most: int) -> str:
+    """In at most so many characters."""
+    text = describe_settings(variant.overrides).replace('"', "")
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def reasons(cast: Cast) -> Facts:
+    base, rival = cast.leads[0], cast.leads[-1]
+    before, after = cast.variants[base], cast.variants[rival]
+    entries = [(f"In {base}" if rival != base else "Findings", _explain(before, cast))]
+    if rival != base:
+        beside_the_point = _only_incorrect(before) and after.verdict == "pass"
+        entries += [
+            (f"Change in {rival}", describe_changes(after, 240)),
+            (f"In {rival}", "" if beside_the_point else _explain(after, cast)),
+            ("What moved", ";\n".join(_movers(before, after))),
+        ]
+    return Facts([(term, text) for term, text in entries if text])
+
+
+def _only_incorrect(variant: Variant) -> bool:
+    """Whether it misses SLOs, but none about time or load, which the diagnosis explains."""
+    missed = [each.metric for each in variant.slos if each.verdict != "pass"]
+    calm = variant.diagnosis.saturated_at is None
+    return calm and bool(missed) and all(map(is_particular, missed))
+
+
+def _explain(variant: Variant, cast: Cast) -> str:
+    missed = [each.metric for each in variant.slos if each.verdict != "pass"]
+    parts = [f"Of all requests, {fates}."] if (fates := " and ".join(_fates(variant))) else []
+    peak = _longest_delay(variant, cast) if any(map(is_particular, missed)) else ""
+    parts += [peak] if peak else []
+    names = [split_metric(each)[1] for each in missed]
+    for name in [each for each in names if each in variant.evidence][:1]:
+        parts.append(f"{metric_title(name)}, the first case: {'; '.join(variant.evidence[name])}.")
+    if not (parts and _only_incorrect(variant)):
+        parts.append(variant.diagnosis.summary)
+    return " ".join(parts)
+
+
+def _fates(variant: Variant) -> Iterator[str]:
+    """Shares are means over runs, so that they add up with the availability."""
+    for name, fate in _FATES.items():
+        runs = zip(variant.metrics[name].runs, variant.metrics["offered"].runs, strict=True)
+        shares = [count / offered for count, offered in runs if offered > 0]
+        if shares and (share := sum(shares) / len(shares)) >= 0.001:
+            yield f"{format_value(share, 'fraction')} {fate}"
+
+
+def _longest_delay(variant: Variant, cast: Cast) -> str:
+    """The peak of a delay inside the system, such as a replica's lag, if one swells."""
+    edges = np.array(variant.charts.edges[:-1])
+    peaks = []
+    for name, series in variant.charts.series.items():
+        is_delay = series.unit == "seconds" and is_particular(name) and not is_one_off(cast, name)
+        if is_delay and movement(cast, name) > 0.8:
+            values = np.where(edges >= variant.warmup, np.nan_to_num(series.values, posinf=0), 0)
+            peaks.append((values.max(), name, edges[values.argmax()]))
+    value, name, at = max(peaks, default=(0, "", 0))
+    reached = f"{name} reached {format_value(value, 'seconds')} at {describe_time(at)}."
+    return reached if value else ""
+
+
+def _movers(before: Variant, after: Variant) -> list[str]:
+    """The metrics inside the system that differ most, of those whose runs do not overlap."""
+    asked = {split_metric(slo.metric)[1] for slo in before.slos if slo.verdict != "pass"}
+    found: dict[str, tuple[float, str]] = {}
+    for name, old in before.metrics.items():
+        scope, metric = split_metric(name)
+        new = after.metrics.get(name)
+        inside = scope in before.components and metric != "attempts_per_request"
+        if not new or metric in asked or not (inside or not scope):
+            continue
+        if not (is_particular(name) or metric in _TELLING) or not old.state == new.state == "ok":
+            continue
+        apart = min(old.runs) > max(new.runs) or max(old.runs) < min(new.runs)
+        size = max(old.value, new.value)
+        if apart and size > _TELLING.get(metric, _TELLING.get(old.unit, 0)):
+            change = abs(old.value - new.value) / size
+            values = " → ".join(format_value(each.value, each.unit) for each in (old, new))
+            values += " on average" * (old.unit == "number" and not metric.startswith("max_"))
+            weight = change + (scope == before.diagnosis.bottleneck)
+            if change > 0.2:
+                found.setdefault(kind_of(name), (weight, f"{metric_title(name)} {values}"))
+    return [text for _, text in sorted(found.values(), reverse=True)[:3]]
