@@ -5,24 +5,72 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sim.errors import InputError as InputError
+    from sim.experiments.advise import advise as advise
+    from sim.experiments.findings import Findings as Findings
+    from sim.experiments.limit import limit as limit
+    from sim.experiments.size import size as size
     from sim.experiments.study import compare as compare
     from sim.experiments.study import run as run
+    from sim.experiments.sweep import sweep as sweep
+    from sim.model.handlers.connections import Endpoint as Endpoint
+    from sim.model.handlers.connections import Queue as Queue
+    from sim.model.handlers.connections import Reader as Reader
+    from sim.model.handlers.connections import Store as Store
+    from sim.model.handlers.connections import Transaction as Transaction
+    from sim.model.handlers.context import Context as Context
+    from sim.model.handlers.errors import Conflict as Conflict
+    from sim.model.handlers.errors import Deadlock as Deadlock
+    from sim.model.handlers.errors import HandlerError as HandlerError
+    from sim.model.handlers.errors import Unavailable as Unavailable
+    from sim.model.handlers.evidence import Violation as Violation
+    from sim.model.handlers.rows import Rows as Rows
+    from sim.model.handlers.values import Response as Response
     from sim.results.comparison import Comparison as Comparison
     from sim.results.document import read_document as read_document
     from sim.results.result import Result as Result
     from sim.scenario import Scenario as Scenario
+    from sim.scenario.calls import Retry as Retry
+    from sim.scenario.distributions import Varying as Varying
+    from sim.scenario.handlers import handler as handler
+    from sim.scenario.quantities import Count as Count
+    from sim.scenario.quantities import Duration as Duration
+    from sim.scenario.quantities import Share as Share
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `sim.algorithms` and `sim --help` load no simulator.
 _HOMES = {
     "Comparison": "sim.results.comparison",
+    "Conflict": "sim.model.handlers.errors",
+    "Context": "sim.model.handlers.context",
+    "Count": "sim.scenario.quantities",
+    "Deadlock": "sim.model.handlers.errors",
+    "Duration": "sim.scenario.quantities",
+    "Endpoint": "sim.model.handlers.connections",
+    "Findings": "sim.experiments.findings",
+    "HandlerError": "sim.model.handlers.errors",
     "InputError": "sim.errors",
+    "Queue": "sim.model.handlers.connections",
+    "Reader": "sim.model.handlers.connections",
+    "Response": "sim.model.handlers.values",
     "Result": "sim.results.result",
+    "Retry": "sim.scenario.calls",
+    "Rows": "sim.model.handlers.rows",
     "Scenario": "sim.scenario",
+    "Share": "sim.scenario.quantities",
+    "Store": "sim.model.handlers.connections",
+    "Transaction": "sim.model.handlers.connections",
+    "Unavailable": "sim.model.handlers.errors",
+    "Varying": "sim.scenario.distributions",
+    "Violation": "sim.model.handlers.evidence",
+    "advise": "sim.experiments.advise",
     "compare": "sim.experiments.study",
+    "handler": "sim.scenario.handlers",
+    "limit": "sim.experiments.limit",
     "read_document": "sim.results.document",
     "run": "sim.experiments.study",
+    "size": "sim.experiments.size",
+    "sweep": "sim.experiments.sweep",
 }
 
 if not TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
@@ -13,6 +13,7 @@ from sim.model.service import Reply, Request, Service
 from sim.recording.checker import Checker, Intent
 from sim.recording.recording import Recording
 from sim.scenario.calls import Link, split_target
+from sim.scenario.handlers import Use
 
 if TYPE_CHECKING:
     from sim.model.node import Node
@@ -65,12 +66,31 @@ class Audit:
                 store, self._world.recorder, self._world.env.clock, safe
             )
         if operation == "write":
-            return self._writing(self._checkers[store], path.removesuffix(".fallback"), inner)
+            return self._writing(store, path.removesuffix(".fallback"), inner)
         return self._reading(self._checkers[store], not all(map(self._passes_on, between)), inner)
 
     def source(self, component: str, endpoint: str) -> str:
         """The component whose data a read of `endpoint` ends up with."""
         return self._way_down(component, endpoint)[-1]
+
+    def begin_write(self, store: str, step: str, request: Request) -> Write:
+        """What to send in place of the request's payload. All attempts are one logical write."""
+        checker, key, given = self._checkers[store], request.key, request.payload
+        slot = checker, step, request.repeat, key
+        write: _Watched | None = request.notes.get(slot)
+        if write is None:
+            now = self._world.env.now
+            intent = Intent(key, request.flow.scope, request.start, request.session, now)
+            write = request.notes[slot] = _Watched(checker=checker, intent=intent)
+        checker.begin_write(write.intent)
+        if isinstance(given, Write):
+            return replace(write, value=given.value, change=given.change, token=write)
+        return write
+
+    def end_write(self, write: Write, reply: Reply) -> None:
+        assert isinstance(write, _Watched)
+        made = reply.ok and reply.status < 400
+        write.checker.end_write(write.intent, reply.version if made else None)
 
     def committed(self, store: str, write: Any) -> None:
         """The commit feed: an attempt of `write` has taken effect."""
@@ -104,33 +124,25 @@ class Audit:
                 request.payload = _Reading(checker, key)
             expected = checker.begin_read(key, session)
             reply = yield from inner(request)
-            if reply.ok:
+            if reply.ok and reply.status < 400:
                 scope = request.flow.scope
                 checker.end_read(key, session, scope, request.start, expected, reply.version)
             return reply
 
         return call
 
-    def _writing(self, checker: Checker, step: str, inner: Service) -> Service:
-        env = self._world.env
+    def _writing(self, store: str, step: str, inner: Service) -> Service:
+        checker = self._checkers[store]
 
         def call(request: Request) -> Work[Reply]:
-            key, given = request.key, request.payload
+            given, twin = request.payload, request.copy()
             if isinstance(given, _Watched):
-                if given.checker is checker and given.intent.key == key:
+                if given.checker is checker and given.intent.key == request.key:
                     return (yield from inner(request))
-                given = None
-            slot = checker, step, request.repeat, key
-            write = request.notes.get(slot)
-            if write is None:
-                intent = Intent(key, request.flow.scope, request.start, request.session, env.now)
-                value = given.value if isinstance(given, Write) else None
-                write = request.notes[slot] = _Watched(value, checker=checker, intent=intent)
-            twin = request.copy()
-            twin.payload = write
-            checker.begin_write(write.intent)
+                twin.payload = None
+            write = twin.payload = self.begin_write(store, step, twin)
             reply = yield from inner(twin)
-            checker.end_write(write.intent, reply.version if reply.ok else None)
+            self.end_write(write, reply)
             return reply
 
         return call
@@ -162,11 +174,13 @@ class Audit:
     def _way_down(self, component: str, endpoint: str) -> list[str]:
         """The components that hand a reply up, as far as the last that keeps the key's data.
 
-        An app hands up the reply to its last call.
+        An app hands up the reply to its last call, but a handler makes a reply of its own.
         """
         way, length = [component], 1
-        while (calls := list(self._calls(component, endpoint))) and not calls[-1][2].key_space:
-            component, endpoint, _ = calls[-1]
+        while calls := list(self._calls(component, endpoint)):
+            component, endpoint, link = calls[-1]
+            if link.key_space or isinstance(link.options, Use):
+                break
             way.append(component)
             if self._operation(component, endpoint):
                 length = len(way)

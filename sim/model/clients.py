@@ -94,6 +94,7 @@ class ClientGroup:
         for endpoint, flow in self.flows.items():
             link = Link(("to",), component, endpoint, settings)
             service = connect(world, self.node, link, self.name)
+            service = world.handlers.at_client(service) if world.handlers else service
             flow.call = door(self._env, self.name, world.recorder.meter(flow.scope), None, service)
         self._next_flows = self._mix(settings.mix)
         if settings.think:

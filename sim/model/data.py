@@ -1,5 +1,6 @@
 """What travels, as a request's payload, to the components that keep data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,9 @@ from sim.model.service import Reply
 
 ABSENT = Reply(value=None)
 """A served read of a key that has never existed."""
+
+Change = Callable[[Any], Any]
+"""From a key's value to its next, or else to the `Reply` that refuses the write."""
 
 
 @dataclass(slots=True, eq=False)
@@ -19,3 +23,9 @@ class Write:
     value: Any = None
     version: int | None = None
     """Set by a cache that acknowledges the write ahead of the store, which then keeps the newer."""
+    change: Change | None = None
+    token: object = None
+    """The request ID, where a handler has run again and made the write anew."""
+
+    def applied_to(self, old: Any) -> Any:
+        return self.change(old) if self.change else self.value

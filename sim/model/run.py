@@ -3,12 +3,14 @@
 import gc
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from sim.model.clients import ClientGroup
-from sim.model.component import IMPLEMENTATIONS
+from sim.model.component import IMPLEMENTATIONS, Component
 from sim.model.events import Director
+from sim.model.handlers.runtime import Runtime
 from sim.model.world import Overloaded, World
 from sim.recording.recording import Recording
 from sim.scenario.design import Design
@@ -28,6 +30,8 @@ def build(design: Design, run: int) -> World:
     for name, settings in design.components.items():
         world.components[name] = IMPLEMENTATIONS[type(settings)](world, name, settings)
         world.recorder.meter(name)
+    if design.handlers:
+        world.handlers = Runtime(world, design.handlers)
     for name, client in design.clients.items():
         world.clients[name] = ClientGroup(world, name, client)
     Director(world).start()
@@ -50,6 +54,8 @@ def play(world: World, progress: Callable[[float], None] | None = None) -> Recor
             _settle(world)
         return _finish(world)
     finally:
+        if world.handlers:
+            world.handlers.close()
         if collecting:
             gc.enable()
 
@@ -76,10 +82,13 @@ def _drain(world: World) -> None:
 
 def _settle(world: World) -> None:
     components = world.components.values()
-    _advance_while(world, _LONGEST_SETTLING, lambda: not all(each.settled() for each in components))
+    parts: list[Runtime | Component[Any]] = [*filter(None, [world.handlers]), *components]
+    _advance_while(world, _LONGEST_SETTLING, lambda: not all(each.settled() for each in parts))
     for component in components:
         component.finish()
     world.audit.judge()
+    if world.handlers:
+        world.handlers.judge()
 
 
 def _advance_while(world: World, longest: float, unfinished: Callable[[], bool]) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from sim.kernel import Race, Task, Work
@@ -10,6 +12,7 @@ from sim.model.calls import connect
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request, Service, at_once
 from sim.scenario.components.app import CallStep, Cpu, Parallel, Sequence, Step, Wait
+from sim.scenario.handlers import Handler
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -27,12 +30,15 @@ class StepBuilder:
 
     def sequence(self, steps: list[Step], path: str) -> Service:
         actions: list[Action] = []
+        handled = any(isinstance(each, Handler) for step in steps for each in step.walk())
         for index, step in enumerate(steps):
             where = f"{path}.{step.name or index}"
             if step.times == 1 and step.probability == 1:
                 actions.append(self._action(step, where))
             else:
                 actions += [(None, None, each) for each in self._repeats(step, where)]
+        if handled:
+            return _answering([each[2] or self._in_turn([each]) for each in actions])
         return self._in_turn(actions)
 
     def _in_turn(self, actions: list[Action]) -> Service:
@@ -68,6 +74,9 @@ class StepBuilder:
                 return None, None, self.sequence(step.steps, path)
             case Parallel():
                 return None, None, self._parallel(step, path)
+            case Handler():
+                assert self._world.handlers is not None
+                return None, None, self._world.handlers.service(self._node, step, path)
             case CallStep():
                 return None, None, connect(self._world, self._node, next(step.links(())), path)
         raise AssertionError(f"no way to run the step {step.kind}")
@@ -88,7 +97,35 @@ class StepBuilder:
         counts: dict[int | str, int] = {"all": len(branches), "none": 0}
         needed = counts.get(step.wait_for, step.wait_for)
         assert isinstance(needed, int)
-        return fan_out(self._world, [self._node.guard(each) for each in branches], needed)
+        guarded = [self._node.guard(each) for each in branches]
+        if self._world.handlers:
+            return fan_out(self._world, guarded, needed, partial(reduce, _merged))
+        return fan_out(self._world, guarded, needed)
+
+
+def _answering(steps: list[Service]) -> Service:
+    """Steps among which is a handler. One that refuses, as with 404, ends the request."""
+
+    def call(request: Request) -> Work[Reply]:
+        answer = OK
+        for step in steps:
+            reply = yield from step(request)
+            answer = reply if answer is OK else _merged(answer, reply)
+            if not reply.ok or reply.status >= 400:
+                break
+        return answer
+
+    return steps[0] if len(steps) == 1 else call
+
+
+def _merged(first: Reply, second: Reply) -> Reply:
+    """A handler's answer outlasts a later reply that says nothing, and so do its promises."""
+    silent = second.ok and second.status == 200 and (second.value is None or second.version > 0)
+    answer = first if silent or first.status >= 400 else second
+    if first.promises or second.promises:
+        answer = copy(answer)
+        answer.promises = first.promises + second.promises if answer.ok else ()
+    return answer
 
 
 def _sometimes(probability: float, luck: Iterator[float], inner: Service) -> Service:

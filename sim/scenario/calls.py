@@ -117,6 +117,8 @@ class Link:
     options: CallOptions
     key_space: str | None = None
     """None where the call keeps the key that came in."""
+    own_keys: bool = False
+    """Whether a handler chooses the keys."""
 
 
 def split_target(target: str) -> tuple[str, str | None]:

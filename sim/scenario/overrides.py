@@ -96,6 +96,9 @@ def _first_key(shape: Shape, keys: list[str]) -> tuple[str | int, list[str]]:
     found = [way for name, way in _named(content) if name == first]
     if len(found) > 1:
         raise ValueError(f"{len(found)} items are named {quoted(first)}. Use an index")
+    handlers = [n for n, item in enumerate(content) if isinstance(item, dict) and "handler" in item]
+    if not found and len(handlers) == 1 and not first.isdigit():
+        return handlers[0], keys
     if not found:
         raise ValueError(unknown("item", first, [*dict(_named(content)), *indexes]))
     return int(found[0][0]), [*found[0][1:], *keys[1:]]

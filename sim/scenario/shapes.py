@@ -63,7 +63,7 @@ class Shape:
 def _choice_shape(family: type[Choice], written: Any) -> Shape:
     try:
         kind, options = family.select(written)
-        member = family.members[kind]
+        member = family.members[kind].narrowed(options)
     except (ValueError, KeyError, TypeError):
         return Shape(written if isinstance(written, dict) else {})
     if not isinstance(written, dict):
@@ -79,6 +79,8 @@ def shape_of(annotation: Any, written: Any) -> Shape | None:
         origin, arguments = get_origin(option), get_args(option)
         if origin is list and isinstance(written, list | None):
             return Shape(written or [], item=arguments[0])
+        if origin is list and isinstance(written, dict) and "handler" in written:
+            return shape_of(arguments[0], written)
         if origin is dict and isinstance(written, dict | None):
             return Shape(written or {}, item=arguments[1])
         if isinstance(written, list) or not is_a(option, Settings):

@@ -251,7 +251,8 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
         for settings in design.versions(callee):
             assert isinstance(settings, ComponentSettings)
             identities = _identities(settings)
-            if route.key_space is None and (settings.needs_keys() or "key" in identities.values()):
+            keyless = route.key_space is None and not route.own_keys
+            if keyless and (settings.needs_keys() or "key" in identities.values()):
                 yield place, (
                     f"its requests reach {quoted(callee)}, where it matters which keys they ask"
                     " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"

@@ -38,7 +38,8 @@ def _origin_first(server: Server, origin: Service) -> Service:
         def update() -> None:
             # Writes that overlap may return out of order, and one that failed may have been made.
             alone = not leasing or writers.pop(key, None) is lease
-            owner.contents.overwrite(key, reply if through and alone and reply.ok else None)
+            made = reply.ok and reply.status < 400
+            owner.contents.overwrite(key, reply if through and alone and made else None)
 
         updated = yield from owner.perform(request, update)
         return reply if updated.ok or owner.goes_around(updated) else updated

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from math import inf
 
-from sim.kernel import Task, Work
+from sim.kernel import Task
 from sim.model.component import implements
 from sim.model.node import Node
-from sim.model.service import Reply, Request, Service
+from sim.model.service import Service
 from sim.model.slots import Slots
 from sim.model.steps import fan_out
 from sim.model.store.failover import Monitor
@@ -16,8 +16,9 @@ from sim.model.store.migration import Migration
 from sim.model.store.quorum import Quorum
 from sim.model.store.reads import Sessions, reading_at_shard, reading_by_key
 from sim.model.store.shard import Shard
+from sim.model.store.statements import Statements
 from sim.model.world import World
-from sim.scenario.components.store import StoreSettings
+from sim.scenario.components.store import STATEMENT, StoreSettings
 
 
 @implements(StoreSettings)
@@ -30,6 +31,7 @@ class Store(Keeper[StoreSettings]):
         versions = [each for each in world.design.versions(name) if isinstance(each, StoreSettings)]
         if any(each.read_from.by_session for each in versions):
             self.sessions = Sessions(self.env)
+        self.is_sharded = any(each.shards > 1 for each in versions)
         self._all_shards: list[Shard] = []
         self._monitors: list[Monitor] = []
         self._paid = 0
@@ -58,13 +60,16 @@ class Store(Keeper[StoreSettings]):
         if endpoint == "write":
             return self.salted(endpoint, quorum.writing() if quorum else self.writing(writes))
         seconds = self.seconds(endpoint, settings.read)
+        if endpoint == STATEMENT:
+            return Statements(self, seconds, writes).serve
         if query := settings.queries.get(endpoint):
             rows = self.rows * self.replication.homes / len(self.placement.shards)
             examining = query.examined(rows) * (settings.per_row or 0.0)
             seconds = map(examining.__add__, seconds)
-        services = self.reading(seconds)
         if query and query.scatter:
-            return self._scattering(services, quorum)
+            services = self.reading(seconds, all_parts=True)
+            return quorum.scattering(services) if quorum else self._scattering(services)
+        services = self.reading(seconds)
         if quorum:
             return self.salted(endpoint, quorum.reading(services))
         return self.salted(endpoint, reading_by_key(self, settings.read_from, services))
@@ -134,24 +139,10 @@ class Store(Keeper[StoreSettings]):
         )
         return read, write + settings.indexes * index
 
-    def _scattering(self, services: AtNodes, quorum: Quorum | None) -> Service:
-        """With no leader, enough nodes must answer for every key to have been seen `r` times."""
+    def _scattering(self, services: AtNodes) -> Service:
         read_at = reading_at_shard(self, self.settings.read_from, services)
         branches: list[Service] = [partial(read_at, shard) for shard in self.shards]
-        spare = 0
-        if quorum:
-            branches = [partial(quorum.ask, branch, self.delays) for branch in branches]
-            spare = self.replication.homes - quorum.reads_needed
-        everywhere = fan_out(self.world, branches, len(branches) - spare, newest)
-        if not self.settings.salt:
-            return everywhere
-
-        def call(request: Request) -> Work[Reply]:
-            reply = yield from everywhere(request)
-            parts = self.parts(request.key) if reply.ok else []
-            return newest([reply, *(self.homes(p)[0].primary.rows.get(p, reply) for p in parts)])
-
-        return call
+        return fan_out(self.world, branches, len(branches), newest)
 
     def _reshard(self, asked_at: float) -> Task:
         """A change that comes during a migration waits for its end."""

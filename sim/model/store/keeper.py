@@ -15,6 +15,8 @@ from sim.model.node import Node
 from sim.model.service import FAILED, OK, Reply, Request, Service
 from sim.model.steps import fan_out
 from sim.model.store.copy import Copy
+from sim.model.store.index import Index
+from sim.model.store.locks import RowLocks, Txn
 from sim.model.store.placement import Homes, Placement, Salted, scatter, unsalted
 from sim.model.store.shard import Shard
 from sim.model.world import World
@@ -83,9 +85,15 @@ class Keeper(Component[D]):
         self.applies: Iterator[float] = repeat(0.0)
         self.replicated = world.recorder.counter(name, "replicated")
         self._lags = world.recorder.timings(name, "lag").samples
-        self._logged: dict[Write, Reply] = {}
-        self._log_expiries: deque[tuple[float, Write]] = deque()
+        self.holds_values = False
+        """Whether handlers use it. Their keys do not exist until they are written."""
+        self.initial: dict[Hashable, Reply] = {}
+        self.index = Index()
+        self.locks = RowLocks(self)
+        self._logged: dict[object, Reply] = {}
+        self._log_expiries: deque[tuple[float, object]] = deque()
         self._hot = self._hot_keys()
+        self._has_one_home = replication.homes == 1 and not settings.salt
         self._calls_shared_out = 0
         # Polled ahead of the shards' own series, which depend on it.
         world.recorder.poll(name, "calls_to_shards", self._share_out_calls)
@@ -116,9 +124,21 @@ class Keeper(Component[D]):
         self._lags += committed_at, self.env.now
         self.replicated.add(committed_at)
 
+    def newest_row(self, key: Hashable) -> Reply:
+        """The newest that is committed."""
+        return newest([s.latest(part) for part in self.parts(key) for s in self.homes(part)])
+
     def held(self, key: Hashable) -> int:
-        """The version of the newest row that is committed."""
-        return max([s.latest(part).version for part in self.parts(key) for s in self.homes(part)])
+        return self.newest_row(key).version
+
+    def load(self, key: Hashable, value: Any) -> None:
+        """Give every copy a row to start with."""
+        row = self.initial[key] = Reply(version=next(self.world.versions), value=value)
+        for part in self.parts(key):
+            for shard in self.homes(part):
+                shard.install(part, row)
+        if type(key) is tuple:
+            self.index.add(key)
 
     def safe(self, key: Hashable) -> int:
         """The version that a key keeps whichever replica takes over."""
@@ -130,34 +150,43 @@ class Keeper(Component[D]):
 
     def unwritten(self, key: Hashable) -> Reply:
         """What the store started with."""
+        if self.holds_values and (key in self.initial or type(key) in (str, tuple)):
+            return self.initial.get(key, ABSENT)
         missing = self.settings.missing
         return ABSENT if missing and scatter(unsalted(key), _MISSING_KEYS) < missing else OK
 
-    def stamp(self, write: Write) -> Reply:
-        """The row that a write makes: the same again for as long as the operation log has it."""
+    def stamp(self, write: Write, current: Reply = OK) -> Reply:
+        """The row that a write makes: the same again for as long as the operation log has it.
+
+        A write that is refused makes none, and this gives the refusal, which has no version.
+        """
         now, expiries, log = self.env.now, self._log_expiries, self.settings.idempotency
         while expiries and expiries[0][0] <= now:
             del self._logged[expiries.popleft()[1]]
-        row = self._logged.get(write)
+        row = self._logged.get(token := write.token or write)
         if row is None:
-            row = Reply(version=write.version or next(self.world.versions), value=write.value)
+            if isinstance(value := write.applied_to(current.value), Reply):
+                return value
+            row = Reply(version=write.version or next(self.world.versions), value=value)
             if log:
-                self._logged[write] = row
-                expiries.append((now + log.keep, write))
+                self._logged[token] = row
+                expiries.append((now + log.keep, token))
         return row
 
     def commit(self, shard: Shard, key: Hashable, row: Reply, write: Write) -> None:
         """Put a row into a shard, unless that has it or a newer one."""
         if row.version > shard.latest(key).version:
-            if row.version > self.held(key):
+            if self._has_one_home or row.version > self.held(key):
                 self.world.audit.committed(self.name, write)
             shard.append(key, row, write)
+            if type(key) is tuple:
+                self.index.add(key)
             if self.migration:
                 self.migration.note_write(key)
 
-    def reading(self, seconds: Iterator[float]) -> AtNodes:
-        """Reads the row as it is when the work ends."""
-        unwritten = self.unwritten if self.settings.missing else None
+    def reading(self, seconds: Iterator[float], *, all_parts: bool = False) -> AtNodes:
+        """Reads the row as it is when the work ends; with `all_parts`, those of a salted key."""
+        unwritten = self.unwritten if self.settings.missing or self.holds_values else None
 
         def serve(shard: Shard, copy: Copy) -> Service:
             node, rows = copy.node, copy.rows
@@ -172,7 +201,12 @@ class Keeper(Component[D]):
                         return refusal
                 else:
                     yield from node.compute(next(seconds), request)
-                return rows.get(request.key) or (unwritten(request.key) if unwritten else OK)
+                row = rows.get(request.key)
+                if all_parts and (
+                    parts := [rows[p] for p in self.parts(request.key) if p in rows]
+                ):
+                    row = newest(parts)
+                return row or (unwritten(request.key) if unwritten else OK)
 
             return call
 
@@ -187,19 +221,18 @@ class Keeper(Component[D]):
                 reply = yield from copy.node.compute(next(seconds), request)
                 if not reply.ok:
                     return reply
+                if request.key in self.locks.owners and not (
+                    yield from self._wait_for_row(shard, copy, request)
+                ):
+                    return FAILED
                 if self.homes(request.key)[0] is not shard:
                     return MOVED
                 if not shard.is_led_by(copy):
                     return FAILED
                 write = request.payload or Write()
-                row = self.stamp(write)
+                row = self.stamp(write, shard.latest(request.key))
                 self.commit(shard, request.key, row, write)
-                position = shard.end
-                if shard.acknowledged < position and not (yield from shard.replicated(request)).ok:
-                    return FAILED
-                if self.sessions and request.session is not None:
-                    self.sessions.wrote(request.session, shard, position)
-                return row
+                return row if (yield from self.acknowledge(shard, request)) else FAILED
 
             return call
 
@@ -212,6 +245,24 @@ class Keeper(Component[D]):
             return reply
 
         return at_owner
+
+    def acknowledge(self, shard: Shard, request: Request) -> Work[bool]:
+        """Wait until what is committed may be acknowledged. False if the primary is deposed."""
+        position = shard.end
+        if shard.acknowledged < position and not (yield from shard.replicated(request)).ok:
+            return False
+        if self.sessions and request.session is not None:
+            self.sessions.wrote(request.session, shard, position)
+        return True
+
+    def _wait_for_row(self, shard: Shard, copy: Copy, request: Request) -> Work[bool]:
+        """A lone write queues for a row that a transaction has locked, and must commit at once."""
+        txn = Txn(copy.node)
+        if self.locks.is_open_at(txn, shard, copy):
+            yield from self.locks.acquire(txn, request.key, request)
+        has_turn = not txn.over
+        self.locks.end(txn)
+        return has_turn
 
     def salted(self, endpoint: str, inner: Service) -> Service:
         if not (salt := self.settings.salt):
@@ -240,6 +291,7 @@ class Keeper(Component[D]):
 
     def backlog(self) -> Iterator[tuple[str, int]]:
         yield from super().backlog()
+        yield f"{self.name}'s row locks", self.locks.waiting
         for shard in self.shards:
             if shard.followers:
                 yield from shard.backlog()

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sim.kernel import Signal, Task, Work
-from sim.model.store.placement import MOST_MEMOISED_KEYS, Homes, Placement, scatter
+from sim.model.store.placement import MOST_MEMOISED_KEYS, Homes, Placement, partition_of, scatter
 from sim.model.store.shard import Shard
 
 if TYPE_CHECKING:
@@ -88,7 +88,9 @@ class Migration:
         return (
             old,
             new,
-            0 if old == new else int(scatter(key, _BATCH_ORDER) * self._batches[old[0]]),
+            0
+            if old == new
+            else int(scatter(partition_of(key), _BATCH_ORDER) * self._batches[old[0]]),
         )
 
     def _send(self, owner: Shard) -> Task:

@@ -27,6 +27,11 @@ def unsalted(key: Hashable) -> Hashable:
     return key.key if isinstance(key, Salted) else key
 
 
+def partition_of(key: Any) -> Any:
+    """A tuple key is placed by what follows its table's name, so that related rows lie together."""
+    return key[1] if type(key) is tuple and key[1:] else key
+
+
 def scatter(key: Any, purpose: int) -> float:
     """A stable number from 0 to 1 that has nothing to do with the key's shard or popularity."""
     return (stable_hash(stable_hash(key or 0) ^ purpose) >> 11) / 2**53
@@ -59,6 +64,7 @@ class Placement:
 
     def find(self, key: Any) -> Homes:
         """Like `homes`, with no memo."""
+        key = partition_of(key)
         if self._in_order and (space := self._in_order.space_of(key)):
             key = (key - space.first) / space.count
         elif key is None:

@@ -28,55 +28,64 @@ class Quorum:
         self._seconds = write_seconds
         self._writers = AtNodes(store, self._serve_write)
         majority = store.replication.homes // 2 + 1
-        self.reads_needed = store.replication.r or majority
+        self._reads_needed = store.replication.r or majority
         self._writes_needed = store.replication.w or majority
 
     def writing(self) -> Service:
-        store, needed = self._store, self._writes_needed
+        store = self._store
 
         def call(request: Request) -> Work[Reply]:
-            write, twin = request.payload or Write(), request.copy()
-            twin.payload = write, store.stamp(write), store.homes(request.key)
-            return self._gather(self._writers, store.write_delays, twin, needed, None)
+            write, twin, homes = (
+                request.payload or Write(),
+                request.copy(),
+                store.homes(request.key),
+            )
+            twin.payload = write, store.stamp(write), homes
+            return self._gather(self._writers, homes, twin, self._writes_needed)
 
         return call
 
     def reading(self, services: AtNodes) -> Service:
-        store, needed = self._store, self.reads_needed
-        repairs = store.replication.read_repair
-        return lambda request: self._gather(
-            services, store.delays, request, needed, self._repairer(request) if repairs else None
-        )
+        store, repairs = self._store, self._store.replication.read_repair
 
-    def ask(self, service: Service, delays: Iterator[float], request: Request) -> Work[Reply]:
-        """One message to a node, and its answer."""
-        trace, name = request.trace, self._store.name
-        if delay := next(delays):
-            if trace is not None:
-                trace.enter(name, "network")
-            yield delay
-        reply = yield from service(request)
-        if delay := next(self._store.delays):
-            if trace is not None:
-                trace.enter(name, "network")
-            yield delay
-        return reply
+        def call(request: Request) -> Work[Reply]:
+            heard = self._repairer(request) if repairs else None
+            homes = store.homes(request.key)
+            return self._gather(services, homes, request, self._reads_needed, heard)
+
+        return call
+
+    def scattering(self, services: AtNodes) -> Service:
+        """Enough nodes must answer for every key to have been seen `r` times."""
+        shards = tuple(self._store.shards)
+        needed = len(shards) - self._store.replication.homes + self._reads_needed
+        return lambda request: self._gather(services, shards, request, needed)
 
     def _gather(
         self,
         services: AtNodes,
-        delays: Iterator[float],
+        homes: Homes,
         request: Request,
         needed: int,
-        heard: Heard | None,
+        heard: Heard | None = None,
     ) -> Work[Reply]:
-        env, homes = self._env, self._store.homes(request.key)
+        """The newest of the first `needed` rows, or the failure that leaves too few."""
+        env, name, back = self._env, self._store.name, self._store.delays
+        out = self._store.write_delays if services is self._writers else back
         race: Race[Reply] = Race(env)
         began, spare, best = env.now, len(homes) - needed, OK
 
         def send(shard: Shard, fork: Request) -> Task:
             nonlocal needed, spare, best
-            reply = yield from self.ask(services[shard.primary], delays, fork)
+            if fork.trace is not None:
+                fork.trace.enter(name, "network")
+            yield next(out)
+            reply = yield from services[shard.primary](fork)
+            if race.waiter is None and not heard:
+                return
+            if fork.trace is not None:
+                fork.trace.enter(name, "network")
+            yield next(back)
             if not reply.ok:
                 spare -= 1
             else:
@@ -90,27 +99,27 @@ class Quorum:
                 race.settle(best if reply.ok else reply)
 
         for shard in homes:
-            env.start(send(shard, request.fork()))
+            env.start(send(shard, request if request.trace is None else request.fork()))
         yield None
         return race.outcome
 
     def _repairer(self, request: Request) -> Heard:
         """Replies that come after the read has been answered count too."""
-        store, newest = self._store, OK
-        agreeing: list[Shard] = []
+        newest = OK
+        answered: list[Shard] = []
 
         def heard(shard: Shard, row: Reply) -> None:
             nonlocal newest
-            agreeing.append(shard)
+            answered.append(shard)
             if row.version == newest.version:
                 return
-            behind = agreeing[:-1] if row.version > newest.version else [shard]
+            behind = tuple(answered[:-1]) if row.version > newest.version else (shard,)
             newest = row if row.version > newest.version else newest
-            for each in behind:
+            if behind:
                 repair = request.copy()
                 repair.trace, repair.deadline = None, inf
                 repair.payload = Write(), newest, ()
-                self._env.start(self.ask(self._writers[each.primary], store.write_delays, repair))
+                self._env.start(self._gather(self._writers, behind, repair, 1))
 
         return heard
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +22,8 @@ class Entry(NamedTuple):
     row: Reply
     at: float
     write: Write
+    continued: bool = False
+    """Whether the next entry is of the same transaction."""
 
 
 class Shard:
@@ -75,6 +78,16 @@ class Shard:
         self._unshown[key] = row
         self._release()
         self._news.send()
+
+    def bind(self, first: int) -> None:
+        """Have the entries from `first` on, just appended, arrive and be applied all or none."""
+        for position in range(first, self.end - 1):
+            self._log[position] = self._log[position]._replace(continued=True)
+
+    def _commit_end(self, position: int) -> int:
+        while self._log[position].continued:
+            position += 1
+        return position + 1
 
     def install(self, key: Hashable, row: Reply) -> None:
         """Give every copy a row that a migration has brought."""
@@ -207,7 +220,7 @@ class Shard:
             if due > env.now:
                 yield due - env.now
             if copy.linked and copy.linked_at == linked_at and copy.received < self.end:
-                copy.received += 1
+                copy.received = self._commit_end(copy.received)
                 copy.arrivals.send()
                 if self._mode == "semi_sync":
                     self._report(copy)
@@ -219,7 +232,8 @@ class Shard:
             elif not copy.node.responsive:
                 yield from copy.node.until_responsive()
             else:
-                reply = yield from copy.work(next(self._store.applies))
+                entries = self._commit_end(copy.applied) - copy.applied
+                reply = yield from copy.work(sum(islice(self._store.applies, entries)))
                 if reply.ok and copy.applied < copy.received and self._is_member(copy):
                     self._apply_next(copy)
 
@@ -227,10 +241,11 @@ class Shard:
         return copy in self.followers or copy is self.primary
 
     def _apply_next(self, copy: Copy) -> None:
-        entry = self._log[copy.applied]
-        copy.keep(entry.key, entry.row)
-        copy.applied += 1
-        self._store.record_lag(entry.at)
+        for position in range(copy.applied, self._commit_end(copy.applied)):
+            entry = self._log[position]
+            copy.keep(entry.key, entry.row)
+            copy.applied += 1
+            self._store.record_lag(entry.at)
         copy.wake_readers(copy.applied)
         if copy is self.primary:
             self._release()
@@ -266,7 +281,7 @@ class Shard:
             confirmed = (copy.confirmed for copy in self.followers if copy.awaited)
             position = enough(confirmed, default=position)
         while primary.applied < position:
-            key, row, _, _ = self._log[primary.applied]
+            key, row = self._log[primary.applied][:2]
             primary.keep(key, row)
             primary.applied += 1
             if self._unshown.get(key) is row:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from sim.scenario.base import KeyedChoice, OneOf, Settings, register
 from sim.scenario.calls import CallOptions, Link, split_target
@@ -32,6 +32,14 @@ class Step(KeyedChoice, family="step"):
 
     def links(self, path: Path) -> Iterator[Link]:
         return iter(())
+
+
+def _listed(written: Any) -> Any:
+    """An endpoint that is one handler needs no list around it."""
+    return [written] if isinstance(written, dict) and "handler" in written else written
+
+
+Steps = Annotated[list[OneOf[Step]], BeforeValidator(_listed)]
 
 
 def links_of(steps: list[Step], path: Path) -> Iterator[Link]:
@@ -178,7 +186,7 @@ class AppSettings(FleetSettings):
     """A thread pool on each node. A request holds its thread from start to end."""
     queue: Queue = Queue()
     autoscale: Autoscale | None = None
-    endpoints: Annotated[dict[str, list[OneOf[Step]]], Field(min_length=1)]
+    endpoints: Annotated[dict[str, Steps], Field(min_length=1)]
     """The steps of each endpoint."""
 
     @model_validator(mode="after")

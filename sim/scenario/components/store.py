@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from sim.scenario.design import Design
 
 _POINTS = 2**40
+STATEMENT = "/statement"
+"""The endpoint of range queries and transactions, which no file can name."""
 
 
 class Sharding(Choice, family="sharding scheme"):
@@ -146,7 +148,7 @@ class DataSettings(ComponentSettings):
     idempotency: Idempotency | None = None
 
     def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
-        return "write" if endpoint == "write" else "read"
+        return "write" if endpoint == "write" else None if endpoint == STATEMENT else "read"
 
 
 def check_query_names(queries: dict[str, Any]) -> None:
@@ -209,6 +211,7 @@ class StoreSettings(DataSettings):
             "rate", "rows_to_move", None, "number", "Rows that wait to be moved, on average."
         ),
         "failovers": Metric("total", "failovers", None, "count", "Primaries replaced."),
+        "deadlocks": Metric("total", "deadlocks", None, "count", "Transactions that were victims."),
     }  # fmt: skip
 
     shards: NodeCount = 1

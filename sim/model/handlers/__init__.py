@@ -1,0 +1,1 @@
+"""Application code that runs on app nodes."""

@@ -1,0 +1,55 @@
+"""What a handler can catch, and what stops the run when it goes wrong."""
+
+import traceback
+from pathlib import Path
+
+from sim.errors import InputError
+from sim.model.service import Outcome
+
+_OURS = str(Path(__file__).parent.parent)
+
+
+class Unavailable(Exception):
+    """An operation was not served. Unless this is caught, the request ends with its `outcome`.
+
+    A write that ends like this may have taken effect all the same.
+    """
+
+    def __init__(self, outcome: Outcome = "failed") -> None:
+        super().__init__(outcome)
+        self.outcome: Outcome = outcome
+
+
+class Deadlock(Unavailable):
+    """The store has rolled the transaction back, as its wait for a lock could never end."""
+
+
+class Conflict(Exception):
+    """The store refused a write that breaks a constraint. Uncaught, the reply is 409."""
+
+
+class Misuse(Exception):
+    """A handler asked for what the simulator cannot do."""
+
+
+class HandlerError(InputError):
+    """An exception in a handler, its setup or an invariant."""
+
+
+def blame(error: BaseException, who: str, when: str) -> HandlerError:
+    """Reports `error` with the frames of the user's own code."""
+    told = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = told
+    while link:
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OURS)]
+        link = link.__cause__ or link.__context__
+    lines = "".join(told.format()).replace(f"{__name__}.", "").splitlines()
+    if any("asyncio" in Path(frame.filename).parts for frame in told.stack):
+        lines.append(NOT_ASYNCIO)
+    return HandlerError(f"{who} raised an exception {when}:", *lines)
+
+
+NOT_ASYNCIO = (
+    "A handler runs in simulated time, so it can await only the operations of its context and"
+    " its connections. In place of asyncio's, use ctx.sleep, ctx.gather and ctx.lock."
+)

@@ -1,0 +1,94 @@
+"""Remembers enough of who wrote each key to show how an invariant came to be violated."""
+
+from __future__ import annotations
+
+import reprlib
+from collections import deque
+from collections.abc import Hashable, Iterable
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sim.model.handlers.rows import BROKEN, UNMET
+from sim.model.service import Reply
+from sim.model.store.placement import partition_of
+
+if TYPE_CHECKING:
+    from sim.model.handlers.context import Context
+
+_NOTES_OF_A_REQUEST = 16
+_NOTES_OF_A_WRITE = 3
+_MOST_KEYS = 50_000
+_MOST_LINES = 10
+_REFUSALS = {UNMET.status: "condition not met", BROKEN.status: "breaks a constraint"}
+
+
+class Violation(NamedTuple):
+    """What an invariant yields. The story of `keys` is shown for the first."""
+
+    message: str
+    keys: Iterable[Any] = ()
+    amount: float = 1
+    """How much it adds to the metric."""
+
+
+class Note(NamedTuple):
+    """An operation, at the time that its handler learnt the result."""
+
+    order: int
+    at: float
+    request: int
+    node: str
+    verb: str
+    key: Any
+    reply: Reply
+
+    def __str__(self) -> str:
+        result = _REFUSALS.get(self.reply.status) or reprlib.repr(self.reply.value)
+        what = self.verb if self.verb == "commit" else f"{self.verb} {self.key!r} → {result}"
+        return f"{self.at:.6f}s  request {self.request} on {self.node}: {what}"
+
+
+class _Story(NamedTuple):
+    """A key's last write with what led to it, after the write before that."""
+
+    version: int
+    before: tuple[Note, ...]
+    last: tuple[Note, ...]
+    raced: bool
+
+
+class Witness:
+    """A key keeps its first race, a write based on a read that was out of date by then.
+
+    Failing that it keeps its last two writes. Keys beyond `_MOST_KEYS` keep nothing.
+    """
+
+    def __init__(self) -> None:
+        self._stories: dict[Hashable, _Story] = {}
+        self._order = count()
+
+    def note(self, context: Context, verb: str, key: Any, reply: Reply) -> None:
+        if context._notes is None:
+            context._notes = deque(maxlen=_NOTES_OF_A_REQUEST)
+        if verb == "range":
+            reply = Reply(value=reply.value[:7])
+        node = context._site.node.name
+        context._notes.append(
+            Note(next(self._order), context.now, context.id, node, verb, key, reply)
+        )
+
+    def took_effect(self, context: Context, key: Hashable, version: int) -> None:
+        story = self._stories.get(key)
+        if story.raced if story else len(self._stories) >= _MOST_KEYS:
+            return
+        notes, partition = context._notes or (), partition_of(key)
+        near = [n for n in notes if n.verb == "commit" or partition_of(n.key) == partition]
+        reads = [n.reply.version for n in near if n.verb in ("get", "lock") and n.key == key]
+        raced = bool(story and reads and reads[-1] < story.version != version)
+        last = tuple(near[-_NOTES_OF_A_WRITE:])
+        self._stories[key] = _Story(version, story.last if story else (), last, raced)
+
+    def tell(self, violation: Violation) -> list[str]:
+        stories = [self._stories[key] for key in violation.keys if key in self._stories]
+        notes = {note.order: note for each in stories for note in (*each.before, *each.last)}
+        return [str(violation.message), *(str(notes[n]) for n in sorted(notes)[-_MOST_LINES:])]

@@ -1,0 +1,81 @@
+"""A store's data as handlers know it: its tables, its constraints and its rows."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sim.model.data import Change
+from sim.model.handlers.errors import Misuse
+from sim.model.handlers.values import Key, Tables, detached
+from sim.model.service import Reply
+from sim.model.store.index import Scan
+from sim.model.store.keeper import Keeper
+
+UNMET = Reply(status=412)
+"""A conditional write found another value."""
+BROKEN = Reply(status=409)
+"""A write would have broken a constraint."""
+RAISED = 400
+"""The status of a write whose change raised an exception, which is then the reply's value."""
+
+
+class Data:
+    """`keeper` is None behind a cache whose origin is an app."""
+
+    def __init__(self, keeper: Keeper[Any] | None) -> None:
+        self.keeper = keeper
+        self.tables = Tables()
+        self.constraints: dict[Any, list[Callable[[Any], bool]]] = {}
+
+    def change(self, key: Key, value: Any, update: Callable[[Any], Any] | None) -> Change | None:
+        """What the store must work out as it commits, if anything."""
+        constraints = self.constraints.get(key[0] if type(key) is tuple else key, ())
+        if not (update or constraints):
+            return None
+
+        def change(old: Any) -> Any:
+            try:
+                new = update(old) if update else value
+                if new is None or new is UNMET:
+                    return new
+                return new if all(allows(detached(new)) for allows in constraints) else BROKEN
+            except Exception as error:
+                return Reply(status=RAISED, value=error)
+
+        return change
+
+
+class Rows:
+    """A store, as a setup fills it or an invariant inspects it. Nothing here takes time."""
+
+    def __init__(self, data: Data, writable: bool) -> None:
+        assert data.keeper is not None
+        self._data = data
+        self._keeper = data.keeper
+        self._writable = writable
+
+    def get(self, key: Key) -> Any:
+        """The committed value, or None."""
+        self._data.tables.check(key)
+        return detached(self._keeper.newest_row(key).value)
+
+    def range(self, prefix: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:
+        """The keys that begin with `prefix`, on all shards and in order, with their values."""
+        self._data.tables.check(prefix, whole=False)
+        for key in list(self._keeper.index.within(Scan(prefix))):
+            if (value := self._keeper.newest_row(key).value) is not None:
+                yield key, detached(value)
+
+    def put(self, key: Key, value: Any) -> None:
+        """Give every copy a row to start with."""
+        self._check_writable()
+        self._data.tables.check(key)
+        self._keeper.load(key, detached(value))
+
+    def constrain(self, table: str, allows: Callable[[Any], bool]) -> None:
+        """Refuse any write that would leave a row of `table` with a value that is not allowed."""
+        self._check_writable()
+        self._data.constraints.setdefault(table, []).append(allows)
+
+    def _check_writable(self) -> None:
+        if not self._writable:
+            raise Misuse("an invariant can only read the store")

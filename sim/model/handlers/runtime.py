@@ -1,0 +1,189 @@
+"""What the handlers of one run share: setups, running code, promises and invariants."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sim.errors import InputError
+from sim.kernel import Task, Work
+from sim.model.handlers.context import REQUEST_ID, Code, Context
+from sim.model.handlers.errors import Misuse, blame
+from sim.model.handlers.evidence import Violation, Witness
+from sim.model.handlers.rows import Data, Rows
+from sim.model.handlers.site import Site
+from sim.model.node import Node
+from sim.model.service import Reply, Request, Service
+from sim.model.store.keeper import Keeper
+from sim.scenario.handlers import CHECKED, TOLD, Handler, own_series
+
+if TYPE_CHECKING:
+    from sim.model.world import World
+
+Helper = Callable[..., Any]
+
+
+class Process(NamedTuple):
+    """What is under way on one node."""
+
+    running: dict[Code[Any], Context]
+    locks: dict[Hashable, deque[Task]]
+
+    def kill(self) -> None:
+        for code, context in self.running.items():
+            context._kill(code)
+        self.running.clear()
+        self.locks.clear()
+
+
+class Runtime:
+    """Made once the components exist, and before they start."""
+
+    def __init__(self, world: World, steps: list[Handler]) -> None:
+        self.world = world
+        self._steps = steps
+        self._ids = count(1)
+        self._processes: dict[Node, Process] = {}
+        self._data: dict[str, Data] = {}
+        self._told: Counter[Hashable] = Counter()
+        self._open_requests = 0
+        self._stopped_at = inf
+        for step in steps:
+            for link in step.links(()):
+                if link.own_keys:
+                    self.data_behind(link.component)
+        self._invariants = self._helpers(lambda step: step.program.invariants)
+        self.witness = Witness() if self._invariants else None
+        for setup, options in self._helpers(lambda step: filter(None, [step.program.setup])):
+            with self._blaming(f"The setup {setup.__name__}"):
+                setup(**_opened(options, writable=True))
+
+    def service(self, node: Node, step: Handler, path: str) -> Service:
+        return Site(self, node, step, path).serve
+
+    def process_on(self, node: Node) -> Process:
+        if node not in self._processes:
+            process = self._processes[node] = Process({}, {})
+            node.watchers.append(lambda: process.kill() if node.down else None)
+        return self._processes[node]
+
+    def data_behind(self, component: str) -> Data:
+        """A cache has the data of the store that it leads to."""
+        world = self.world
+        holds_data = "read" in world.design.components[component].endpoint_names(world.design)
+        name = world.audit.source(component, "read") if holds_data else component
+        if name not in self._data:
+            keeper = world.components[name]
+            self._data[name] = Data(keeper if isinstance(keeper, Keeper) else None)
+            if isinstance(keeper, Keeper):
+                keeper.holds_values = True
+        return self._data[name]
+
+    def at_client(self, inner: Service) -> Service:
+        """Numbers a client's requests, and hears what they are told in the end."""
+        ids = self._ids
+
+        def numbered(request: Request) -> Work[Reply]:
+            request.notes[REQUEST_ID] = next(ids)
+            return inner(request)
+
+        def heard(request: Request) -> Work[Reply]:
+            self._open_requests += 1
+            reply = yield from numbered(request)
+            self._open_requests -= 1
+            for fact, amount in reply.promises:
+                self._told[fact] += amount  # type: ignore[assignment]
+            return reply
+
+        return heard if self._invariants else numbered
+
+    def settled(self) -> bool:
+        """Invariants wait for requests that are half done, though for no longer than `drain`."""
+        now = self.world.env.now
+        self._stopped_at = min(self._stopped_at, now)
+        busy = self._open_requests or any(each.running for each in self._processes.values())
+        return not (self._invariants and busy) or now >= self._stopped_at + self.world.design.drain
+
+    def judge(self) -> None:
+        """Violations go in the last window, and no other has data, so that none can be missed."""
+        recorder, design = self.world.recorder, self.world.design
+        last_window = float(recorder.recording.edges[-2])
+        for invariant, options in self._invariants:
+            name = invariant.__name__
+            given = {**_opened(options, writable=False), TOLD: self._told.copy()}
+            with self._blaming(f"The invariant {name}"):
+                found = invariant(**{key: given[key] for key in _parameters(invariant)})
+                for violation in _violations(found):
+                    recorder.counter("", own_series(name)).add(last_window, violation.amount)
+                    if name not in recorder.recording.evidence and self.witness:
+                        recorder.recording.evidence[name] = self.witness.tell(violation)
+        if self._invariants and design.clients:
+            recorder.counter("", CHECKED).add(last_window)
+
+    def close(self) -> None:
+        """Left to the collector, the handlers' `finally` blocks would run at any time."""
+        for process in self._processes.values():
+            process.kill()
+
+    def when(self) -> str:
+        world = self.world
+        return f"at {world.env.now:.6f}s of run {world.run + 1} with seed {world.design.seed}"
+
+    @contextmanager
+    def _blaming(self, who: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise blame(error, who, self.when()) from None
+
+    def _helpers(
+        self, of: Callable[[Handler], Iterable[Helper]]
+    ) -> list[tuple[Helper, dict[str, Any]]]:
+        """Each function with its options, once for each store, however many steps share it."""
+        found: dict[Hashable, tuple[Helper, dict[str, Any]]] = {}
+        for step in self._steps:
+            for helper in of(step):
+                names = [name for name in _parameters(helper) if name != TOLD]
+                options = {name: self._option(step, name, helper) for name in names}
+                stores = [each for each in options.values() if isinstance(each, Data)]
+                if found.setdefault((helper, *stores), (helper, options))[1] != options:
+                    raise InputError(
+                        f"The steps that share {helper.__name__} must give it the same options"
+                        f" throughout: {', '.join(names)}."
+                    )
+        return list(found.values())
+
+    def _option(self, step: Handler, name: str, helper: Helper) -> Any:
+        value = getattr(step, name)
+        if name not in step.program.connections or value is None:
+            return value
+        if step.program.connections[name].keeps_data and self.data_behind(value.to).keeper:
+            return self.data_behind(value.to)
+        raise InputError(f'{helper.__name__} asks for {name}, but "{value.to}" leads to no store.')
+
+
+def _parameters(helper: Helper) -> list[str]:
+    return list(inspect.signature(helper).parameters)
+
+
+def _opened(options: dict[str, Any], writable: bool) -> dict[str, Any]:
+    return {
+        name: Rows(value, writable) if isinstance(value, Data) else value
+        for name, value in options.items()
+    }
+
+
+def _violations(found: Any) -> Iterator[Violation]:
+    """A bare True, or a forgotten `yield`, must not pass for an invariant that holds."""
+    for each in found if isinstance(found, Iterable) else [found]:
+        if not isinstance(each, Violation) or not each.amount > 0:
+            raise Misuse(
+                "an invariant yields a sim.Violation, with an amount above 0, for each thing that"
+                f" is wrong. This one gave {each!r}"
+            )
+        yield each

@@ -1,0 +1,106 @@
+"""A handler step on one node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from sim.algorithms import Backoff
+from sim.kernel import Work
+from sim.model.handlers.connections import Wire
+from sim.model.handlers.context import Context
+from sim.model.handlers.errors import Conflict, HandlerError, Misuse, Unavailable, blame
+from sim.model.handlers.values import Response, detached
+from sim.model.node import Node
+from sim.model.service import OK, Outcome, Reply, Request
+from sim.scenario.calls import Retry
+from sim.scenario.distributions import Distribution
+from sim.scenario.handlers import Handler
+
+if TYPE_CHECKING:
+    from sim.model.handlers.runtime import Runtime
+
+_UNSERVED: dict[int, Outcome] = {
+    408: "timed_out", 429: "rejected", 503: "rejected", 504: "timed_out",
+}  # fmt: skip
+
+
+class Site:
+    """`path` names the step's random streams, which all nodes share."""
+
+    def __init__(self, runtime: Runtime, node: Node, step: Handler, path: str) -> None:
+        self.runtime = runtime
+        self.world = world = runtime.world
+        self.env = world.env
+        self.node = node
+        self.name = step.handler
+        self.path = path
+        self.program = step.program
+        self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
+        self.luck = world.streams.uniforms(f"{path}.chance")
+        self.running, self.locks = runtime.process_on(node)
+        self._options = [getattr(step, name) for name in step.program.options]
+        self._draws: dict[int, Iterator[float]] = {
+            id(value): world.durations(f"{path}.{name}", value)
+            for name, value in step
+            if isinstance(value, Distribution)
+        }
+        self._connections: list[tuple[int, Any, Wire]] = []
+        for name, links in groupby(step.links(()), lambda link: str(link.path[0])):
+            wire = Wire(self, list(links), f"{path}.{name}")
+            kind = step.program.connections[name]
+            self._connections.append((step.program.options.index(name), kind, wire))
+
+    def serve(self, request: Request) -> Work[Reply]:
+        context, arguments = Context(self, request), self._options.copy()
+        for index, kind, wire in self._connections:
+            arguments[index] = kind(context, wire)
+        code = self.program.function(context, *arguments)
+        returned, error = yield from context._drive(code, request)
+        if error is None:
+            if returned is None and not context._promises:
+                return OK
+            return self._reply(returned, context)
+        if isinstance(error, Unavailable):
+            return Reply(error.outcome)
+        if isinstance(error, Conflict):
+            return Reply(status=409)
+        raise self.blame(error, context)
+
+    def blame(self, error: Exception, context: Context) -> HandlerError:
+        who = f'The handler "{self.name}" on {self.node.name}, for request {context.id},'
+        return blame(error, who, self.runtime.when())
+
+    def rank(self, key: Any) -> Any:
+        space = self.world.keys.space_of(key)
+        return key - space.first if space else key
+
+    def seconds(self, duration: Any) -> float:
+        if draws := self._draws.get(id(duration)):
+            return next(draws)
+        if isinstance(duration, Distribution):
+            return next(self.world.durations(f"{self.path}.{duration!r}", duration))
+        if not isinstance(duration, int | float) or not 0 <= duration < inf:
+            raise Misuse(f"a duration is seconds, from 0 up, or a distribution, not {duration!r}")
+        return duration
+
+    def backoff(self, retry: Retry) -> Backoff:
+        if retry.budget:
+            raise Misuse("a retry budget goes with a call's retry, and not with ctx.attempts")
+        sources = self.world.sources(f"{self.path}.backoff")
+        return retry.backoff.build(retry.base, retry.cap, sources)
+
+    def _reply(self, returned: Any, context: Context) -> Reply:
+        try:
+            status, value = returned if isinstance(returned, Response) else (200, returned)
+            if not isinstance(status, int) or not 100 <= status <= 599:
+                raise Misuse(f"it returned the status {status!r}, which is not from 100 to 599")
+            outcome = _UNSERVED.get(status, "served" if status < 500 else "failed")
+            reply = Reply(outcome, value=detached(value), status=status)
+            reply.promises = context._promises
+            hash(reply.promises)
+        except Exception as error:
+            raise self.blame(error, context) from None
+        return reply

@@ -1,0 +1,67 @@
+"""Keys and values, as they pass between a handler and a component."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from sim.model.handlers.errors import Misuse
+
+Key = int | str | tuple[Any, ...]
+"""A tuple is a table's name, a partition key and any further parts, by which rows are sorted."""
+
+_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
+
+
+class Response(NamedTuple):
+    """Below 500 a request counts as served, except for 429 (rejected) and 408 (timed out)."""
+
+    status: int = 200
+    value: Any = None
+
+
+class Body(NamedTuple):
+    """The payload of a call or a message that a handler sends."""
+
+    value: Any
+
+
+def detached(value: Any) -> Any:
+    """A copy that shares nothing mutable with `value`, as if it had crossed a network."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if kind is dict:
+        return {key: detached(each) for key, each in value.items()}
+    if kind is list or kind is tuple:
+        return kind([detached(each) for each in value])
+    return deepcopy(value)
+
+
+class Tables:
+    """A table's keys all have the same types, so that they can be sorted."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, tuple[type, ...]] = {}
+
+    def check(self, key: Any, whole: bool = True) -> None:
+        """`whole` is false for the beginning of a key."""
+        if type(key) is not tuple:
+            if type(key) not in (int, str) or not whole:
+                wanted = "an int, a str or a tuple" if whole else "a tuple"
+                raise Misuse(f"this key must be {wanted}, not {key!r}")
+            return
+        types = tuple(map(type, key))
+        known = self._types.get(key[0]) if types[:1] == (str,) else None
+        if types == known:
+            return
+        if types[:1] != (str,) or len(key) < 1 + whole or not set(types) <= {int, str, float}:
+            raise Misuse(
+                'a tuple key is a table\'s name and then ints, strs or floats, such as ("stock", 7)'
+                f", not {key!r}"
+            )
+        if types[1:2] == (float,):
+            raise Misuse(f"the partition key of {key!r} must be an int or a str")
+        if known and (whole or types != known[: len(types)]):
+            names = ", ".join(each.__name__ for each in known[1:])
+            raise Misuse(f"the keys of {key[0]!r} are ({key[0]!r}, {names}), unlike {key!r}")
+        if whole:
+            self._types[key[0]] = types

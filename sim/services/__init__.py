@@ -1,0 +1,1 @@
+"""Application code for the shipped case studies. Importing this registers its handlers."""
