@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from sim import __version__
-from sim.cli import fit, report, scenarios, simulate
+from sim.cli import explore, fit, report, scenarios, simulate
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
 
@@ -40,6 +40,10 @@ app = typer.Typer(
 for command in (
     simulate.run,
     simulate.compare,
+    explore.sweep,
+    explore.size,
+    explore.limit,
+    explore.advise,
     report.report,
     fit.fit,
     scenarios.check,

@@ -17,6 +17,7 @@ _SIGNATURES = {
     "index.html": b'<meta name="generator" content="Windtunnel">',
     "summary.md": b"<!-- Windtunnel -->",
     "series.csv": b"variant,start,end",
+    "trials.csv": b"trial,verdict,runs made,cost",
     "result.json": b'"format"',
 }
 """What stands near the start of each file that we write."""
@@ -30,11 +31,15 @@ def check_folder(folder: Path) -> None:
 
 def write_report(document: Document, folder: Path, *, png: bool = False) -> Path:
     """Write index.html, summary.md, series.csv and, with `png`, charts/. Returns the page."""
-    from sim.report.exports import to_csv, to_markdown
+    from sim.report.exports import to_csv, to_markdown, trials_to_csv
     from sim.report.sections import page_of
 
     page = page_of(document)
     beside = {"summary.md": to_markdown(page), "series.csv": to_csv(document)}
+    if document.exploration:
+        beside["trials.csv"] = trials_to_csv(document.exploration)
+    elif _is_ours(older := folder / "trials.csv", _SIGNATURES["trials.csv"]):
+        older.unlink()
     return write_page(page, folder, beside, png=png)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from sim.report import verdict
+from sim.report import exploration, trials, verdict
 from sim.report.blocks import (
     Block,
     Cell,
@@ -41,13 +41,18 @@ def page_of(document: Document) -> Page:
         Section("Figures", list(verdict.findings(document, cast))),
         Section("Reproduce", _reproduce(document, cast)),
     ]
+    opening, about = verdict.opening(document, cast), _about(document)
+    if explored := document.exploration:
+        sections[:0] = exploration.section(document, explored), Section("In detail", opening)
+        opening = exploration.opening(document, explored)
+        about = f"Simulated: {trials.describe_effort(document, explored)}"
     return Page(
         title=document.name or "Scenario",
         question=document.description,
-        about=_about(document),
+        about=about,
         answer=document.summary,
         verdict=document.variants[document.ranking[0]].verdict,
-        opening=verdict.opening(document, cast),
+        opening=opening,
         sections=[section for section in sections if section.blocks],
         command=document.command,
         named=[cast.looks[label] for label in document.ranking[:2]],
@@ -101,7 +106,7 @@ def _requests(variant: Variant) -> Iterable[Block | None]:
     yield time_spent_chart(variant)
     yield from (waterfall(kind, request) for kind, request in variant.charts.requests.items())
     for name, lines in variant.evidence.items():
-        yield Paragraph(f"{metric_title(name)}: how the first came about.")
+        yield Paragraph(f"{metric_title(name)}, the first case:")
         yield Code("\n".join(lines))
 
 

@@ -8,7 +8,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from sim.results.document import Document, Judgement, Variant
+from sim.report import trials
+from sim.results.document import Document, Exploration, Judgement, Variant
 from sim.results.wording import describe_difference, describe_worst_window, plural, with_interval
 from sim.text import printable
 from sim.units import format_duration, format_value
@@ -16,6 +17,7 @@ from sim.units import format_duration, format_value
 _WIDTH = 80
 _COLOURS = {"pass": "green", "fail": "bold red", "overloaded": "bold red", "inconclusive": "yellow"}
 _MOST_ROWS = 8
+_MOST_TRIALS = 16
 _MOST_DETAILS = 4
 _MOST_NOTES = 3
 
@@ -27,6 +29,9 @@ def print_summary(document: Document) -> None:
         for part in _summary(document):
             console.print(part)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+    if document.exploration and document.exploration.paste:
+        # Not through the console, which would wrap long lines.
+        text += f"{document.exploration.paste}\n"
     encoding = console.encoding
     if console.options.ascii_only:
         text = text.replace("∞", "inf").replace("µ", "u")
@@ -39,11 +44,16 @@ def _summary(document: Document) -> Iterator[RenderableType]:
     runs = sorted({each.runs for each in variants.values()})
     count = plural(runs[0], "run") if len(runs) == 1 else f"{runs[0]} to {runs[-1]} runs"
     details = f"  {count} of {format_duration(first.duration)}, seed {first.seed}"
+    if explored := document.exploration:
+        details = f"  {trials.describe_effort(document, explored)}, seed {first.seed}"
     yield text(document.name or "Scenario", "bold").append(details, "not bold dim")
     verdict = variants[document.ranking[0]].verdict
     yield text(document.summary, f"bold {_COLOURS[verdict]}" if verdict else "bold")
     yield ""
-    yield from _one(first) if len(variants) == 1 else _several(document)
+    if explored:
+        yield from _explored(document, explored)
+    else:
+        yield from _one(first) if len(variants) == 1 else _several(document)
 
 
 def text(words: str, style: str = "") -> Text:
@@ -168,3 +178,39 @@ def _miss(missed: Sequence[Judgement]) -> str:
     plain = first.verdict == "fail" and (beyond or not first.reason)
     line = f"{first.slo}: {format_value(first.value, first.unit) if plain else first.reason}"
     return line + (f" (and {len(missed) - 1} more)" if len(missed) > 1 else "")
+
+
+def _explored(document: Document, exploration: Exploration) -> Iterator[RenderableType]:
+    tried, extras = exploration.trials, trials.extras_of(exploration)
+    heading, names = trials.row_names(exploration)
+    missed = [each.slo for trial in tried for each in trial.slos if each.verdict != "pass"]
+    columns = sorted(trials.figures_of(tried[0]), key=lambda name: -missed.count(name))
+    columns = columns[: 2 if tried[0].slos else 3]
+    best = next((i for i, each in enumerate(tried) if each.label == document.ranking[0]), 0)
+    best = next((i for i, each in enumerate(tried) if each.settings == document.best), best)
+    most = _MOST_TRIALS if exploration.varied else _MOST_ROWS
+    start = max(0, min(best - most // 2, len(tried) - most))
+    shown = range(start, min(start + most, len(tried)))
+    rows = []
+    for index in shown:
+        figures = map(trials.figures_of(tried[index]).get, columns)
+        rows.append(
+            [
+                names[index],
+                tried[index].verdict or "",
+                *(cells[index] for cells in extras.values()),
+                *(format_value(each.value, each.unit) if each else "" for each in figures),
+            ]
+        )
+    yield table([heading, "SLOs" if tried[0].slos else "", *extras, *columns], rows)
+    yield from _more(len(tried) - len(shown))
+    if any(tried[index].cut_short for index in shown):
+        yield text(trials.CUT_SHORT, "dim")
+    yield ""
+    yield from map(text, exploration.notes)
+    leader = document.ranking[0]
+    warnings = [f"Warning, {leader}: {w.message}" for w in document.variants[leader].warnings]
+    yield from _some(warnings, "yellow", most=2)
+    if exploration.paste:
+        yield from ("", table((), list(trials.advice_of(exploration))), "")
+        yield text(trials.paste_hint(exploration.paste))

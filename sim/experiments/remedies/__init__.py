@@ -1,0 +1,28 @@
+"""From symptoms to the changes that might cure them. Only a simulation tells which do."""
+
+from sim.experiments.remedies import capacity, copies, flow
+from sim.experiments.remedies.symptoms import Remedy, Symptoms
+from sim.results.result import Result
+
+__all__ = ["Remedy", "remedies_for"]
+
+_RULES = (
+    capacity.more_nodes,
+    capacity.relieve_stores,
+    capacity.tune_caches,
+    capacity.spread_keys,
+    copies.keep_copies,
+    copies.write_once,
+    flow.calm_retries,
+    flow.shed_load,
+    flow.limit_abusers,
+    flow.defer_work,
+    flow.widen_pools,
+    flow.steer_around_nodes,
+    flow.hedge_tails,
+)
+
+
+def remedies_for(result: Result) -> list[Remedy]:
+    seen = Symptoms(result)
+    return [remedy for rule in _RULES for remedy in rule(seen)]

@@ -1,0 +1,149 @@
+"""Tries designs with as few runs as it takes to know whether they pass.
+
+A pass needs every run to meet every SLO, so one run that misses settles that a design will not
+pass. Searches make that one run first, and the others only for designs that survive it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sim.errors import InputError
+from sim.experiments.demand import expected_requests
+from sim.experiments.jobs import Job
+from sim.experiments.study import Study
+from sim.recording.recording import Recording
+from sim.results import measure
+from sim.results.document import Estimate, Outcome, Trial
+from sim.results.result import HEADLINE, Candidate, Result
+from sim.results.statistics import LOOKS
+from sim.results.wording import plural, with_interval
+from sim.scenario.design import Design
+
+
+def require_slos(design: Design, command: str) -> None:
+    if not design.slos:
+        raise InputError(
+            f"sim {command} needs SLOs to aim for, and the scenario has none. "
+            "Add some, such as slos: [p99 < 200ms]."
+        )
+
+
+def variant_words(variant: str) -> list[str]:
+    return [] if variant == "base" else ["--variant", variant]
+
+
+def first_runs(study: Study, candidates: Sequence[Candidate]) -> list[Result]:
+    made = dict(study.runner.run([Job(each.design, 0) for each in candidates]))
+    return [Result(each, [made[index]]) for index, each in enumerate(candidates)]
+
+
+def pursue(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
+    """Add the runs that the design's `runs` asks for. Stops once one misses, unless told not to."""
+    for count in _looks(result.design):
+        if count > result.runs:
+            if not to_the_end and _has_a_miss(result):
+                break
+            jobs = [Job(result.design, run) for run in range(result.runs, count)]
+            more = [run for _, run in sorted(study.runner.run(jobs), key=lambda pair: pair[0])]
+            result = Result(result.candidate, [*result.recordings, *more])
+        if count == result.runs and is_complete(result):
+            break
+    return result
+
+
+def is_complete(result: Result) -> bool:
+    """Whether it has all the runs that `sim run` would make."""
+    looks = _looks(result.design)
+    settled = all(each.verdict != "inconclusive" for each in result.slos)
+    return result.runs == looks[-1] or (result.runs in looks and settled)
+
+
+def passes(result: Result) -> bool:
+    return result.passed and is_complete(result)
+
+
+def _looks(design: Design) -> Sequence[int]:
+    return LOOKS if design.runs == "auto" else [design.runs]
+
+
+def _has_a_miss(result: Result) -> bool:
+    return any(Result(result.candidate, [run]).verdict == "fail" for run in result.recordings)
+
+
+def offered_rate(result: Result) -> float:
+    """Requests per second after the warm-up, for as long as there were any to replay."""
+    design = result.design
+    if all(client.rate for client in design.clients.values()):
+        counts = (
+            expected_requests(design, c, design.warmup, design.duration) for c in design.clients
+        )
+        return sum(counts) / (design.duration - design.warmup)
+    replays = all(client.replay for client in design.clients.values())
+
+    def rate(run: Recording) -> float:
+        offered = run.values("", "offered")
+        span = measure.lived(run, measure.windows_between(run, design.warmup, design.duration))
+        if replays and offered.any():
+            span = range(span.start, min(span.stop, int(np.flatnonzero(offered)[-1]) + 1))
+        seconds = float(measure.seconds(run, [span])[0])
+        return float(offered[span.start : span.stop].sum()) / seconds if seconds else 0.0
+
+    return float(np.mean([rate(run) for run in result.recordings]))
+
+
+def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
+    """The little that is kept of a result, so that its recordings can go."""
+
+    def brief(estimate: Estimate) -> dict[str, Any]:
+        return {name: getattr(estimate, name) for name in Estimate.model_fields} | {"runs": []}
+
+    loads = (f"{name}.max_utilization" for name in result.design.components)
+    names = [*HEADLINE, *filter(result.design.metric, loads)]
+    cost = result["cost"]
+    return Trial(
+        label=result.label,
+        settings=dict(settings),
+        verdict=result.verdict if is_complete(result) or not result.passed else "inconclusive",
+        runs=result.runs,
+        cut_short=not is_complete(result),
+        cost=cost.value if cost.state == "ok" else 0,
+        load=offered_rate(result),
+        metrics={name: Estimate(**brief(result[name])) for name in names if name != "cost"},
+        slos=[
+            Outcome(**brief(each), slo=each.slo, verdict=each.verdict, limit=each.limit)
+            for each in result.slos
+        ],
+        bottleneck=result.diagnosis.bottleneck,
+    )
+
+
+def describe_miss(result: Result) -> str:
+    """Such as `fails p99 < 200ms, at 310ms (290ms to 330ms)`."""
+    slo = next(each for each in result.slos if each.verdict == result.verdict)
+    if result.overloaded:
+        return "is overloaded"
+    if slo.verdict == "fail":
+        return f"fails {slo.slo}, at {with_interval(slo)}"
+    runs = plural(result.runs, "run")
+    return f"is inconclusive on {slo.slo} after {runs}, which does not count as passing"
+
+
+def shortfall(result: Result) -> float:
+    """How far a design is from its SLOs: up to 1 for each that it misses."""
+    total = 0.0
+    for slo in result.slos:
+        if slo.verdict == "pass":
+            continue
+        value, limit = slo.value, slo.limit
+        if slo.within and not np.isfinite(value):
+            served = np.nan_to_num(slo.within.value)
+            total += 0.9 + 0.1 * (1 - served)
+            continue
+        if slo.unit == "fraction" and slo.comparison[0] == ">":
+            value, limit = 1 - value, 1 - limit
+        low, high = sorted((value, limit))
+        times = np.log1p((high - low) / (low or 1e-4)) if np.isfinite(value) else 1e9
+        total += 0.9 * times / (times + 3) if slo.verdict == "fail" else 0.01
+    return float(total) + len(result.slos) * result.overloaded
