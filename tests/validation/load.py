@@ -12,6 +12,7 @@ from tests.validation.loop import sleep_until
 # A run counts as disturbed by other work on the machine if, and only if, the generator sent its
 # requests later than this, in seconds.
 LATENESS_LIMITS = {"p99": 0.005, "max": 0.1}
+DRAIN = 5.0
 
 
 @dataclass(slots=True)
@@ -24,15 +25,21 @@ class Request:
     outcome: str = "unfinished"
 
 
-async def drive(send, *, rate, duration, seed, drain=5.0, origin=None):
+def arrivals(rate, seed):
+    """Poisson times without end, the same for the same rate and seed."""
+    gaps, moment = random.Random(f"{seed}/arrivals/{rate}"), 0.0
+    while True:
+        yield (moment := moment + gaps.expovariate(rate))
+
+
+async def drive(send, *, rate, duration, seed, drain=DRAIN, origin=None):
     """Calls `send` at Poisson times, however slow the replies, and returns the requests.
 
     `send` returns an outcome, such as "served". After `duration` the load goes on, unrecorded,
     until every recorded request has finished or `drain` seconds have passed. `origin` is time 0
-    on the monotonic clock, by default now. Runs with the same seed and rate have equal arrivals.
+    on the monotonic clock, by default now.
     """
     origin = origin or time.monotonic()
-    arrivals = random.Random(f"{seed}/arrivals/{rate}")
     requests = []
     in_flight = {}  # in order of arrival
 
@@ -43,8 +50,9 @@ async def drive(send, *, rate, duration, seed, drain=5.0, origin=None):
         del in_flight[request.intended]
 
     async with asyncio.TaskGroup() as tasks:
-        intended = arrivals.expovariate(rate)
-        while intended < duration + drain:
+        for intended in arrivals(rate, seed):
+            if intended >= duration + drain:
+                break
             await sleep_until(origin + intended)
             request = Request(intended)
             if intended < duration:
@@ -52,7 +60,6 @@ async def drive(send, *, rate, duration, seed, drain=5.0, origin=None):
             elif next(iter(in_flight), duration) >= duration:
                 break
             in_flight[intended] = tasks.create_task(follow(request))
-            intended += arrivals.expovariate(rate)
         for task in in_flight.values():
             task.cancel()
     return requests

@@ -1,4 +1,4 @@
-"""Runs the experiments against real servers and keeps the results in measured.json.
+"""Runs the experiments against real servers and keeps the results in a JSON file.
 
 An experiment is a module with `SETUP`, `CASES`, `measure_idle()` and `measure(case, seed)`.
 Every run has its own process and its own servers. Durations are in seconds throughout.
@@ -35,7 +35,7 @@ EXPERIMENTS = {
     "retry_storm": retry_storm,
     "rate_limit": rate_limit,
 }
-MEASURED = Path(__file__).with_name("measured.json")
+STORED = Path(__file__).with_name("measured.json")
 RUNS = 5
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _AT_ONCE = 12  # runs mostly sleep
@@ -43,12 +43,13 @@ _TRIES = 3
 _FEWEST_RUNS = 3
 
 
-def measure(names):
-    """Measures the experiments `names` afresh, and returns those that could not be saved.
+def measure(names, path):
+    """Measures the experiments `names` into `path`, and returns those that could not be saved.
 
     A disturbed measurement is repeated, and left out if it stays so. An experiment that is then
     short of runs, or has no idle measurement, keeps its earlier results.
     """
+    priority = os.nice(0)
     _take_resources()
     results = {}
     for name in names:
@@ -84,8 +85,14 @@ def measure(names):
         for name, result in results.items()
         if all(len(case["runs"]) >= _FEWEST_RUNS for case in result["cases"].values())
     }
-    _save(complete)
+    _save(complete, path)
+    os.setpriority(os.PRIO_PROCESS, 0, priority)
     return [name for name in names if name not in complete]
+
+
+def read(path):
+    """Each experiment's measurements, by its name."""
+    return json.loads(path.read_text())["experiments"]
 
 
 def _take_resources():
@@ -137,15 +144,15 @@ def _environment():
     }
 
 
-def _save(results):
-    kept = json.loads(MEASURED.read_text())["experiments"] if MEASURED.exists() else {}
+def _save(results, path):
+    kept = read(path) if path.exists() else {}
     document = {
         "idle_percentiles": idle.PERCENTILES,
         "lateness_limits": load.LATENESS_LIMITS,
         "experiments": kept | results,
     }
     rounded = json.loads(json.dumps(document), parse_float=lambda text: float(f"{float(text):.4g}"))
-    MEASURED.write_text(_layout(rounded) + "\n")
+    path.write_text(_layout(rounded) + "\n")
 
 
 def _layout(value, indent=""):

@@ -12,13 +12,18 @@ takes the one with fewer requests. The policies see the same arrivals in the sam
 
 from dataclasses import dataclass, replace
 
-from tests.validation import clients, idle, load, loop, servers
+from tests.validation import clients, idle, load, loop, servers, spelling
 from tests.validation.app import Node
 
 _DIRECTIVES = {
     "round_robin": "",
     "least_connections": "least_conn;",
     "two_choices": "random two least_conn;",
+}
+_POLICIES = {
+    "round_robin": "round_robin",
+    "least_connections": "least_requests",
+    "two_choices": "power_of_choices",
 }
 
 
@@ -57,6 +62,11 @@ CASES = {
     for policy in _DIRECTIVES
     for share in (0.5, 0.7, 0.9)
 }
+RIVALS = [
+    (figure, [name for name, case in CASES.items() if case.rate == rate])
+    for rate in sorted({case.rate for case in CASES.values()})
+    for figure in ("served_p50", "served_p99")
+]
 
 
 def measure_idle():
@@ -71,3 +81,16 @@ def measure(case, seed):
         send = clients.Http(port).outcome
         requests = loop.run(load.drive(send, rate=case.rate, duration=SETUP.duration, seed=seed))
     return load.summary(requests, SETUP.duration, SETUP.warmup)
+
+
+def scenario(case, at_idle):
+    fleet = {"nodes": SETUP.nodes, "speeds": [1 / case.slowdown]}
+    components = {
+        "nginx": {"type": "load_balancer", "to": "app", "policy": _POLICIES[case.policy]},
+        "app": spelling.app(SETUP.node, at_idle) | fleet,
+    }
+    return spelling.scenario(SETUP, {"to": "nginx", "rate": f"{case.rate}/s"}, components)
+
+
+def figures(case, result):
+    return {}

@@ -16,7 +16,7 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from tests.validation import clients, idle, load, loop, servers
+from tests.validation import clients, idle, load, loop, servers, spelling
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Case:
 
 SETUP = Setup(rate=300, keys=500, ttl=15.0, connections=4, query=0.030, render=0.020, duration=45)
 CASES = {"fixed": Case(jitter=0.0), "jitter": Case(jitter=0.3)}
+RIVALS = [("peak_store_queries", list(CASES)), ("peak_p99", list(CASES))]
 
 _QUERY = f"SELECT name FROM products, pg_sleep({SETUP.query}) WHERE id = $1"
 
@@ -112,6 +113,41 @@ async def _loaded(case, seed, *ports):
     p99 = [load.percentile(second, 99) for second in load.by_second(requests, SETUP.duration)]
     return load.summary(requests, SETUP.duration) | {
         "hit_ratio": 1 - sum(queries) / len(requests),
+        "peak_store_queries": max(queries),
+        "peak_p99": max(p99),
+        "series": {"store_queries": queries, "p99": p99},
+    }
+
+
+def scenario(case, at_idle):
+    render = spelling.measured(at_idle["sleep_overshoot"], plus=SETUP.render)
+    components = {
+        "app": {"type": "app", "endpoints": {"get": [{"read": "redis"}, {"wait": render}]}},
+        "redis": {
+            "type": "cache",
+            "to": "postgres",
+            "capacity": SETUP.keys,
+            "preload": True,
+            "ttl": spelling.seconds(SETUP.ttl),
+            "ttl_jitter": f"{case.jitter:%}",
+            "lookup": spelling.measured(at_idle["redis_get"]),
+        },
+        "postgres": {
+            "type": "store",
+            "cores": SETUP.connections,
+            "read": spelling.measured(at_idle["store_query"]),
+            # The SET lengthens a miss and holds no connection, as a network does.
+            "network": spelling.measured(at_idle["redis_set"], times=0.5),
+        },
+    }
+    users = {"to": "app", "rate": f"{SETUP.rate}/s", "keys": {"count": SETUP.keys}}
+    return spelling.scenario(SETUP, users, components)
+
+
+def figures(case, result):
+    queries, p99 = (result.series(name).values for name in ("postgres.offered", "served_p99"))
+    return {
+        "hit_ratio": result["redis.hit_ratio"].value,
         "peak_store_queries": max(queries),
         "peak_p99": max(p99),
         "series": {"store_queries": queries, "p99": p99},

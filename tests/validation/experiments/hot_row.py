@@ -20,7 +20,9 @@ import time
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
-from tests.validation import clients, idle, load, loop, servers
+import sim
+from sim.scenario.distributions import Varying
+from tests.validation import clients, idle, load, loop, servers, spelling
 
 _PLENTY = 1_000_000
 
@@ -48,6 +50,7 @@ CASES = {
     "no_lock_40": Case("none", rate=40, stock=500),
     "no_lock_80": Case("none", rate=80, stock=500),
 }
+RIVALS = [("sales_per_second", ["row_lock_saturated", "optimistic"])]
 
 _READ = "SELECT stock FROM items WHERE id = 1"
 _LOCK = f"{_READ} FOR UPDATE"
@@ -123,4 +126,50 @@ async def _loaded(case, seed, port):
         "sales_per_second": sum(series[SETUP.warmup :]) / (SETUP.duration - SETUP.warmup),
         "sold": sum(series),
         "oversold": max(0, sum(series) - case.stock),
+    }
+
+
+def _fill(db: sim.Rows, stock: int):
+    db.put("stock", stock)
+
+
+@sim.handler("validation_buy", setup=_fill, counts=["sold", "sold_after_warmup"])
+async def _simulated_buy(ctx, db: sim.Store, locking: str, stock: int, think: Varying):
+    async with db.transaction() if locking == "row_lock" else nullcontext(db) as db:
+        left = await (db.get("stock", lock=True) if locking == "row_lock" else db.get("stock"))
+        if left <= 0:
+            return
+        await ctx.sleep(think)
+        if locking != "optimistic":
+            await db.put("stock", left - 1)
+        elif not await db.put_if("stock", left - 1, expected=left):
+            return
+    # A count belongs to the second in which its request was due, but sales follow the clock.
+    ctx.count("sold", int(ctx.now < SETUP.duration))
+    ctx.count("sold_after_warmup", int(SETUP.warmup <= ctx.now < SETUP.duration))
+
+
+def scenario(case, at_idle):
+    locked = case.locking == "row_lock"
+    think = spelling.measured(at_idle["sleep_overshoot"], plus=SETUP.think)
+    buy = {"handler": "validation_buy", "db": "postgres", "think": think}
+    begin = [{"wait": spelling.measured(at_idle["begin"])}] if locked else []
+    steps = [*begin, buy | {"locking": case.locking, "stock": case.stock}]
+    components = {
+        "app": {"type": "app", "max_concurrent": SETUP.connections, "endpoints": {"get": steps}},
+        "postgres": {
+            "type": "store",
+            "cores": SETUP.connections,
+            "read": spelling.measured(at_idle["locking_read" if locked else "read"]),
+            "write": spelling.measured(at_idle["locked_write" if locked else "write"]),
+        },
+    }
+    return spelling.scenario(SETUP, {"to": "app", "rate": f"{case.rate}/s"}, components)
+
+
+def figures(case, result):
+    sold, later = (sum(result.series(name).values) for name in ("sold", "sold_after_warmup"))
+    return {
+        "sales_per_second": later / (SETUP.duration - SETUP.warmup),
+        "oversold": max(0, sold - case.stock),
     }

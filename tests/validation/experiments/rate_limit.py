@@ -11,7 +11,7 @@ With `nodelay` an admitted request goes on at once. Otherwise it waits for exces
 
 from dataclasses import dataclass
 
-from tests.validation import clients, idle, load, loop, servers
+from tests.validation import clients, idle, load, loop, servers, spelling
 from tests.validation.app import Node
 
 
@@ -37,6 +37,7 @@ CASES = {
     "burst_20_200": Case(rate=200, burst=20),
     "delayed_10_120": Case(rate=120, burst=10, nodelay=False),
 }
+RIVALS = []
 
 
 def measure_idle():
@@ -59,3 +60,21 @@ def measure(case, seed):
     return load.summary(requests, SETUP.duration, SETUP.warmup) | {
         "rejected_ratio": load.count(measured, "rejected") / len(measured)
     }
+
+
+def scenario(case, at_idle):
+    limit = {
+        "type": "leaky_bucket",
+        "rate": f"{SETUP.limit}/s",
+        "burst": case.burst,
+        "nodelay": case.nodelay,
+    }
+    components = {
+        "nginx": {"type": "load_balancer", "to": "app", "rate_limit": limit},
+        "app": spelling.app(SETUP.node, at_idle),
+    }
+    return spelling.scenario(SETUP, {"to": "nginx", "rate": f"{case.rate}/s"}, components)
+
+
+def figures(case, result):
+    return {"rejected_ratio": result["rejected"].value / result["offered"].value}

@@ -16,7 +16,7 @@ import signal
 import time
 from dataclasses import dataclass, replace
 
-from tests.validation import clients, idle, load, loop, servers
+from tests.validation import clients, idle, load, loop, servers, spelling
 from tests.validation.app import Node
 
 
@@ -47,6 +47,7 @@ CASES = {
     "backoff": Case(rate=120, attempts=3, backoff=1.0),
     "short_queue": Case(rate=120, attempts=3, queue_limit=40),
 }
+RIVALS = [("availability", ["no_retries", "retries", "backoff", "short_queue"])]
 
 
 def recovery_time(offered, served):
@@ -109,3 +110,19 @@ async def _loaded(case, seed, process, port):
         "recovery_time": recovery_time(offered, served),
         "series": {"offered": offered, "served": served, "attempts": attempts},
     }
+
+
+def scenario(case, at_idle):
+    retry = {"attempts": case.attempts}
+    if case.backoff:
+        retry |= {"backoff": "full_jitter", "base": spelling.seconds(case.backoff)}
+    timeout = spelling.seconds(SETUP.timeout)
+    users = {"to": "app", "rate": f"{case.rate}/s", "timeout": timeout, "retry": retry}
+    app = spelling.app(replace(SETUP.node, queue_limit=case.queue_limit), at_idle)
+    pause = {"at": f"{SETUP.pause_at}s", "for": f"{SETUP.pause}s", "pause": "app"}
+    return spelling.scenario(SETUP, users, {"app": app}, events=[pause])
+
+
+def figures(case, result):
+    offered, served = (result.series(name).values for name in ("offered", "served"))
+    return {"recovery_time": recovery_time(offered, served), "series": {"served": served}}

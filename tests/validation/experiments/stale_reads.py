@@ -16,7 +16,7 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from tests.validation import clients, idle, load, loop, servers
+from tests.validation import clients, idle, load, loop, servers, spelling
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ CASES = {
     "uniform_1s": Case(delay=1.0, keys=50, zipf=0.0),
     "zipf_250ms": Case(delay=0.25, keys=1000, zipf=0.99),
 }
+RIVALS = []
 
 _IDLE_DELAY = 0.05
 _READ = "SELECT version FROM records WHERE id = $1"
@@ -128,3 +129,27 @@ def measure(case, seed):
         "reads": len(stale),
         "stale_read_ratio": sum(stale) / len(stale),
     }
+
+
+def scenario(case, at_idle):
+    users = {
+        "to": "postgres",
+        "rate": f"{SETUP.rate}/s",
+        "mix": {"read": f"{1 - SETUP.write_share:%}", "write": f"{SETUP.write_share:%}"},
+        "keys": {"count": case.keys, "zipf": case.zipf},
+    }
+    lag = spelling.measured(at_idle["lag_beyond_delay"], plus=case.delay)
+    postgres = {
+        "type": "store",
+        "replicas": 1,
+        "read_from": "replicas",
+        "cores": SETUP.connections,
+        "read": spelling.measured(at_idle["read"]),
+        "write": spelling.measured(at_idle["write"]),
+        "replication": {"delay": lag, "apply": "0s"},  # the measured lag includes applying
+    }
+    return spelling.scenario(SETUP, users, {"postgres": postgres})
+
+
+def figures(case, result):
+    return {"stale_read_ratio": result["stale_read_ratio"].value}

@@ -1,0 +1,48 @@
+"""A change to the model must keep the simulator in agreement with the real servers."""
+
+import copy
+
+import pytest
+
+import sim
+from tests.validation import judge, measure
+from tests.validation.predict import predict
+
+MEASURED = measure.read(measure.STORED)
+
+
+def misses(experiment, case, measured):
+    """Against the first three real runs, to be quick."""
+    measured = copy.deepcopy(measured)
+    del measured["cases"][case]["runs"][3:]
+    simulated = predict(experiment, case, measured, repeats=1)
+    figures = judge.figures(experiment, case, measured["cases"][case]["runs"], simulated)
+    return {each.name: (each.real, each.simulated) for each in figures if each.missed}
+
+
+@pytest.mark.parametrize(
+    ("experiment", "case"),
+    [
+        ("balancing", "two_choices_slow_50"),
+        ("cache_expiry", "fixed"),
+        ("stale_reads", "uniform_100ms"),
+        ("hot_row", "row_lock_saturated"),
+        ("retry_storm", "short_queue"),
+        ("rate_limit", "burst_5_100"),
+    ],
+)
+def test_predictions_meet_their_targets(experiment, case):
+    assert misses(experiment, case, MEASURED[experiment]) == {}
+
+
+def test_another_cases_measurements_are_a_miss():
+    measured = copy.deepcopy(MEASURED["stale_reads"])
+    measured["cases"]["uniform_100ms"]["runs"] = measured["cases"]["zipf_250ms"]["runs"][:2]
+    assert list(misses("stale_reads", "uniform_100ms", measured)) == ["stale_read_ratio"]
+
+
+def test_measurements_of_another_set_up_are_refused():
+    measured = copy.deepcopy(MEASURED["rate_limit"])
+    measured["setup"]["limit"] += 1
+    with pytest.raises(sim.InputError, match="Measure it again"):
+        predict("rate_limit", "burst_5_100", measured)
