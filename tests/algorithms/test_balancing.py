@@ -95,9 +95,9 @@ def test_smooth_weights_stay_smooth_when_the_fleet_shrinks():
 
 
 @pytest.mark.parametrize("kind", [LeastRequests, partial(PowerOfChoices, 6, random=lambda: 0.5)])
-def test_the_least_loaded_wins_counting_requests_from_before_an_absence(kind):
+@pytest.mark.parametrize("weights", [[1, 1, 2, 3, 0.5, 1], [1, 1, 1, 1, 1, 2], [2] * 6])
+def test_the_least_loaded_wins_counting_requests_from_before_an_absence(kind, weights):
     rng, balancer, in_flight = Random(1), kind(), deque()
-    weights = [1, 1, 2, 3, 0.5, 1]
     for step in range(3000):
         if step % 100 == 0:
             nodes = rng.sample(range(6), 4)

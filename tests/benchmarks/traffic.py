@@ -11,17 +11,17 @@ from sim.scenario import Scenario
 from sim.scenario.policies import Balancing
 from tests.benchmarks.peers import cpu_seconds
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def designs():
     stack = Scenario.load(Path(__file__).with_name("stack.yaml"))
-    yield "stack", stack.resolve(set={"duration": "40s"})
+    yield "stack", stack.resolve()
     for policy in Balancing.members:
         fleet = {"app.nodes": 1000, "edge.policy": policy, "users.sessions": 100_000}
-        yield f"1,000 nodes, {policy}", stack.resolve(set={"duration": "40s", **fleet})
+        yield f"1,000 nodes, {policy}", stack.resolve(set=fleet)
     by_address = {**fleet, "edge.policy": {"type": "sticky", "by": "address"}}
-    yield "1,000 nodes, sticky by address", stack.resolve(set={"duration": "40s", **by_address})
+    yield "1,000 nodes, sticky by address", stack.resolve(set=by_address)
     storm = Scenario.load(Path(__file__).parents[2] / "scenarios" / "retry-storm.yaml")
     yield "retry storm", storm.resolve()
 
