@@ -178,3 +178,17 @@ def test_a_large_store_needs_no_memory_for_its_keys():
 def test_settings_that_make_no_sense_are_refused(db, message):
     with pytest.raises(sim.InputError, match=message):
         run(db)
+
+
+@pytest.mark.parametrize("more", [{}, {"salt": {"ways": 4}}, {"replication": "quorum"}])
+def test_a_query_on_all_shards_finds_the_newest_row(more):
+    queries = {"q": {"access": "scan", "scatter": True}}
+    db = {
+        "shards": 5,
+        "write": {"exponential": "9ms"},
+        "per_row": "1us",
+        "queries": queries,
+        **more,
+    }
+    result = run(db, even("10/s", keys=1), [{"write": "db"}, {"call": "db.q"}])
+    assert values(result, "availability", "stale_read_ratio") == (1, 0)
