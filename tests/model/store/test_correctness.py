@@ -38,7 +38,7 @@ def test_a_migration_that_leaves_rows_behind_is_found_out(monkeypatch):
 
 
 def test_an_operation_log_that_does_not_work_is_found_out(monkeypatch):
-    monkeypatch.setattr(Keeper, "stamp", lambda self, _: Reply(version=next(self.world.versions)))
+    monkeypatch.setattr(Keeper, "stamp", lambda self, *_: Reply(version=next(self.world.versions)))
     db = {"write": "80ms", "cores": 9, "idempotency": {"keep": "1h"}}
     assert run(db, even("10/s", "write", **IMPATIENT))["duplicate_writes"].value == 200
 
