@@ -120,6 +120,8 @@ class ClientGroup:
         )
 
     def _send(self, flow: Flow, key: Any, session: int | None) -> Work[Reply]:
+        if self._space is self._sessions:
+            key = session
         if self.hot_shares and self._space:
             luck = self._world.streams.uniforms(f"{self.name}.hot_key")
             key = self._space.keys[-1] if next(luck) < max(self.hot_shares) else key

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from math import inf
 from typing import NamedTuple
@@ -73,6 +74,7 @@ class Checker:
         self._safe = safe
         self._keys: dict[Hashable, _History] = {}
         self._sessions: dict[tuple[int, Hashable], tuple[int, int]] = {}
+        self._forget_at = 0
         self._lately_stale: set[Hashable] = set()
 
     def begin_read(self, key: Hashable, session: int | None) -> Expectation:
@@ -212,14 +214,17 @@ class Checker:
     def _note(self, session: int, key: Hashable, wrote: int, saw: int) -> None:
         had_written, had_seen = self._sessions.pop((session, key), (0, 0))
         self._sessions[session, key] = max(wrote, had_written), max(saw, had_seen)
-        if len(self._sessions) > _MOST_SESSION_NOTES:
+        if len(self._sessions) > max(_MOST_SESSION_NOTES, self._forget_at):
             self._forget_sessions()
 
     def _forget_sessions(self) -> None:
-        """Blur the older half of the notes, sparing first those on keys that are served stale."""
-        by_age = sorted(self._sessions, key=lambda note: note[1] in self._lately_stale)
-        for session, key in islice(by_age, len(by_age) // 2):
-            wrote, saw = self._sessions.pop((session, key))
+        """Blur the older half of the notes, but none that a stale or lagging copy could violate."""
+        safe = cache(self._safe)
+        for session, key in list(islice(self._sessions, len(self._sessions) // 2)):
+            wrote, saw = self._sessions[session, key]
+            if key in self._lately_stale or max(wrote, saw) > safe(key):
+                continue
+            del self._sessions[session, key]
             most_written, writers, most_seen, readers = self._keys[key].forgotten
             bit = session % _SESSION_BITS
             self._keys[key].forgotten = (
@@ -227,6 +232,7 @@ class Checker:
                 max(most_seen, saw), readers | bool(saw) << bit,
             )  # fmt: skip
         self._lately_stale.clear()
+        self._forget_at = len(self._sessions) * 3 // 2
 
     def _reordered(self, newer: Intent, late: Intent, at: float) -> None:
         self._recorder.counter(late.scope, "reordered_writes").add(late.start)

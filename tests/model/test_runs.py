@@ -157,3 +157,25 @@ def test_a_log_is_replayed_with_its_times_endpoints_and_keys(tmp_path):
     recording = simulate(sim.Scenario(scenario, folder=tmp_path).resolve(), 0)
     assert recording.values("users.read", "offered").tolist() == [1, 1, 1, 0]
     assert recording.values("db", "offered").tolist() == [1, 1, 0, 1]
+
+
+def test_a_client_keyed_by_session_reads_its_own_record():
+    client = {"to": "db", "rate": "100/s", "sessions": 500, "keys": "session"}
+    replication = {"mode": "async", "delay": "1h"}
+    result = sim.run(
+        {
+            "duration": "10s",
+            "runs": 1,
+            "clients": {"users": {**client, "mix": {"read": "50%", "write": "50%"}}},
+            "components": {
+                "db": {
+                    "type": "store",
+                    "replicas": 1,
+                    "replication": replication,
+                    "read_from": "replicas",
+                }
+            },
+        }
+    )
+    # Of 500 reads, 1/e on average come after one of their session's writes, which average one.
+    assert result["read_your_writes_violations"].value == pytest.approx(500 / math.e, rel=0.3)
