@@ -62,7 +62,9 @@ def _explain(variant: Variant, cast: Cast) -> str:
     parts += [peak] if peak else []
     names = [split_metric(each)[1] for each in missed]
     for name in [each for each in names if each in variant.evidence][:1]:
-        parts.append(f"{metric_title(name)}, the first case: {'; '.join(variant.evidence[name])}.")
+        case = "; ".join(lines := variant.evidence[name])
+        case = case if len(case) < 200 else f"{lines[0]} (step by step under Requests)"
+        parts.append(f"{metric_title(name)}, the first case: {case}.")
     if not (parts and _only_incorrect(variant)):
         parts.append(variant.diagnosis.summary)
     return " ".join(parts)

@@ -117,11 +117,11 @@ def chosen_series(cast: Cast) -> list[str]:
 
 
 def is_one_off(cast: Cast, name: str) -> bool:
-    """Whether a component's metric tells of a moment, such as a failover, and makes no curve."""
+    """Whether a metric makes no curve: a failover, say, or an invariant checked at the end."""
     variants = [each for each in cast.variants.values() if name in each.charts.series]
-    if not is_particular(name) or not any(split_metric(name)[0] in v.components for v in variants):
-        return False
-    return all(sum(x > 0 for x in each.charts.series[name].values) <= 1 for each in variants)
+    inside = any(split_metric(name)[0] in each.components for each in variants)
+    curves = (np.array(each.charts.series[name].values) for each in variants)
+    return is_particular(name) and all(np.sum(c > 0 if inside else c >= 0) <= 1 for c in curves)
 
 
 def _changes(variant: Variant, name: str) -> bool:

@@ -85,8 +85,11 @@ def cards(document: Document, cast: Cast) -> Cards:
     slos = {slo.slo: slo for each in leads for slo in each.slos}.values()
     # Paired differences cover the whole run, so they do not go with a narrower SLO.
     whole = {slo.slo: slo.metric for slo in slos if _is_whole(slo, leads[0])}
+    # One violation fails an exact SLO, however unclear the difference in the mean.
+    paired = {slo.slo: whole.get(slo.slo) for slo in slos if slo.comparison != "=="}
     of_slos = [
-        card(s.slo, [slo_cell(_slo(each, s.slo)) for each in leads], whole.get(s.slo)) for s in slos
+        card(s.slo, [slo_cell(_slo(each, s.slo)) for each in leads], paired.get(s.slo))
+        for s in slos
     ]
     usual = {
         name: card(metric_title(name), [estimate_cell(v.metrics.get(name)) for v in leads], name)
