@@ -32,14 +32,18 @@ if TYPE_CHECKING:
     from sim.scenario.calls import Retry as Retry
     from sim.scenario.distributions import Varying as Varying
     from sim.scenario.handlers import handler as handler
+    from sim.scenario.quantities import Bandwidth as Bandwidth
     from sim.scenario.quantities import Count as Count
     from sim.scenario.quantities import Duration as Duration
+    from sim.scenario.quantities import Rate as Rate
     from sim.scenario.quantities import Share as Share
+    from sim.scenario.quantities import Size as Size
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `sim.algorithms` and `sim --help` load no simulator.
 _HOMES = {
+    "Bandwidth": "sim.scenario.quantities",
     "Comparison": "sim.results.comparison",
     "Conflict": "sim.model.handlers.errors",
     "Context": "sim.model.handlers.context",
@@ -51,6 +55,7 @@ _HOMES = {
     "HandlerError": "sim.model.handlers.errors",
     "InputError": "sim.errors",
     "Queue": "sim.model.handlers.connections",
+    "Rate": "sim.scenario.quantities",
     "Reader": "sim.model.handlers.connections",
     "Response": "sim.model.handlers.values",
     "Result": "sim.results.result",
@@ -58,6 +63,7 @@ _HOMES = {
     "Rows": "sim.model.handlers.rows",
     "Scenario": "sim.scenario",
     "Share": "sim.scenario.quantities",
+    "Size": "sim.scenario.quantities",
     "Store": "sim.model.handlers.connections",
     "Transaction": "sim.model.handlers.connections",
     "Unavailable": "sim.model.handlers.errors",

@@ -1,5 +1,7 @@
 """Stateless application nodes."""
 
+from collections.abc import Iterator
+
 from sim.algorithms import HorizontalAutoscaler
 from sim.kernel import Task
 from sim.model.component import implements
@@ -10,14 +12,14 @@ from sim.model.service import Service
 from sim.model.slots import PLAIN_QUEUE, SharedCores, Slots
 from sim.model.steps import StepBuilder
 from sim.model.world import World
-from sim.scenario.components.app import AppSettings, Autoscale
+from sim.scenario.components.app import Autoscale, ServerSettings
 
 _NO_LIMIT = 10**9
 
 
-@implements(AppSettings)
-class App(Fleet[AppSettings]):
-    def __init__(self, world: World, name: str, settings: AppSettings) -> None:
+@implements(ServerSettings)
+class App(Fleet[ServerSettings]):
+    def __init__(self, world: World, name: str, settings: ServerSettings) -> None:
         versions = world.design.versions(name)
         self._pooled = any(getattr(each, "max_concurrent", None) for each in versions)
         self._threads: dict[Node, Slots] = {}
@@ -39,7 +41,7 @@ class App(Fleet[AppSettings]):
             self.world.recorder.poll(self.name, "threads_busy", threads.busy_seconds)
 
     def serve(self, node: Node, endpoint: str) -> Service:
-        steps = self.settings.endpoints[endpoint]
+        steps = self.settings.steps(endpoint)
         service = StepBuilder(self.world, node).sequence(steps, f"{self.name}.{endpoint}")
         if self._pooled:
             return holding(self._threads[node], service)
@@ -53,7 +55,7 @@ class App(Fleet[AppSettings]):
         if self.settings.autoscale:
             self.env.start(self._autoscale(self.settings.autoscale))
 
-    def change(self, settings: AppSettings) -> None:
+    def change(self, settings: ServerSettings) -> None:
         super().change(settings)
         for node in self.nodes:
             node.resize(settings.cores)
@@ -61,6 +63,12 @@ class App(Fleet[AppSettings]):
             for threads in self._threads.values():
                 threads.resize(settings.max_concurrent or _NO_LIMIT)
             self._count_threads()
+
+    def backlog(self) -> Iterator[tuple[str, int]]:
+        yield from super().backlog()
+        if handlers := self.world.handlers:
+            for node in self.nodes:
+                yield f"{node.name}'s locks", handlers.waiting_for_locks(node)
 
     def _count_threads(self) -> None:
         threads = len(self.ready) * (self.settings.max_concurrent or _NO_LIMIT)

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,8 @@ def simulate(
 def build(design: Design, run: int) -> World:
     world = World(design, run)
     for name, settings in design.components.items():
-        world.components[name] = IMPLEMENTATIONS[type(settings)](world, name, settings)
+        nearest = next(each for each in type(settings).__mro__ if each in IMPLEMENTATIONS)
+        world.components[name] = IMPLEMENTATIONS[nearest](world, name, settings)
         world.recorder.meter(name)
     if design.handlers:
         world.handlers = Runtime(world, design.handlers)
@@ -47,15 +48,13 @@ def play(world: World, progress: Callable[[float], None] | None = None) -> Recor
     collecting = gc.isenabled()
     gc.disable()
     try:
-        with suppress(Overloaded):
+        with suppress(Overloaded), world.handlers.in_charge() if world.handlers else nullcontext():
             _measure(world, progress)
             _drain(world)
             _gather_traces(world)
             _settle(world)
         return _finish(world)
     finally:
-        if world.handlers:
-            world.handlers.close()
         if collecting:
             gc.enable()
 

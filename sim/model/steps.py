@@ -121,7 +121,7 @@ def _answering(steps: list[Service]) -> Service:
 def _merged(first: Reply, second: Reply) -> Reply:
     """A handler's answer outlasts a later reply that says nothing, and so do its promises."""
     silent = second.ok and second.status == 200 and (second.value is None or second.version > 0)
-    answer = first if silent or first.status >= 400 else second
+    answer = first if (silent and not second.size) or first.status >= 400 else second
     if first.promises or second.promises:
         answer = copy(answer)
         answer.promises = first.promises + second.promises if answer.ok else ()

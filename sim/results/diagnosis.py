@@ -51,20 +51,21 @@ def _start(design: Design, run: Recording) -> float:
 
 @dataclass(frozen=True)
 class _Load:
-    """How full a component's hottest node, or its thread pool, was."""
+    """How full a component's hottest node, its thread pool or its link was."""
 
     average: float
     saturated_at: float | None
     saturated_for: float
 
 
-def _load(design: Design, recordings: Sequence[Recording], name: str, pool: bool) -> _Load | None:
+def _load(
+    design: Design, recordings: Sequence[Recording], name: str, used: str, size: str
+) -> _Load | None:
     edges = measure.grid_edges(design)
     averages, moments, lengths = [], [], []
     for run in recordings:
         whole = measure.windows_between(run, _start(design, run), design.duration)
         spans = [whole, *measure.spans_of(run, edges)]
-        used, size = ("threads_busy", "threads") if pool else ("busy", "cores")
         together = measure.ratio(*(measure.totals(run, name, s, spans) for s in (used, size)))
         by_node = np.c_[together, measure.node_ratios(run, name, used, size, spans)]
         if np.isnan(by_node[0]).all():
@@ -117,10 +118,15 @@ def _holder(
 
 
 def diagnose(design: Design, recordings: Sequence[Recording]) -> Diagnosis:
-    cores, pools = (
-        {n: load for n in design.components if (load := _load(design, recordings, n, pool))}
-        for pool in (False, True)
+    cores, pools, links = (
+        {n: load for n in design.components if (load := _load(design, recordings, n, *series))}
+        for series in (("busy", "cores"), ("threads_busy", "threads"), ("link_busy", "link"))
     )
+    # A link counts in place of its component's cores where it is the fuller of the two.
+    links = {
+        n: load for n, load in links.items() if n not in cores or load.average > cores[n].average
+    }
+    cores |= links
     full_pools = {name: load for name, load in pools.items() if load.saturated_for}
     traces = sampled_requests(design, recordings)
     slow = slowest(traces)
@@ -171,7 +177,7 @@ def diagnose(design: Design, recordings: Sequence[Recording]) -> Diagnosis:
     saturated_at = next(
         (t for t in (cores.get(name, idle).saturated_at, *filled) if t is not None), None
     )
-    summary = _finding(name, cores.get(name), behind, bool(stopped))
+    summary = _finding(name, cores.get(name), behind, bool(stopped), name in links)
     return Diagnosis(
         summary=f"{summary} {_time_spent(breakdown)}".strip(),
         bottleneck=name,
@@ -181,19 +187,20 @@ def diagnose(design: Design, recordings: Sequence[Recording]) -> Diagnosis:
     )
 
 
-def _finding(name: str, load: _Load | None, pools: dict[str, _Load | None], stopped: bool) -> str:
+def _finding(
+    name: str, load: _Load | None, pools: dict[str, _Load | None], stopped: bool, link: bool
+) -> str:
+    part = "link" if link else "hottest node"
     busy = f"{format_value(load.average, 'fraction')} busy" if load else ""
     if load and load.saturated_at is not None:
         text = (
             f"The bottleneck is {name}: it saturated at {describe_time(load.saturated_at)}, for "
-            f"{describe_time(load.saturated_for)} in all (hottest node {busy} on average)."
+            f"{describe_time(load.saturated_for)} in all ({part} {busy} on average)."
         )
     elif stopped or any(pools.values()):
-        text = f"The bottleneck is {name}{f' (hottest node {busy})' if load else ''}."
+        text = f"The bottleneck is {name}{f' ({part} {busy})' if load else ''}."
     else:
-        text = (
-            f"Nothing stayed saturated{f'; the hottest node of {name} is {busy}' if load else ''}."
-        )
+        text = f"Nothing stayed saturated{f'; the {part} of {name} is {busy}' if load else ''}."
     for pool, full in pools.items():
         if full and full.saturated_at is not None:
             cause = "" if pool == name else f", held by requests that wait for {name}"

@@ -12,7 +12,7 @@ from sim.scenario.changes import Timeline
 from sim.scenario.components.base import Problem
 from sim.scenario.custom import blaming_plugins, load_installed
 from sim.scenario.design import Design
-from sim.scenario.problems import Complaint, Place, quoted
+from sim.scenario.problems import Complaint, Place, quoted, unknown
 from sim.scenario.salvage import salvage
 
 
@@ -63,7 +63,19 @@ def _calls(design: Design, checker: wiring.Wiring, sound: bool) -> list[Problem]
         return found
     for name, settings in design.component_versions():
         found += [(("components", name, *at), text) for at, text in settings.problems(design)]
-    return [*found, *wiring.unmet_needs(design)]
+    return [*found, *wiring.unmet_needs(design), *_sizes(design)]
+
+
+def _sizes(design: Design) -> Iterator[Problem]:
+    for name, settings in design.component_versions():
+        endpoints = settings.endpoint_names(design)
+        for each in settings.reply_size if isinstance(settings.reply_size, dict) else ():
+            if each not in endpoints:
+                yield ("components", name, "reply_size", each), unknown("endpoint", each, endpoints)
+        if settings.bandwidth and not (
+            design.handlers or any(design.reply_size(name, each) for each in endpoints)
+        ):
+            yield ("components", name, "bandwidth"), "needs a reply_size, such as 20kB"
 
 
 def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:

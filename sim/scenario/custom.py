@@ -105,10 +105,12 @@ def blaming_plugins(heading: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:
-        lacking = isinstance(error, AttributeError) and _is_users(type(error.obj).__module__)
-        if lacking or _users_part(error.__traceback__):
-            raise _users_error(heading, error) from error
+    except Exception as raised:
+        # SimPy raises a copy of what a process raised, with the original as its cause.
+        for error in filter(None, (raised, raised.__cause__)):
+            lacking = isinstance(error, AttributeError) and _is_users(type(error.obj).__module__)
+            if lacking or _users_part(error.__traceback__):
+                raise _users_error(heading, error) from error
         raise
 
 

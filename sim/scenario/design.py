@@ -15,6 +15,7 @@ from sim.scenario.base import OneOf, Settings, is_built_in
 from sim.scenario.calls import IGNORE, CallOptions, Link, split_target
 from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace, Replay
 from sim.scenario.components.base import ComponentSettings
+from sim.scenario.components.custom import Component
 from sim.scenario.distributions import Measured
 from sim.scenario.events import Event
 from sim.scenario.handlers import Handler
@@ -122,7 +123,8 @@ class Design(Settings):
     @cached_property
     def handlers(self) -> list[Handler]:
         """The steps that run Python code, at any time."""
-        return [each for each in self._all_settings() if isinstance(each, Handler)]
+        parts = (each for each in self._all_settings() if isinstance(each, Handler | Component))
+        return [each.as_handler() if isinstance(each, Component) else each for each in parts]
 
     def data_files(self) -> list[Path]:
         """The files of measurements and traffic that it reads."""

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, ClassVar, TypeVar, get_type_hints
+from typing import Any, ClassVar, SupportsIndex, TypeVar, get_type_hints
 
-from pydantic import create_model, model_validator
+from pydantic import Field, create_model, model_validator
 
 from sim.errors import InputError
 from sim.scenario import metrics
-from sim.scenario.base import register
+from sim.scenario.base import is_built_in, register
 from sim.scenario.calls import CallOptions, Link, split_target
 from sim.scenario.components.app import Path, Step
 from sim.scenario.problems import quoted, unknown
@@ -24,6 +24,8 @@ TOLD = "told"
 """The parameter in which an invariant is given what clients were promised."""
 CHECKED = "invariants_checked"
 _SHIPPED = "sim.services"
+_OPTION = "option_"
+"""Begins the name of an option's field, so that an option can share a name with a method."""
 
 
 def own_series(name: str) -> str:
@@ -63,6 +65,7 @@ class Program:
     invariants: tuple[Callable[..., Any], ...]
     counts: tuple[str, ...]
     timings: tuple[str, ...]
+    levels: tuple[str, ...]
 
 
 class Handler(Step, family="handler"):
@@ -87,15 +90,14 @@ class Handler(Step, family="handler"):
     def spell(self, options: dict[str, Any]) -> Any:
         return {"handler": self.handler, **options}
 
-    def uses(self) -> Iterator[tuple[str, Use]]:
-        for name in self.program.connections:
-            if use := getattr(self, name):
-                yield name, use
+    def option(self, name: str) -> Any:
+        return getattr(self, _OPTION + name)
 
     def links(self, path: Path) -> Iterator[Link]:
-        for name, use in self.uses():
+        for name, kind in self.program.connections.items():
+            if not (use := self.option(name)):
+                continue
             component, named = split_target(use.to)
-            kind = self.program.connections[name]
             if named and kind.endpoints:
                 component = use.to  # Which the loader then reports as unknown.
             for endpoint in kind.endpoints or (named,):
@@ -120,10 +122,15 @@ class Handler(Step, family="handler"):
             mean = metrics.Metric("ratio", f"{series}_sum", f"{series}_count", "seconds", about)
             found[f"{name}_pN"] = replace(mean, formula="percentile", series=series, per=None)
             found[f"{name}_mean"] = mean
+        for name in self.program.levels:
+            about = f"Held in {self.handler}, on average."
+            found[name] = metrics.Metric("rate", own_series(name), None, "number", about, None)
         return found
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The class is made at registration, so another process must find it by name."""
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A shipped class is made at registration, so another process must find it by name."""
+        if not is_built_in(type(self)) or self.members.get(self.handler) is not type(self):
+            return super().__reduce_ex__(protocol)
         return _blank, (self.handler, self.program.function.__module__), self.__getstate__()
 
 
@@ -144,28 +151,32 @@ def handler(
     invariants: Sequence[Callable[..., Any]] = (),
     counts: Sequence[str] = (),
     timings: Sequence[str] = (),
+    levels: Sequence[str] = (),
 ) -> Callable[[Function], Function]:
     """Make an `async def` available to scenario files as `{handler: NAME}`.
 
     Its first parameter takes the `Context`. The others are its options, checked by their types.
     `setup` and each of the `invariants` ask for options by having parameters of the same names.
-    `counts` and `timings` name the metrics that it feeds through `count` and `time`.
+    `counts`, `timings` and `levels` name the metrics that it feeds: see `Context`.
     """
 
     def add(function: Function) -> Function:
         try:
             fields, connections = _options(function)
             _check_helpers(fields, setup, invariants)
-            _check_metric_names([*(each.__name__ for each in invariants), *counts, *timings])
+            checks = [each.__name__ for each in invariants]
+            _check_metric_names([*checks, *counts, *timings, *levels])
         except ValueError as error:
             code = function.__code__
             where = f"{code.co_filename}:{code.co_firstlineno}"
             raise InputError(f"{where}: the handler {quoted(name)}: {error}.") from None
         about, module = function.__doc__, function.__module__
-        step = create_model(name, __base__=Handler, __doc__=about, __module__=module, **fields)
-        step.program = Program(
-            function, tuple(fields), connections, setup, (*invariants,), (*counts,), (*timings,)
-        )
+        named = {_OPTION + option: field for option, field in fields.items()}
+        step = create_model(name, __base__=Handler, __doc__=about, __module__=module, **named)
+        fed = (*counts,), (*timings,), (*levels,)
+        step.program = Program(function, tuple(fields), connections, setup, (*invariants,), *fed)
+        if not is_built_in(step):
+            import_module(_SHIPPED)  # So that a clash of names shows here, and at once.
         register(name)(step)
         return function
 
@@ -182,13 +193,14 @@ def _options(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, ty
     for each in parameters[1:]:
         if each.name not in hints or each.kind is not each.POSITIONAL_OR_KEYWORD:
             raise ValueError(f"{each.name} must be a plain parameter with a type, such as int")
-        if each.name in (*Handler.model_fields, *Step.members, "type", TOLD, *dir(Handler)):
+        if each.name in (*Handler.model_fields, TOLD):
             raise ValueError(f"{quoted(each.name)} has a meaning in any step. Rename the parameter")
         hint: Any = hints[each.name]
         kind = next(alternatives(hint), None)
         if isinstance(kind, type) and issubclass(kind, Connection):
             connections[each.name], hint = kind, Use if hint is kind else Use | None
-        fields[each.name] = hint, ... if each.default is each.empty else each.default
+        default = ... if each.default is each.empty else each.default
+        fields[each.name] = hint, Field(default, alias=each.name)
     return fields, connections
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import types
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from math import inf
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sim.kernel import Race, Task, Work
+from sim.kernel import Environment, Race, Task, Work
 from sim.model.handlers.errors import NOT_ASYNCIO, Misuse, Unavailable
 from sim.model.handlers.values import Body, detached
 from sim.model.service import OK, Reply, Request
@@ -45,6 +45,7 @@ class Context:
 
     _random: Random | None = None
     _dead = False
+    _size = 0.0
     _promises: tuple[tuple[Hashable, float], ...] = ()
     _notes: deque[Note] | None = None
     _sent: dict[Hashable, int] | None = None
@@ -93,6 +94,11 @@ class Context:
         """The node's memory, which all its handlers share. A crash or a restart empties it."""
         return {} if self._dead else self._site.node.remember(Context, dict)
 
+    @property
+    def env(self) -> Environment:
+        """The SimPy environment, for ordinary processes, events and resources. See `wait_for`."""
+        return self._site.env
+
     def chance(self, probability: float) -> bool:
         """True this often. Unlike `random`, it is drawn afresh in a retry."""
         return next(self._site.luck) < probability
@@ -107,6 +113,15 @@ class Context:
     async def sleep(self, seconds: float | Distribution) -> None:
         """Wait, holding no core."""
         await perform(self._wait, self._site.seconds(seconds))
+
+    async def wait_for(self, event: Any) -> Any:
+        """Wait for a SimPy event or process, holding no core. Gives its value, or raises."""
+        if getattr(event, "env", None) is not self.env:
+            raise Misuse(f"wait_for takes a SimPy event or process of ctx.env, not {event!r}")
+        await perform(self._until, event)
+        if not event.ok:
+            raise event.value
+        return event.value
 
     async def gather(self, *branches: Awaitable[T]) -> list[T]:
         """Run the branches side by side, all to their end. Then raises the first one's error."""
@@ -145,6 +160,24 @@ class Context:
             recorder = self._site.world.recorder
             recorder.timings(self._request.flow.scope, own_series(name)).samples += since, self.now
 
+    @contextmanager
+    def level(self, name: str) -> Iterator[None]:
+        """For `with`: adds one to a metric declared in `levels` for as long as the block runs."""
+        if name not in self._site.program.levels:
+            raise Misuse(f"to hold {name!r}, declare it: @sim.handler(..., levels=[{name!r}])")
+        level = self._site.world.recorder.level(self._request.flow.scope, own_series(name))
+        level.add(1)
+        try:
+            yield
+        finally:
+            level.add(-1)
+
+    def reply_size(self, size: float) -> None:
+        """Say how many bytes the reply has, which matters on a link with a `bandwidth`."""
+        if not isinstance(size, int | float) or not 0 <= size < inf:
+            raise Misuse(f"a size is bytes, from 0 up, not {size!r}")
+        self._size = size
+
     def _drive(self, code: Code[T], request: Request) -> Work[tuple[T | None, Exception | None]]:
         """Runs each operation that `code` asks for. Gives what it returned, or what it raised."""
         env, running = self._site.env, self._site.running
@@ -163,10 +196,10 @@ class Context:
             if env.now != instant:
                 instant, operations = env.now, 0
             operations += 1
+            if operations > _MOST_OPERATIONS_AT_ONE_INSTANT:
+                raise self._site.blame(_standstill(code), self)
             if type(asked) is not tuple:
                 resume, result = code.throw, Misuse(NOT_ASYNCIO)
-            elif operations > _MOST_OPERATIONS_AT_ONE_INSTANT:
-                raise self._site.blame(_standstill(code), self)
             else:
                 resume, result = code.send, (yield from asked[0](asked[1], request))
 
@@ -182,6 +215,12 @@ class Context:
         if request.trace is not None:
             request.trace.enter(self._site.node.owner, "wait")
         yield seconds
+
+    def _until(self, event: Any, request: Request) -> Work[None]:
+        if request.trace is not None:
+            request.trace.enter(self._site.node.owner, "wait")
+        with suppress(Exception):  # It is raised in the handler, which may catch it.
+            yield from self.env.wait_for(event)
 
     def _side_by_side(self, branches: tuple[Awaitable[Any], ...], request: Request) -> Work[Any]:
         env, node = self._site.env, self._site.node

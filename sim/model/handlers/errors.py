@@ -6,7 +6,7 @@ from pathlib import Path
 from sim.errors import InputError
 from sim.model.service import Outcome
 
-_OURS = str(Path(__file__).parent.parent)
+_OURS = tuple(str(Path(__file__).parents[2] / each) for each in ("model", "kernel"))
 
 
 class Unavailable(Exception):

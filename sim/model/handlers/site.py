@@ -41,10 +41,10 @@ class Site:
         self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
         self.luck = world.streams.uniforms(f"{path}.chance")
         self.running, self.locks = runtime.process_on(node)
-        self._options = [getattr(step, name) for name in step.program.options]
+        self._options = [detached(step.option(name)) for name in step.program.options]
         self._draws: dict[int, Iterator[float]] = {
             id(value): world.durations(f"{path}.{name}", value)
-            for name, value in step
+            for name, value in zip(step.program.options, self._options, strict=True)
             if isinstance(value, Distribution)
         }
         self._connections: list[tuple[int, Any, Wire]] = []
@@ -60,7 +60,7 @@ class Site:
         code = self.program.function(context, *arguments)
         returned, error = yield from context._drive(code, request)
         if error is None:
-            if returned is None and not context._promises:
+            if returned is None and not (context._promises or context._size):
                 return OK
             return self._reply(returned, context)
         if isinstance(error, Unavailable):
@@ -98,7 +98,7 @@ class Site:
             if not isinstance(status, int) or not 100 <= status <= 599:
                 raise Misuse(f"it returned the status {status!r}, which is not from 100 to 599")
             outcome = _UNSERVED.get(status, "served" if status < 500 else "failed")
-            reply = Reply(outcome, value=detached(value), status=status)
+            reply = Reply(outcome, value=detached(value), size=context._size, status=status)
             reply.promises = context._promises
             hash(reply.promises)
         except Exception as error:

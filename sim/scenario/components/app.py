@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sim.scenario.base import KeyedChoice, OneOf, Settings, register
+from sim.scenario.base import KeyedChoice, OneOf, Settings, is_handler, register
 from sim.scenario.calls import CallOptions, Link, split_target
 from sim.scenario.components.base import ComponentSettings, Queue
 from sim.scenario.distributions import Varying
@@ -30,13 +30,18 @@ class Step(KeyedChoice, family="step"):
     times: Repeats = 1
     """Repeats the step: in turn, or side by side within `parallel`. Each repeat has its own key."""
 
+    @classmethod
+    def select(cls, written: Any) -> tuple[str, Any]:
+        """A handler's options can have any names."""
+        return ("handler", written) if is_handler(written) else super().select(written)
+
     def links(self, path: Path) -> Iterator[Link]:
         return iter(())
 
 
 def _listed(written: Any) -> Any:
     """An endpoint that is one handler needs no list around it."""
-    return [written] if isinstance(written, dict) and "handler" in written else written
+    return [written] if is_handler(written) else written
 
 
 Steps = Annotated[list[OneOf[Step]], BeforeValidator(_listed)]
@@ -170,11 +175,10 @@ class FleetSettings(ComponentSettings):
         return False
 
 
-@register("app")
-class AppSettings(FleetSettings):
-    """Stateless nodes that serve each request by its endpoint's steps."""
+class ServerSettings(FleetSettings):
+    """Interchangeable nodes with cores, threads and a queue."""
 
-    live: ClassVar[frozenset[str]] = FleetSettings.live | {"cores", "max_concurrent", "endpoints"}
+    live: ClassVar[frozenset[str]] = FleetSettings.live | {"cores", "max_concurrent"}
 
     cores: Count = 1
     """For each node; held only during `cpu` steps."""
@@ -186,8 +190,6 @@ class AppSettings(FleetSettings):
     """A thread pool on each node. A request holds its thread from start to end."""
     queue: Queue = Queue()
     autoscale: Autoscale | None = None
-    endpoints: Annotated[dict[str, Steps], Field(min_length=1)]
-    """The steps of each endpoint."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -197,11 +199,8 @@ class AppSettings(FleetSettings):
             raise ValueError(f"nodes is {self.nodes}, outside autoscale's min and max")
         return self
 
-    def endpoint_names(self, design: Design) -> list[str]:
-        return list(self.endpoints)
-
-    def links(self, endpoint: str) -> Iterator[Link]:
-        return links_of(self.endpoints[endpoint], ("endpoints", endpoint))
+    def steps(self, endpoint: str) -> list[Step]:
+        raise NotImplementedError
 
     def node_names(self) -> list[str]:
         return [str(index) for index in range(self.autoscale.max if self.autoscale else self.nodes)]
@@ -211,3 +210,22 @@ class AppSettings(FleetSettings):
 
     def scales_itself(self) -> bool:
         return self.autoscale is not None
+
+
+@register("app")
+class AppSettings(ServerSettings):
+    """Stateless nodes that serve each request by its endpoint's steps."""
+
+    live: ClassVar[frozenset[str]] = ServerSettings.live | {"endpoints"}
+
+    endpoints: Annotated[dict[str, Steps], Field(min_length=1)]
+    """The steps of each endpoint."""
+
+    def endpoint_names(self, design: Design) -> list[str]:
+        return list(self.endpoints)
+
+    def links(self, endpoint: str) -> Iterator[Link]:
+        return links_of(self.endpoints[endpoint], ("endpoints", endpoint))
+
+    def steps(self, endpoint: str) -> list[Step]:
+        return self.endpoints[endpoint]
