@@ -15,12 +15,11 @@ from sim.results.document import Exploration, Trial
 from sim.results.result import Candidate, Result
 from sim.scenario import dump_yaml
 from sim.scenario.metrics import CORRECTNESS
-from sim.units import format_value
+from sim.units import format_duration, format_value
 
 MOST_COMBINED = 4
 _KEPT_IN_FULL = 3
 _HARMS = {
-    "rejected": "requests are rejected",
     "stale_read_ratio": "of reads are stale",
     **{name: name.replace("_", " ") for name, metric in CORRECTNESS.items() if metric.violations},
 }
@@ -120,6 +119,7 @@ class Adviser:
             sum(cores_of(design, name) + 1 for name in design.components),
             len(attempt.remedies),
             len(list(_side_effects(result, self._base))),
+            sum(bool(each.assumption) for each in attempt.remedies),
             result["p99"].value,
         )
 
@@ -215,13 +215,17 @@ def _side_effects(result: Result, base: Result) -> Iterator[str]:
     def shown(name: str) -> str:
         return format_value(result[name].value, result[name].unit)
 
+    if result is base:
+        return
+    for name in result.design.clients:
+        if result[f"{name}.rejected"].value > 1.2 * before(f"{name}.rejected"):
+            share = result[f"{name}.rejected"].value / result[f"{name}.offered"].value
+            yield f"{format_value(share, 'fraction')} of the requests of {name} are rejected"
     for name, harm in _HARMS.items():
         if result[name].value > 1.2 * before(name):
-            if name == "rejected":
-                share = result[name].value / result["offered"].value
-                yield f"{format_value(share, 'fraction')} of {harm}"
-            else:
-                yield f"{shown(name)} {harm}"
+            yield f"{shown(name)} {harm}"
+    if result["served_p50"].value > 1.2 * (median := before("served_p50")) > 0:
+        yield f"median latency rises from {format_duration(median)} to {shown('served_p50')}"
     for name in _queues(result):
         if result[f"{name}.max_backlog"].value > 1.2 * before(f"{name}.max_backlog"):
             yield (

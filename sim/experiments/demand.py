@@ -14,7 +14,7 @@ from sim.scenario.components.store import StoreSettings
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
 
-_NEARLY_ALL = 0.95
+_NEARLY_ALL = 0.9
 
 
 def price(design: Design) -> float | None:

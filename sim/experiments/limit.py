@@ -142,11 +142,12 @@ class LoadSearch:
         load = f"{format_value(found.rate or 0, 'per_second')}, {low:g}× the file's load"
         if not high:
             return f"No limit found: it still meets every SLO at {load}. To go on, raise --up-to."
-        room = f"a headroom of {low - 1:.0%}"
-        if low < 1:
-            room = f"{1 - low:.0%} less than the file asks for"
         beyond = beyond.replace(" the file's load", "", 1)
-        return f"It meets every SLO up to {load}: {room}. {beyond}"
+        if (self._results[high].diagnosis.utilization or 0) > 0.5:
+            beyond += f" {found.bottleneck} saturates first."
+        if low < 1:
+            return f"There is no headroom: it meets every SLO only up to {load}. {beyond}"
+        return f"It meets every SLO up to {load}: a headroom of {low - 1:.0%}. {beyond}"
 
     def _notes(self, low: float | None, high: float | None) -> Iterator[str]:
         diagnosis = self._results[high or low or 1].diagnosis

@@ -220,10 +220,17 @@ class Sizing:
 
     def _obstacle(self, closest: Result) -> str:
         scope = f"of the {len(self._tried)} tried" if self._open() else "in the range"
-        return (
+        text = (
             f"No setting {scope} meets every SLO. The closest, {closest.label}, "
             f"{trials.describe_miss(closest)}. {closest.diagnosis.summary}"
         ).strip()
+        # A small fleet may come closest just by sparing what lies behind it.
+        largest = self._tried[max(self._tried, key=self._order.index)]
+        if largest.bottleneck not in (None, closest.diagnosis.bottleneck):
+            text += (
+                f" More does not help: with {largest.label}, the busiest is {largest.bottleneck}."
+            )
+        return text
 
     def _notes(self) -> Iterator[str]:
         passing, grid = self._passing(), self._grid

@@ -20,6 +20,7 @@ from sim.results.result import HEADLINE, Candidate, Result
 from sim.results.statistics import LOOKS
 from sim.results.wording import plural, with_interval
 from sim.scenario.design import Design
+from sim.units import format_value
 
 
 def require_slos(design: Design, command: str) -> None:
@@ -124,6 +125,8 @@ def describe_miss(result: Result) -> str:
     slo = next(each for each in result.slos if each.verdict == result.verdict)
     if result.overloaded:
         return "is overloaded"
+    if slo.verdict == "fail" and slo.within and slo.state == "infinite":
+        return f"fails {slo.slo}, with {format_value(slo.within.value, 'fraction')} served in time"
     if slo.verdict == "fail":
         return f"fails {slo.slo}, at {with_interval(slo)}"
     runs = plural(result.runs, "run")

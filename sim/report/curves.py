@@ -249,9 +249,17 @@ def cost_chart(exploration: Exploration, chosen: Trial | None) -> Chart:
                 canvas.dot(x, y, 2.5, "#ffffff")
             if trial is chosen:
                 words, side = shorten(trial.label, canvas.width / 2 - 30), x > canvas.width / 2
-                canvas.text(x, y - 14, words, INK, ha="right" if side else "left", weight="bold")
+                below = y + 24 < plot.bottom
+                canvas.text(
+                    x,
+                    y + (15 if below else -15),
+                    words,
+                    INK,
+                    ha="right" if side else "left",
+                    weight="bold",
+                )
 
     verdicts = {each.verdict for each in trials}
     legend = [look for verdict, look in _VERDICTS.items() if verdict in verdicts]
-    title = f"Cost against {name if timed else 'p99 latency'}"
+    title = f"{name if timed else 'p99 latency'}, by cost"
     return Chart(title, "", legend + [LIMIT_LOOK] * bool(limits), 260, draw)

@@ -1,6 +1,7 @@
 """The first screen and the extra section of a `sweep`, `size`, `limit` or `advise` report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sim.report import curves, trials
 from sim.report.blocks import Block, Cell, Code, Facts, Fold, Paragraph, Section, Table
@@ -9,6 +10,7 @@ from sim.report.verdict import estimate_cell
 from sim.results.document import Document, Exploration, Outcome
 
 _OPEN_ROWS = 20
+_LEADERS = 8
 
 
 def opening(document: Document, exploration: Exploration) -> list[Block]:
@@ -19,7 +21,10 @@ def opening(document: Document, exploration: Exploration) -> list[Block]:
     blocks += map(Paragraph, exploration.notes)
     blocks += list(_charts(document, exploration))[:1]
     count, table = len(exploration.trials), _table(exploration)
-    return [*blocks, table if count <= _OPEN_ROWS else Fold(f"All {count:,} trials", [table])]
+    if count <= _OPEN_ROWS:
+        return [*blocks, table]
+    leaders = [] if exploration.varied else [replace(table, rows=table.rows[:_LEADERS])]
+    return [*blocks, *leaders, Fold(f"All {count:,} trials", [table])]
 
 
 def section(document: Document, exploration: Exploration) -> Section:
@@ -34,7 +39,8 @@ def section(document: Document, exploration: Exploration) -> Section:
         for each in exploration.trials
         if each.reason
     ]
-    return Section("What was tried", [*blocks, *[Facts(remedies)] * bool(remedies)])
+    why = Fold("Why each remedy was tried, and what it assumes", [Facts(remedies)])
+    return Section("What was tried", [*blocks, *[why] * bool(remedies)])
 
 
 def _charts(document: Document, exploration: Exploration) -> Iterator[Chart]:

@@ -109,7 +109,9 @@ def _one(variant: Variant) -> Iterator[RenderableType]:
     yield from _some([f"Alert {each.alert}: {each.summary}" for each in variant.alerts])
     missed = {each.metric.rpartition(".")[2] for each in variant.slos if each.verdict != "pass"}
     for name in sorted(missed & variant.evidence.keys())[:1]:
-        yield from _some([f"First of {name}:", *(f"  {s}" for s in variant.evidence[name])], most=5)
+        yield from _some(
+            [f"First of {name}:", *(f"  {s}" for s in variant.evidence[name])], most=12
+        )
     yield from _some([f"Warning: {each.message}" for each in variant.warnings], "yellow")
 
 

@@ -9,6 +9,7 @@ __all__ = ["Remedy", "remedies_for"]
 _RULES = (
     capacity.more_nodes,
     capacity.relieve_stores,
+    capacity.add_indexes,
     capacity.tune_caches,
     capacity.spread_keys,
     copies.keep_copies,

@@ -46,17 +46,12 @@ def relieve_stores(seen: Symptoms) -> Remedies:
         if reads is None or reads > 0.3:
             yield from _new_cache(seen, name, symptom)
             yield from _replicas(name, store, pressure * (reads or 1), symptom)
-        scans = [
-            f"{name}.queries.{q}" for q, each in store.queries.items() if each.access == "scan"
-        ]
-        if scans:
-            changes: dict[str, Any] = {f"{scan}.access": "index" for scan in scans}
-            changes[f"{name}.indexes"] = store.indexes + len(scans)
-            note = "An index can answer each scan. Every write updates it."
-            yield Remedy(f"an index in {name}", f"{symptom}, and scans its rows", changes, note)
         for shards in _sizes(store.shards, pressure):
             # A scan has no key that would lead it to one shard.
-            changes = {f"{name}.shards": shards, **{f"{scan}.scatter": True for scan in scans}}
+            changes: dict[str, Any] = {
+                f"{name}.shards": shards,
+                **{f"{q}.scatter": True for q in _scans(name, store)},
+            }
             note = "The data is already spread, and a call by key needs only one shard."
             yield Remedy(f"{shards} shards of {name}", symptom, changes, note)
         cores = _sizes(store.cores, pressure)[-1]
@@ -65,6 +60,20 @@ def relieve_stores(seen: Symptoms) -> Remedies:
             changes[f"{name}.cost"] = spell_cost(round(store.cost * cores / store.cores, 4))
         note = "A node's speed and price grow in proportion to its cores."
         yield Remedy(f"{cores} cores for {name}", symptom, changes, note)
+
+
+def _scans(name: str, store: StoreSettings) -> list[str]:
+    return [f"{name}.queries.{q}" for q, each in store.queries.items() if each.access == "scan"]
+
+
+def add_indexes(seen: Symptoms) -> Remedies:
+    for name, store in seen.of_type(StoreSettings):
+        slow = name in seen.strained or seen.time_share(name, "service") > 0.3
+        if slow and (scans := _scans(name, store)):
+            changes: dict[str, Any] = {f"{scan}.access": "index" for scan in scans}
+            changes[f"{name}.indexes"] = store.indexes + len(scans)
+            note = "An index can answer each scan. Every write updates it."
+            yield Remedy(f"an index in {name}", f"{name} is slow and scans its rows", changes, note)
 
 
 def _replicas(name: str, store: StoreSettings, pressure: float, symptom: str) -> Remedies:

@@ -45,7 +45,8 @@ def limit_abusers(seen: Symptoms) -> Remedies:
     rates = {n: seen.peak(f"{n}.offered", 1) / max(c.population, 1) for n, c in clients.items()}
     abuser = max(rates, key=rates.__getitem__)
     fair = math.ceil(_round(max([5, *(2 * r for name, r in rates.items() if name != abuser)])))
-    if len(clients) == 1 or rates[abuser] < 1.5 * fair:
+    harmful = seen.strained or seen.value("rejected")
+    if len(clients) == 1 or not harmful or rates[abuser] < 1.5 * fair:
         return
     entry = split_target(clients[abuser].to)[0]
     symptom = f"a user of {abuser} sends {format_value(rates[abuser], 'per_second')}"
@@ -75,7 +76,7 @@ def _deferred(
 ) -> dict[str, Any] | None:
     def length(step: Step) -> float:
         time = step.cpu if isinstance(step, Cpu) else step.wait if isinstance(step, Wait) else None
-        return seen.demand.average(time) if time else 0
+        return seen.demand.average(time) * step.probability * step.times if time else 0
 
     last, path = steps[-1], f"{name}.endpoints.{endpoint}.{len(steps) - 1}"
     queue = seen.unused_name(f"{name}_jobs")

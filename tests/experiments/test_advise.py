@@ -1,0 +1,95 @@
+import pytest
+
+import sim
+from sim.scenario import dump_yaml
+from tests.experiments.designs import app, fleet, stack
+
+
+def pasted(found, source, tmp_path, **options):
+    file = tmp_path / "pasted.yaml"
+    file.write_text(dump_yaml(source) + found.paste)
+    return sim.run(file, "advised", **options)
+
+
+def test_two_bottlenecks_take_two_remedies_and_the_winner_pastes(tmp_path):
+    found = sim.advise(stack())
+    assert found.best["app.nodes"] >= 2 and found.best["db_cache"]["cost"] == "0.5/h"
+    assert "half the price" in found.trials[0].assumptions[0]
+    costs = [each.cost for each in found.trials if each.verdict == "pass"]
+    assert len(costs) > 1 and costs == sorted(costs)
+    again = pasted(found, stack(), tmp_path)
+    assert again.passed and again["p90"] == found.result["p90"]
+
+
+def test_the_paste_carries_the_variant_and_the_overrides(tmp_path):
+    source = fleet(variants={"slow": {"app.endpoints.get.0.cpu": "55ms"}})
+    found = sim.advise(source, "slow", set={"users.rate": "120/s"})
+    again = pasted(found, source, tmp_path)
+    assert again.passed and again.design.components == found.result.design.components
+    assert again["offered"].value == 120 * 5
+
+
+def test_writes_call_for_shards_not_for_a_cache():
+    source = stack(clients={"users": {"to": "db.write", "rate": "80/s", "keys": {"count": 500}}})
+    del source["components"]["app"]
+    found = sim.advise(source)
+    assert any("db.shards" in t.settings for t in found.trials if t.verdict == "pass")
+    assert not any("cache" in t.label or "replica" in t.label for t in found.trials)
+
+
+def test_an_abuser_is_limited_and_the_rejections_are_named():
+    source = fleet(slos=["users.p90 < 300ms"], duration="8s")
+    source["clients"] = {
+        "users": {"to": "edge", "rate": "30/s", "sessions": 100},
+        "bot": {"to": "edge", "rate": "150/s"},
+    }
+    found = sim.advise(source, set={"app.nodes": 4})
+    assert found.best["edge.rate_limit"]["per"] == "api_key"
+    assert [each.partition("% ")[2] for each in found.trials[0].side_effects] == [
+        "of the requests of bot are rejected"
+    ]
+
+
+def test_heavy_work_is_queued_and_the_backlog_is_named():
+    source = fleet("10/s", slos=["p50 < 50ms"])
+    source["components"]["app"] = app({"cpu": "1ms"}, {"wait": "400ms"})
+    found = sim.advise(source)
+    assert found.best["app_jobs"]["type"] == "queue"
+    assert "deferred to app_jobs" in found.trials[0].side_effects[0]
+
+
+def test_a_backlog_that_only_grows_does_not_win():
+    source = fleet("30/s", slos=["p50 < 150ms"], duration="10s")
+    source["components"]["app"] = app({"cpu": "1ms"}, {"cpu": "100ms"}, cost="0.1/h")
+    found = sim.advise(source)
+    queued = next(each for each in found.trials if each.label == "queue the last step of app.get")
+    assert queued.verdict == "pass" and "still growing" in queued.side_effects[0]
+    assert queued.cost < found.trials[0].cost and found.best["app.nodes"] >= 4
+
+
+def test_a_retry_storm_gets_a_budget():
+    source = fleet("60/s", duration="20s", runs=1, slos=["availability > 95% during 16s..20s"])
+    source["clients"]["users"] |= {"retry": {"attempts": 4}, "timeout": "300ms"}
+    source["events"] = [{"at": "1s", "for": "2s", "pause": "app"}]
+    found = sim.advise(source, set={"app.nodes": 4})
+    assert any(
+        list(t.settings) == ["users.retry.budget"] and t.verdict == "pass" for t in found.trials
+    )
+
+
+def test_an_expiry_wave_gets_jitter_and_coalescing():
+    source = stack({"cores": 2}, duration="8s", runs=1, slos=["p90 < 100ms in every 1s"])
+    source["clients"]["users"] |= {"to": "cache.read", "rate": "400/s", "keys": {"count": 30}}
+    source["components"] = {
+        "cache": {"type": "cache", "to": "db", "capacity": 100, "ttl": "5s", "preload": True},
+        "db": source["components"]["db"],
+    }
+    found = sim.advise(source)
+    assert {"cache.ttl_jitter", "cache.coalesce"} <= {p for t in found.trials for p in t.settings}
+    assert found.passed and all(path.startswith("cache.") for path in found.best)
+
+
+@pytest.mark.parametrize(("slo", "passed"), [("p50 < 1s", True), ("p50 < 1ms", False)])
+def test_there_is_no_advice_without_a_passing_run(slo, passed):
+    found = sim.advise(fleet("5/s", slos=[slo]))
+    assert found.passed == passed and found.paste is None

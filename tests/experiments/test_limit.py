@@ -1,0 +1,53 @@
+import pytest
+
+import sim
+from tests.experiments.designs import app, fleet
+
+
+@pytest.mark.parametrize("rate", [12, 5000])
+def test_the_bracket_holds_the_capacity_whether_or_not_the_file_passes(rate):
+    found = sim.limit(fleet(f"{rate}/s", duration="10s"), set={"app.nodes": 2})
+    limit = found.limit
+    # Above 40/s the queue grows, and by 40.1/s it adds the 10ms that the SLO allows.
+    assert limit.passes_at * rate <= 40.1 and limit.fails_at * rate > 40
+    assert limit.fails_at <= 1.03 * limit.passes_at
+    assert limit.rate == pytest.approx(limit.passes_at * rate)
+    assert limit.headroom == pytest.approx(40 / rate - 1, abs=1.3 / rate)
+    assert limit.bottleneck == "app" and found.best == {"load_factor": limit.passes_at}
+    assert max(each.load for each in found.trials) < 60
+
+
+def test_the_headroom_is_over_the_files_own_load_factor():
+    limit = sim.limit(fleet("5/s", load_factor=2, duration="10s")).limit
+    assert limit.passes_at == pytest.approx(4, rel=0.03)
+    assert limit.headroom == pytest.approx(1, abs=0.06)
+
+
+def test_users_are_scaled():
+    # n users who never think wait n × 50ms.
+    source = fleet(
+        slos=["mean < 520ms"], clients={"users": {"to": "edge", "users": 4}}, warmup="1s"
+    )
+    found = sim.limit(source)
+    assert round(4 * found.limit.passes_at) == 10
+    assert found.limit.rate == pytest.approx(20, rel=0.05)
+    assert any("10 users" in note for note in found.notes)
+
+
+def test_a_design_that_never_fails():
+    source = fleet("20/s")
+    source["components"]["app"] = app({"wait": "10ms"})
+    found = sim.limit(source, up_to=10)
+    assert (found.limit.passes_at, found.limit.fails_at) == (10, None)
+    assert found.passed and "No limit found" in found.summary
+
+
+def test_a_design_that_never_passes():
+    found = sim.limit(fleet("15/s", slos=["p50 < 10ms"]))
+    assert not found.passed and found.limit.passes_at is None
+    assert "No load" in found.summary
+
+
+def test_a_floor_on_goodput_is_met_by_more_load():
+    found = sim.limit(fleet("5/s", slos=["goodput > 15/s", "p50 < 60ms"]))
+    assert found.limit.rate == pytest.approx(20, rel=0.03)

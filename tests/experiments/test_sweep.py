@@ -1,0 +1,39 @@
+import pytest
+
+import sim
+from tests.experiments.designs import fleet
+
+
+def test_every_point_is_judged_and_matches_a_plain_run():
+    found = sim.sweep(fleet(), {"app.nodes": "2..5", "users.rate": ["50/s", "90/s"]})
+    verdicts = {tuple(each.settings.values()): each.verdict for each in found.trials}
+    assert verdicts == {
+        (nodes, f"{rate}/s"): "pass" if 20 * nodes > rate else "fail"
+        for nodes in (2, 3, 4, 5)
+        for rate in (50, 90)
+    }
+    assert found.best == {"app.nodes": 3, "users.rate": "50/s"}
+    alone = sim.run(fleet(), set=found.trials[1].settings)
+    assert found.trials[1].metrics["served_p99"].value == alone["served_p99"].value
+    assert list(found.to_frame()["app.nodes"]) == [2, 2, 3, 3, 4, 4, 5, 5]
+
+
+def test_a_large_sweep_keeps_few_points_in_full():
+    found = sim.sweep(fleet("10/s", duration="2s", runs=1, slos=[]), {"app.nodes": range(1, 41)})
+    assert found.passed and len(found.trials) == 40
+    assert len(found.document.variants) <= 6
+    assert len(found.document.exploration.model_dump_json()) < 40 * 1200
+
+
+def test_an_invalid_point_is_refused_before_anything_runs():
+    runs = []
+    source = fleet(events=[{"at": "1s", "crash": "app/2"}])
+    source["components"]["app"]["nodes"] = 3
+    with pytest.raises(sim.InputError, match=r"app\.nodes=2 is no valid design"):
+        sim.sweep(source, {"app.nodes": "2..4"}, progress=lambda *done: runs.append(done))
+    assert not runs
+
+
+def test_too_many_points_are_refused():
+    with pytest.raises(sim.InputError, match="1,600 points, and the most is 1,000"):
+        sim.sweep(fleet(), {"app.nodes": "1..40", "app.cores": "1..40"})
