@@ -79,7 +79,8 @@ class Expiry(Generic[T]):
             if races[0].waiter is None or races[0].expires <= env.now:
                 races.popleft().settle(self._outcome)
             else:
-                yield from env.sleep_until(races[0].expires)
+                env.wake_at(races[0].expires, env.task)
+                yield None
         self._sweeping = False
 
 

@@ -4,7 +4,7 @@ Points are laid out at one per unit of expected arrivals, and mapped back to tim
 is stepped over, and variants that differ in load still see the same pattern.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +13,7 @@ from sim.scenario.clients import Client
 from sim.scenario.design import Design
 from sim.scenario.traffic import Stretch
 
-_BLOCK = 1024
+_BLOCK = 2048
 
 
 def load_of(design: Design, client: str, until: float) -> Iterator[Stretch]:
@@ -37,7 +37,7 @@ def expected_arrivals(stretch: Stretch) -> float:
 
 def arrival_times(
     load: Iterator[Stretch], rng: np.random.Generator | None
-) -> Iterator[list[float]]:
+) -> Iterator[Sequence[float]]:
     """Blocks of times: Poisson, or evenly spaced without `rng`."""
     points, last_point, passed = np.empty(0), 0.0 if rng else -1.0, 0.0
     for stretch in load:
@@ -54,7 +54,7 @@ def arrival_times(
                 offsets = (np.sqrt((rate**2 + 2 * slope * due).clip(min=0)) - rate) / slope
             else:
                 offsets = due / rate
-            yield (start + offsets).clip(start, end).tolist()
+            yield (start + offsets).clip(start, end).data
             if len(points):
                 break
         passed += mass

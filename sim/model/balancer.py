@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import cycle
 from typing import Any
 
 from sim.algorithms import Balancer, OutlierDetector
@@ -18,7 +17,7 @@ from sim.model.troubles import is_lost
 from sim.model.world import World
 from sim.scenario.calls import Link
 from sim.scenario.components.balancer import BalancerSettings, HealthCheck
-from sim.scenario.policies import Balancing, RoundRobin
+from sim.scenario.policies import Balancing
 
 
 class View:
@@ -28,8 +27,6 @@ class View:
         self._balancer = balancer
         self._node = node
         self.backend = backend
-        self.turns = cycle([member.services for member in backend.ready])
-        """Round robin at its cheapest, for nodes that never change."""
         self.usable: dict[str, Member] = {}
         """Those that are given calls, by name."""
         self._policy_settings: dict[str, Balancing] = {}
@@ -156,11 +153,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
         return around_attempts(world, node, link, self.name, attempt)
 
     def _forwarding(self, view: View, key: str, endpoint: str) -> Service:
-        settings, usable, policies, turns = self.settings, view.usable, view.policies, view.turns
-        if type(settings.policy) is RoundRobin and not (
-            view.backend.elastic or settings.health_check
-        ):
-            return lambda request: next(turns)[endpoint](request)
+        settings, usable, policies = self.settings, view.usable, view.policies
         identity = settings.policy.identity()
         who = identify(identity)
 

@@ -11,21 +11,20 @@ def door(
     env: Environment, name: str, meter: Meter, network: Iterator[float] | None, inner: Service
 ) -> Service:
     """The meter sits on the callee's side, so its times leave out this network."""
-    samples, unserved = meter.timings.samples, meter.unserved
+    timings = meter.timings
 
     def call(request: Request) -> Work[Reply]:
         if network is not None:
             if request.trace is not None:
                 request.trace.enter(name, "network")
             yield next(network)
-        start = env.now
-        meter.offered += 1
+        start, durations = env.now, timings.current
+        meter.offered += 1.0
         reply = yield from inner(request)
         if reply.ok:
-            samples.append(start)
-            samples.append(env.now)
+            durations.append(env.now - start)
         else:
-            unserved[reply.outcome].add(start)
+            meter.unserved[reply.outcome].add(start)
         if network is not None:
             if request.trace is not None:
                 request.trace.enter(name, "network")

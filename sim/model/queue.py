@@ -55,7 +55,7 @@ class MessageQueue(Component[QueueSettings]):
         self._last_progress = 0.0
         recorder = world.recorder
         self._backlog = recorder.level(name, "backlog")
-        self._ages = recorder.timings(name, "age").samples
+        self._ages = recorder.timings(name, "age")
         self._accepted = recorder.counter(name, "accepted")
         self._processed = recorder.counter(name, "processed")
         self._max_backlog = recorder.counter(name, "max_backlog")
@@ -227,7 +227,7 @@ class MessageQueue(Component[QueueSettings]):
         if message in self._taken:
             self._remove(message)
             self._processed.add(self.env.now)
-            self._ages += message.published, self.env.now
+            self._ages.add(message.published, self.env.now)
 
     def _bury(self, message: Message) -> None:
         self._remove(message)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sim.model.node import Node
     from sim.model.slots import Slots
 
-_SAMPLES_BEFORE_BINNING = 8192
+_SAMPLES_BEFORE_BINNING = 4000
 
 
 class Overloaded(Exception):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from itertools import compress
 from struct import pack
 
 import numpy as np
@@ -52,37 +53,41 @@ class Level:
 
 
 class Timings:
-    """Durations, binned by the window in which each began.
+    """Durations, by the window in which each began. NumPy bins them in bulk.
 
-    Append a start and then an end to `samples`; NumPy bins them in bulk.
+    The quickest way in is to keep `current` at the start, and append the duration to it.
     """
 
-    def __init__(self, recording: Recording) -> None:
-        self.samples: list[float] = []
+    def __init__(self, recording: Recording, edges: list[float], window: int) -> None:
         self.histogram = Histogram(recording.scale)
-        self._edges = recording.edges
-        self.began, self.ended, self.total = np.zeros((3, len(self._edges)))
-        self.binned = 0
+        self._edges = edges
+        self._unbinned: list[list[float]] = [[] for _ in edges]
+        self.current = self._unbinned[window]
+        self.began, self.total = np.zeros((2, len(edges)))
+        self._flushed = 0
         self.closed = False
 
+    def add(self, start: float, end: float) -> None:
+        self._unbinned[bisect_right(self._edges, start) - 1].append(end - start)
+
+    def open_window(self, window: int) -> None:
+        self.current = self._unbinned[window]
+
+    def waiting(self) -> int:
+        return sum(map(len, self._unbinned))
+
+    def count(self) -> int:
+        return self._flushed + self.waiting()
+
     def flush(self) -> None:
-        self.binned += len(self.samples) // 2
-        if self.closed or not self.samples:
-            self.samples.clear()
-            return
-        times = np.frombuffer(pack(f"{len(self.samples)}d", *self.samples))
-        self.samples.clear()
-        starts, ends = times[::2], times[1::2]
-        seconds = ends - starts
-        self.ended[:-1] += np.diff(ends.searchsorted(self._edges))
-        bins = self.histogram.scale.bins(seconds)
-        first, last = self._edges.searchsorted([starts.min(), starts.max()], "right") - 1
-        for window in range(first, min(last + 1, len(self._edges) - 1)):
-            inside = (starts >= self._edges[window]) & (starts < self._edges[window + 1])
-            if count := np.count_nonzero(inside):
-                self.began[window] += count
-                self.total[window] += seconds[inside].sum()
-                self.histogram.add(window, bins[inside])
+        for window, durations in compress(enumerate(self._unbinned), self._unbinned):
+            self._flushed += len(durations)
+            if not self.closed and window < len(self._edges) - 1:
+                seconds = np.frombuffer(pack(f"{len(durations)}d", *durations))
+                self.began[window] += len(seconds)
+                self.total[window] += seconds.sum()
+                self.histogram.add(window, self.histogram.scale.bins(seconds))
+            durations.clear()
 
 
 class Meter:
@@ -91,16 +96,17 @@ class Meter:
     __slots__ = ("offered", "repeats", "timings", "unserved")
 
     def __init__(self, recorder: "Recorder", scope: str) -> None:
-        self.offered = 0
+        self.offered = 0.0  # CPython makes floats more cheaply than large integers.
         self.timings = recorder.timings(scope, "latency")
         self.unserved = {outcome: recorder.counter(scope, outcome) for outcome in UNSERVED}
         self.repeats = recorder.counter(scope, "repeats")
         recorder.poll(scope, "offered", lambda: self.offered)
+        recorder.poll(scope, "completed", self.timings.count)
 
     def open(self) -> int:
         """How many calls are under way."""
-        served = self.timings.binned + len(self.timings.samples) // 2
-        return self.offered - served - round(sum(sum(c.values) for c in self.unserved.values()))
+        unserved = sum(sum(counter.values) for counter in self.unserved.values())
+        return round(self.offered - self.timings.count() - unserved)
 
 
 class Recorder:
@@ -135,9 +141,9 @@ class Recorder:
         return self._levels[scope, name]
 
     def timings(self, scope: str, name: str) -> Timings:
-        """Ends must be appended in order of time. Also records `NAME_count` and `NAME_sum`."""
+        """Also records `NAME_count` and `NAME_sum`."""
         if (scope, name) not in self._timings:
-            self._timings[scope, name] = Timings(self.recording)
+            self._timings[scope, name] = Timings(self.recording, self._edges, self._window)
         return self._timings[scope, name]
 
     def meter(self, scope: str) -> Meter:
@@ -160,12 +166,14 @@ class Recorder:
 
     def close_window(self) -> None:
         self._window += 1
+        for timings in self._timings.values():
+            timings.open_window(self._window)
         for _, _, _, total, readings in self._polls:
             readings[self._window] = total()
 
     def flush(self, beyond: int = 0) -> None:
         for timings in self._timings.values():
-            if len(timings.samples) > beyond:
+            if timings.waiting() > beyond:
                 timings.flush()
 
     def open_calls(self, scope: str) -> int:
@@ -213,7 +221,6 @@ class Recorder:
         series = self.recording.series
         offered, repeats = series[scope, "offered"], series.pop((scope, "repeats"))
         series[scope, "served"] = series.pop((scope, "latency_count"))
-        series[scope, "completed"] = meter.timings.ended[:-1]
         unfinished = offered - sum(series[scope, outcome] for outcome in ("served", *UNSERVED))
         if unfinished.min() < 0:
             raise AssertionError(f"{scope} ended more requests than it was offered")

@@ -158,7 +158,7 @@ class Context:
             raise Misuse(f"since must be an earlier value of ctx.now, not {since!r}")
         if not self._dead:
             recorder = self._site.world.recorder
-            recorder.timings(self._request.flow.scope, own_series(name)).samples += since, self.now
+            recorder.timings(self._request.flow.scope, own_series(name)).add(since, self.now)
 
     @contextmanager
     def level(self, name: str) -> Iterator[None]:

@@ -84,7 +84,7 @@ class Keeper(Component[D]):
         )
         self.applies: Iterator[float] = repeat(0.0)
         self.replicated = world.recorder.counter(name, "replicated")
-        self._lags = world.recorder.timings(name, "lag").samples
+        self._lags = world.recorder.timings(name, "lag")
         self.holds_values = False
         """Whether handlers use it. Their keys do not exist until they are written."""
         self.initial: dict[Hashable, Reply] = {}
@@ -121,7 +121,7 @@ class Keeper(Component[D]):
         return self.durations(setting, distribution) if distribution else repeat(0.0)
 
     def record_lag(self, committed_at: float) -> None:
-        self._lags += committed_at, self.env.now
+        self._lags.add(committed_at, self.env.now)
         self.replicated.add(committed_at)
 
     def newest_row(self, key: Hashable) -> Reply:
@@ -202,9 +202,7 @@ class Keeper(Component[D]):
                 else:
                     yield from node.compute(next(seconds), request)
                 row = rows.get(request.key)
-                if all_parts and (
-                    parts := [rows[p] for p in self.parts(request.key) if p in rows]
-                ):
+                if all_parts and (parts := [rows[p] for p in self.parts(request.key) if p in rows]):
                     row = newest(parts)
                 return row or (unwritten(request.key) if unwritten else OK)
 
