@@ -29,8 +29,8 @@ components:
 events:
   - {at: 20s, for: 2s, crash: chat}
 slos:
-  - delivery_p99 < 250ms during 5s..19s             # from posting to the screen
-  - chat.offered < 450 during 5s..19s               # requests: about 30 a second
+  - delivery_p99 < 250ms during 5s..16s             # from posting to the screen
+  - chat.offered < 330 during 5s..16s               # requests: about 30 a second
   - missed == 0
   - chat.offered < 80 in every 1s during 20s..40s   # the wave of reconnections
 

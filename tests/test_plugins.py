@@ -159,6 +159,7 @@ def test_a_worker_runs_code_that_it_could_not_import():
     async def nap(ctx, then: sim.Varying):
         await ctx.sleep(seconds)
         await ctx.sleep(then)
+        assert ctx.now < 30, "too late"
 
     Path("fixed.py").write_text(FIXED.format(0.5))
     custom.load_files(["fixed.py"])
@@ -177,6 +178,9 @@ def test_a_worker_runs_code_that_it_could_not_import():
             made = worker.perform(Job(design, run, pack(design)), lambda share: None)
             mean = made.values("", "latency_sum").sum() / made.values("", "served").sum()
             assert mean == approx(0.25 + 0.5 + 2)
+        longer = design.model_copy(update={"duration": 40.0})
+        with pytest.raises(sim.InputError, match=r'test_plugins.py", line \d+, in nap\n.*too late'):
+            worker.perform(Job(longer, 0, pack(longer)), lambda share: None)
     finally:
         worker.kill()
         worker.close()

@@ -1,11 +1,13 @@
 """Takes a design that holds users' code to another process."""
 
+import marshal
 import pickle
 import site
 import sys
 import sysconfig
 from contextlib import ExitStack
-from types import ModuleType
+from io import BytesIO
+from types import CodeType, ModuleType
 from typing import Any
 
 from sim.errors import InputError
@@ -28,6 +30,13 @@ def pack(design: Design) -> Parcel:
 
     from sim.model.component import IMPLEMENTATIONS
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: object) -> Any:
+            """cloudpickle's own way drops a function's file name, which tracebacks need."""
+            if isinstance(obj, CodeType):
+                return marshal.loads, (marshal.dumps(obj),)
+            return super().reducer_override(obj)
+
     own = {each: IMPLEMENTATIONS[each] for each in design.custom if each in IMPLEMENTATIONS}
     with ExitStack() as stack:
         for module in _not_installed():
@@ -35,9 +44,10 @@ def pack(design: Design) -> Parcel:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps((design, own)))
+            Pickler(parcel := BytesIO()).dump((design, own))
         except Exception as error:
             return UnportableError(str(error))
+    return parcel.getvalue()
 
 
 def unpack(parcel: Parcel) -> Design:
