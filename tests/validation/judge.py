@@ -38,7 +38,7 @@ _LATENCIES = ("served_p50", "served_p99")
 # By experiment or case: the figures that say nothing about the model.
 _NOT_JUDGED = {
     "stale_reads": _LATENCIES,  # no longer than the load generator's own lateness
-    "row_lock_saturated": (*_LATENCIES, "availability"),  # follow the order of granting the lock
+    "row_lock_saturated": (*_LATENCIES, "availability"),  # its backlog grows: throughput only
     "row_lock_sellout": ("served_p50",),  # lies in the gap between buyers and "sold out"
 }
 

@@ -27,7 +27,7 @@ def misses(experiment, case, measured):
         ("cache_expiry", "fixed"),
         ("stale_reads", "uniform_100ms"),
         ("hot_row", "row_lock_saturated"),
-        ("retry_storm", "short_queue"),
+        ("retry_storm", "no_retries"),
         ("rate_limit", "burst_5_100"),
     ],
 )
