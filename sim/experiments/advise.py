@@ -103,18 +103,17 @@ class Adviser:
             leads = [ranked[0], *(moved or ranked[1:])[:1]]
         while self._attempts:
             best = min(self._attempts, key=self._rank)
-            parts = best.remedies if trials.passes(best.result) else ()
+            parts = best.remedies if trials.passes(best.result) and best.remedies[1:] else ()
             if not self._try([(*parts[:i], *parts[i + 1 :]) for i in range(len(parts))]):
                 break
 
     def _rank(self, attempt: _Attempt) -> tuple[float, ...]:
         result, design = attempt.result, attempt.result.design
-        cost = result["cost"]
         return (
             sum(each.verdict != "pass" for each in result.slos),
             round(trials.shortfall(result), 2),
             _piling_up(result),
-            float(f"{cost.value:.3g}") if cost.state == "ok" else 0,
+            float(f"{trials.cost_of(result):.3g}"),
             # Where the file gives no prices, fewer cores and parts stand in for a lower cost.
             sum(cores_of(design, name) + 1 for name in design.components),
             len(attempt.remedies),
@@ -178,7 +177,7 @@ class Adviser:
                 f"No remedy meets every SLO, of {len(self._attempts)} tried. "
                 f"The closest, {winner.label}, {trials.describe_miss(winner)}."
             )
-        before, after = (format_value(each["cost"].value, "per_hour") for each in (base, winner))
+        before, after = (format_value(trials.cost_of(each), "per_hour") for each in (base, winner))
         cost = f", at {after} against {before}" if after != before else ""
         return f"{base.summary} Best remedy: {winner.label}. It meets every SLO{cost}."
 

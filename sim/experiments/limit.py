@@ -143,7 +143,8 @@ class LoadSearch:
         if not high:
             return f"No limit found: it still meets every SLO at {load}. To go on, raise --up-to."
         beyond = beyond.replace(" the file's load", "", 1)
-        if (self._results[high].diagnosis.utilization or 0) > 0.5:
+        diagnosis = self._results[high].diagnosis
+        if diagnosis.saturated_at is not None or (diagnosis.utilization or 0) > 0.5:
             beyond += f" {found.bottleneck} saturates first."
         if low < 1:
             return f"There is no headroom: it meets every SLO only up to {load}. {beyond}"
@@ -158,7 +159,10 @@ class LoadSearch:
                 users = max(1, round(client.users * self._factor(low)))
                 yield f"At {low:g}×, {name} has {users:,} users."
             if client.replay:
-                yield f"{name} is replayed faster or slower, which moves it against any events."
+                yield (
+                    f"The log of {name} is replayed faster or slower. Events keep their times, and "
+                    "a log that runs out early is a burst, which is easier than a lasting load."
+                )
         if low and any(c.rate and c.rate.kind != "constant" for c in self._design.clients.values()):
             yield "The rate is the mean over the run. Peaks are scaled by the same factor."
 

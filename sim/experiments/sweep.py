@@ -67,7 +67,10 @@ def _summary(trials: list[Trial], best: Result) -> str:
     if passing:
         verb = "meets" if len(passing) == 1 else "meet"
         opening = f"{len(passing):,} of {plural(len(trials), 'point')} {verb} every SLO."
+    if len(passing) == 1:
+        return f"{opening[:-1]}: {best.label}."
     if len({f"{each.cost:.9g}" for each in passing}) > 1:
         cost = format_value(best["cost"].value, "per_hour")
         return f"{opening} The cheapest of them is {best.label}, at {cost}."
-    return f"{opening} The lowest p99 measured is {with_interval(best['p99'])}, with {best.label}."
+    among = "Their" if passing else "The"
+    return f"{opening} {among} lowest p99 is {with_interval(best['p99'])}, with {best.label}."

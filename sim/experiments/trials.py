@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.experiments.demand import expected_requests
+from sim.experiments.demand import expected_requests, price
 from sim.experiments.jobs import Job
 from sim.experiments.study import Study
 from sim.recording.recording import Recording
@@ -87,11 +87,19 @@ def offered_rate(result: Result) -> float:
         offered = run.values("", "offered")
         span = measure.lived(run, measure.windows_between(run, design.warmup, design.duration))
         if replays and offered.any():
-            span = range(span.start, min(span.stop, int(np.flatnonzero(offered)[-1]) + 1))
+            # A log that runs out fills only a part of its last window.
+            last = int(np.flatnonzero(offered)[-1])
+            span = span if last + 1 >= span.stop else span[: max(1, last - span.start)]
         seconds = float(measure.seconds(run, [span])[0])
         return float(offered[span.start : span.stop].sum()) / seconds if seconds else 0.0
 
     return float(np.mean([rate(run) for run in result.recordings]))
+
+
+def cost_of(result: Result) -> float:
+    """Per hour. A run that was stopped in its warm-up has measured none."""
+    cost = result["cost"]
+    return cost.value if cost.state == "ok" else price(result.design) or 0.0
 
 
 def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
@@ -102,14 +110,13 @@ def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
 
     loads = (f"{name}.max_utilization" for name in result.design.components)
     names = [*HEADLINE, *filter(result.design.metric, loads)]
-    cost = result["cost"]
     return Trial(
         label=result.label,
         settings=dict(settings),
         verdict=result.verdict if is_complete(result) or not result.passed else "inconclusive",
         runs=result.runs,
         cut_short=not is_complete(result),
-        cost=cost.value if cost.state == "ok" else 0,
+        cost=cost_of(result),
         load=offered_rate(result),
         metrics={name: Estimate(**brief(result[name])) for name in names if name != "cost"},
         slos=[

@@ -51,3 +51,12 @@ def test_a_design_that_never_passes():
 def test_a_floor_on_goodput_is_met_by_more_load():
     found = sim.limit(fleet("5/s", slos=["goodput > 15/s", "p50 < 60ms"]))
     assert found.limit.rate == pytest.approx(20, rel=0.03)
+
+
+def test_a_replay_is_sped_up(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time,endpoint,key\n" + "".join(f"{n / 10},get,k\n" for n in range(100)))
+    clients = {"users": {"to": "edge", "replay": {"file": str(log)}}}
+    limit = sim.limit(fleet(clients=clients, duration="10s"), set={"app.nodes": 2}).limit
+    assert limit.passes_at == pytest.approx(4, rel=0.03)
+    assert limit.rate == pytest.approx(40, rel=0.04)

@@ -37,3 +37,8 @@ def test_an_invalid_point_is_refused_before_anything_runs():
 def test_too_many_points_are_refused():
     with pytest.raises(sim.InputError, match="1,600 points, and the most is 1,000"):
         sim.sweep(fleet(), {"app.nodes": "1..40", "app.cores": "1..40"})
+
+
+def test_a_point_that_is_stopped_in_its_warmup_still_has_its_cost():
+    found = sim.sweep(fleet("5000/s", warmup="2s", max_in_flight=50), {"app.nodes": [3]})
+    assert found.trials[0].cost == pytest.approx(0.3) and "overloaded" in found.summary
