@@ -35,7 +35,7 @@ def one_attempt(world: World, caller: Node, link: Link, callee: Service) -> Serv
     service = world.counting_traffic(caller.owner, link.component, callee)
     if world.has_partitions:
         service = _signed(caller, service)
-    return _limited(world, caller, link.options, _patience(link.options), service)
+    return _limited(world, caller, link.options, patience_of(link.options), service)
 
 
 def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: Service) -> Service:
@@ -52,7 +52,7 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
     return world.keys.keyed(link.key_space, service) if link.key_space else service
 
 
-def _patience(options: CallOptions) -> float:
+def patience_of(options: CallOptions) -> float:
     return min(options.timeout or math.inf, options.deadline or math.inf)
 
 
@@ -80,7 +80,7 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
         budget = caller.remember((target, terms), lambda: RetryBudget(terms.tokens, terms.ratio))
     both = [attempt, _counted_as_repeat(world, caller, target, attempt)]
     if options.pool:
-        pool, patience = _pool(world, caller, target, options.pool), _patience(options)
+        pool, patience = pool_of(world, caller, target, options.pool), patience_of(options)
         both = [policies.pooled(caller, pool, patience, each) for each in both]
         both = [_limited(world, caller, options, patience, each) for each in both]
     if hedge := options.hedge:
@@ -113,7 +113,7 @@ def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service
     return call
 
 
-def _pool(world: World, caller: Node, target: str, pool: Pool) -> Slots:
+def pool_of(world: World, caller: Node, target: str, pool: Pool) -> Slots:
     def make() -> Slots:
         slots = Slots(world.env, caller.owner, pool.size, Queue(limit=pool.queue), waits_as="pool")
         world.pools.append((f"{caller.name}'s connections to {target}", slots))

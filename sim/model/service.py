@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Literal
 
 from sim.kernel import Work
+from sim.recording.recording import Cause, Reason
 from sim.recording.traces import Trace
 
 if TYPE_CHECKING:
@@ -43,10 +44,30 @@ class Reply:
         """In bytes, where a handler gave one."""
 
 
+class Refusal(Reply):
+    """A reply that is not served, and says why. The first door that it passes fills in `by`."""
+
+    __slots__ = ("cause",)
+
+    def __init__(self, outcome: Outcome, reason: Reason, by: str = "") -> None:
+        super().__init__(outcome)
+        self.cause = Cause(reason, by)
+
+
+def signed(reply: Reply, by: str) -> Refusal:
+    """An unserved reply with its cause, which lies with `by` unless another has owned up."""
+    if not isinstance(reply, Refusal):
+        refusal = Refusal(reply.outcome, "timeout" if reply.outcome == "timed_out" else "error", by)
+        refusal.value, refusal.status, refusal.size = reply.value, reply.status, reply.size
+        return refusal
+    return reply if reply.cause.by else Refusal(reply.outcome, reply.cause.reason, by)
+
+
 OK = Reply()
 FAILED = Reply("failed")
 TIMED_OUT = Reply("timed_out")
-REJECTED = Reply("rejected")
+QUEUE_FULL = Refusal("rejected", "full_queue")
+NO_NODE = Refusal("failed", "no_node")
 
 
 class Request:

@@ -123,10 +123,16 @@ class Result:
             if each.verdict != "pass":
                 lines.append(f"{each.verdict.upper()} {each.slo}: {with_interval(each)}")
                 lines += [f"  {s}" for s in (each.reason, describe_worst_window(each)) if s]
+                lines += [f"  {s}" for s in self._evidence.get(each.metric.rpartition(".")[2], ())]
         lines += [self.diagnosis.summary, *(each.message for each in self.warnings)]
         if self.candidate.command:
             lines.append(f"Replay: {self.candidate.command}")
         return "\n".join(filter(None, lines))
+
+    @cached_property
+    def _evidence(self) -> dict[str, list[str]]:
+        """For each metric, from the first run that has any."""
+        return {k: v for run in reversed(self.recordings) for k, v in run.evidence.items()}
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -170,9 +176,7 @@ class Result:
     @cached_property
     def variant(self) -> Variant:
         """This design's part of result.json."""
-        design, evidence = self.design, dict[str, list[str]]()
-        for run in self.recordings:
-            evidence = run.evidence | evidence
+        design = self.design
         return Variant(
             verdict=self.verdict,
             runs=self.runs,
@@ -186,7 +190,7 @@ class Result:
             diagnosis=self.diagnosis,
             alerts=self.alerts,
             marks=[Mark(**mark._asdict()) for mark in self.recordings[0].marks],
-            evidence=dict(sorted(evidence.items())),
+            evidence=dict(sorted(self._evidence.items())),
             overload=overload_of(self.recordings),
             clients=list(design.clients),
             components={name: each.kind for name, each in design.components.items()},

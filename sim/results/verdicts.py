@@ -16,6 +16,7 @@ from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, spread
 from sim.results.wording import with_interval
 from sim.scenario import Slo
 from sim.scenario.design import Design
+from sim.scenario.handlers import CHECKED
 from sim.units import format_duration, format_value
 
 _COMPARE: dict[str, Callable[[float, float], bool]] = {
@@ -221,7 +222,7 @@ def _worst_window(
 ) -> WorstWindow | None:
     """The worst run's worst tile or, for an SLO without tiles, its worst window of the grid."""
     index = test.worst(np.array(judged))
-    if index is None:
+    if index is None or slo.metric.per == CHECKED:  # An invariant is checked only at the end.
         return None
     run = recordings[index]
     if not slo.every:

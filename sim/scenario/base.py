@@ -130,6 +130,11 @@ class KeyedChoice(Choice):
         return options if self.kind in options else super().spell(options)
 
 
+def is_handler(written: Any) -> bool:
+    """Whether written data is a step that runs Python code."""
+    return isinstance(written, dict) and "handler" in written
+
+
 C = TypeVar("C", bound=Choice)
 
 REGISTERED: dict[type[Choice], str] = {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sim.scenario.base import is_handler
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_NESTING
 from sim.scenario.problems import Complaint, Place, closest, dotted, quoted, refusal, unknown
@@ -96,7 +97,7 @@ def _first_key(shape: Shape, keys: list[str]) -> tuple[str | int, list[str]]:
     found = [way for name, way in _named(content) if name == first]
     if len(found) > 1:
         raise ValueError(f"{len(found)} items are named {quoted(first)}. Use an index")
-    handlers = [n for n, item in enumerate(content) if isinstance(item, dict) and "handler" in item]
+    handlers = [n for n, item in enumerate(content) if is_handler(item)]
     if not found and len(handlers) == 1 and not first.isdigit():
         return handlers[0], keys
     if not found:

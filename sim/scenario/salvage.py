@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from sim.scenario.base import OneOf
+from sim.scenario.base import OneOf, is_handler
 from sim.scenario.clients import Client
 from sim.scenario.components.base import ComponentSettings
 from sim.scenario.design import Design
@@ -37,7 +37,19 @@ class Draft:
     """The data as written, with REMOVED for what was set aside."""
 
     def place_in_file(self, place: Place) -> Place:
-        return _with_gaps(self.gaps, place)
+        return _as_written(self.gaps or self.data, _with_gaps(self.gaps, place))
+
+
+def _as_written(data: Any, place: Place) -> Place:
+    """Without the list around a lone handler, or the `to` of a connection that is just a name."""
+    if is_handler(data) and place[:1] == (0,):
+        place = place[1:]
+    if not place or (isinstance(data, str) and place == ("to",)):
+        return ()
+    try:
+        return place[0], *_as_written(data[place[0]], place[1:])
+    except (LookupError, TypeError):
+        return place
 
 
 def _with_gaps(data: Any, place: Place) -> Place:

@@ -13,8 +13,10 @@ from pydantic.fields import FieldInfo
 
 from sim import units
 from sim.scenario.base import Choice, KeyedChoice, Settings
+from sim.scenario.components.app import Step, Steps
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
+from sim.scenario.handlers import Handler
 from sim.scenario.policies import RateLimit
 from sim.scenario.shapes import is_a
 from sim.scenario.traffic import Profile
@@ -117,6 +119,8 @@ class _Writer:
 
     def of(self, annotation: Any) -> Schema:
         origin, arguments = get_origin(annotation), get_args(annotation)
+        if annotation == Steps:
+            return {"anyOf": [self.of(arguments[0]), self.of(Handler)]}
         if origin is Annotated:
             return self._constrained(arguments[0], _marks(annotation))
         if origin in (Union, UnionType):
@@ -178,7 +182,7 @@ class _Writer:
             "type": "object",
             "properties": properties,
             "required": required,
-            "additionalProperties": False,
+            "additionalProperties": settings is Handler,
         }
 
     def _family(self, family: type[Choice]) -> Schema:
@@ -191,6 +195,7 @@ class _Writer:
                 owners = [
                     k for k, other in family.members.items() if kind in other.written_fields()
                 ]
+                owners += [Handler.kind] if family is Step else []
                 rivals = [{"required": [owner]} for owner in owners if owner != kind]
                 teller = {"required": [kind], **({"not": {"anyOf": rivals}} if rivals else {})}
             elif family is RateLimit and kind == "token_bucket":

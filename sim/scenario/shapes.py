@@ -8,7 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from sim.scenario.base import Choice, Settings
+from sim.scenario.base import Choice, Settings, is_handler
 
 
 class _Removed:
@@ -79,7 +79,7 @@ def shape_of(annotation: Any, written: Any) -> Shape | None:
         origin, arguments = get_origin(option), get_args(option)
         if origin is list and isinstance(written, list | None):
             return Shape(written or [], item=arguments[0])
-        if origin is list and isinstance(written, dict) and "handler" in written:
+        if origin is list and is_handler(written):
             return shape_of(arguments[0], written)
         if origin is dict and isinstance(written, dict | None):
             return Shape(written or {}, item=arguments[1])

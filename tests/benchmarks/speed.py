@@ -3,7 +3,8 @@
     python -m tests.benchmarks.speed [WORKLOAD ...] [--requests N] [--rounds N] [--all-peers]
 
 Windtunnel's time includes building the model and recording every default metric. The
-simulators take turns, and each is given its best round.
+simulators take turns, and each is given its best round. `handler` is Windtunnel with the
+endpoint's steps written as a Python handler.
 """
 
 import argparse
@@ -14,11 +15,12 @@ from pathlib import Path
 from sim.model import simulate
 from sim.scenario import Scenario
 from tests.benchmarks.peers import PEERS, RATE, cpu_seconds
+from tests.benchmarks.stack_handler import VIEW
 
 
-def time_windtunnel(workload, duration):
+def time_windtunnel(workload, duration, changes):
     scenario = Scenario.load(Path(__file__).with_name(f"{workload}.yaml"))
-    design = scenario.resolve(set={"duration": f"{duration}s"})
+    design = scenario.resolve(set={"duration": f"{duration}s", **changes})
     seconds, recording = cpu_seconds(lambda: simulate(design, 0))
     served = recording.values("", "served").sum()
     return served / seconds, recording.values("", "latency_sum").sum() / served
@@ -33,9 +35,13 @@ def compare(workload, requests, rounds, all_peers):
     rate = RATE[workload]
     duration = round(requests / rate)
     peers = {name: model for name, model in PEERS[workload].items() if all_peers or name == "simpy"}
-    timings = {name: [] for name in ("windtunnel", *peers)}
+    ours = {"windtunnel": {}}
+    if workload == "stack":
+        ours["handler"] = {"app.endpoints.view": VIEW}
+    timings = {name: [] for name in (*ours, *peers)}
     for _ in range(rounds):
-        timings["windtunnel"].append(time_windtunnel(workload, duration))
+        for name, changes in ours.items():
+            timings[name].append(time_windtunnel(workload, duration, changes))
         for name, model in list(peers.items()):
             try:
                 timings[name].append(time_peer(model, rate, duration))

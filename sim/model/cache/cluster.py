@@ -162,15 +162,17 @@ class Cache(Component[CacheSettings]):
             lru_cache(MOST_MEMOISED_KEYS)(owner) if len(scheme.nodes) > 1 else lambda key: only
         )
 
-    def _preload(self, owner: Callable[[int], Server], nodes: int) -> None:
+    def _preload(self, owner: Callable[[Hashable], Server], nodes: int) -> None:
         if not self.settings.preload:
             return
         world, capacity = self.world, self.settings.capacity
         source = world.audit.source(self.name, self.settings.endpoint_names(world.design)[0])
         unwritten = getattr(world.components[source], "unwritten", lambda key: OK)
         ranked = merge(*map(_by_popularity, world.keys.reaching(self.name)))
-        chosen: dict[Server, list[int]] = {}
-        for _, key in islice(ranked, capacity * nodes):
+        # The rows that handlers start with count as popular in the order in which they were put.
+        rows = getattr(world.components[source], "initial", None)
+        chosen: dict[Server, list[Hashable]] = {}
+        for key in islice(rows or (key for _, key in ranked), capacity * nodes):
             chosen.setdefault(owner(key), []).append(key)
         for server, keys in chosen.items():
             # The most popular go in last, and so are the last to be evicted.

@@ -3,104 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sim.kernel import Work
-from sim.model.calls import connect
 from sim.model.data import Change, Write
 from sim.model.handlers.context import Context, perform
-from sim.model.handlers.errors import Conflict, Deadlock, Misuse, Unavailable
+from sim.model.handlers.errors import Conflict, Deadlock, Misuse, Unavailable, unavailable
 from sim.model.handlers.rows import BROKEN, RAISED, UNMET
 from sim.model.handlers.values import Body, Key, Response, detached
+from sim.model.handlers.wire import Wire, addressed, send
 from sim.model.service import FAILED, OK, Reply, Request, Service
-from sim.model.store import Store as Database
 from sim.model.store.index import Scan
 from sim.model.store.locks import Txn
 from sim.model.store.placement import partition_of
 from sim.model.store.statements import Statement
-from sim.scenario.calls import Link
-from sim.scenario.components.cache import CacheSettings
-from sim.scenario.components.store import STATEMENT
 from sim.scenario.handlers import Connection
 
 if TYPE_CHECKING:
-    from sim.model.handlers.site import Site
-
-Message = tuple[Service, Any, Any, int]
-"""A call, its key, its payload, and how many like it the handler has made."""
-
-
-def _addressed(request: Request, key: Any, payload: Any, ordinal: int) -> Request:
-    twin = request.copy()
-    twin.key, twin.payload = key, payload
-    if ordinal:
-        twin.repeat = (*request.repeat, -ordinal)
-    return twin
-
-
-def send(message: Message, request: Request) -> Work[Reply]:
-    service, key, payload, ordinal = message
-    return service(_addressed(request, key, payload, ordinal))
-
-
-class Wire:
-    """One option's calls from one node, with their policies."""
-
-    def __init__(self, site: Site, links: list[Link], path: str) -> None:
-        self.site = site
-        self.path = path
-        self.links = links
-        self.name = links[0].component
-        self.calls = [connect(site.world, site.node, link, path) for link in links]
-        self.data = site.runtime.data_behind(self.name)
-        self.witness = site.runtime.witness
-
-    @cached_property
-    def store(self) -> Database:
-        """For range queries and transactions, which only a store with primaries understands."""
-        store = self.site.world.components[self.name]
-        if not isinstance(store, Database) or store.replication.mode == "quorum":
-            kind = "quorum store" if isinstance(store, Database) else store.settings.kind
-            raise Misuse(
-                "range queries and transactions go straight to a store that has primaries, and"
-                f' "{self.name}" is a {kind}'
-            )
-        return store
-
-    @cached_property
-    def statements(self) -> Service:
-        """An ignored failure would pass for an empty range or a commit, so none is ignored."""
-        link = self.links[0]
-        options = link.options.model_copy(update={"fallback": None})
-        direct = replace(link, component=self.store.name, endpoint=STATEMENT, options=options)
-        return connect(self.site.world, self.site.node, direct, self.path)
-
-    @cached_property
-    def watched_statements(self) -> Service:
-        """For those that read one key."""
-        return self.site.world.audit.watch(
-            self.site.node, self.links[0], self.path, self.statements
-        )
-
-    @cached_property
-    def reorders_writes(self) -> str | None:
-        """What keeps a write from being decided against the key's one newest value."""
-        design, link = self.site.world.design, self.links[-1]
-        while True:
-            settings = design.components[link.component]
-            if link.options.fallback:
-                return "a call with a fallback"
-            if isinstance(settings, CacheSettings) and settings.writes == "write_behind":
-                return "a write-behind cache"
-            if not (onward := next(settings.links("write"), None)):
-                break
-            link = onward
-        keeper = self.data.keeper
-        if keeper is None or keeper.settings.salt:
-            return f'"{link.component}"' if keeper is None else "a store with salted keys"
-        return "a quorum store" if keeper.replication.mode == "quorum" else None
+    pass
 
 
 class _Connected(Connection):
@@ -121,7 +41,7 @@ class _Connected(Connection):
         key, body = self._context._request.key, Body(detached(value))
         reply: Reply = await perform(send, (self._wire.calls[0], key, body, self._ordinal(None)))
         if not reply.ok:
-            raise Unavailable(reply.outcome)
+            raise unavailable(reply)
         return reply
 
 
@@ -162,7 +82,7 @@ class Reader(_Connected):
             wire.data.tables.check(key)
         reply = await perform(send, (wire.calls[0], key, None, 0))
         if not reply.ok:
-            raise Unavailable(reply.outcome)
+            raise unavailable(reply)
         if wire.witness:
             wire.witness.note(self._context, "get", key, reply)
         return detached(reply.value)
@@ -200,9 +120,9 @@ class Reader(_Connected):
         return [(key, detached(value)) for key, value in reply.value]
 
     async def _scan(self, scan: Scan) -> Reply:
-        reply: Reply = await perform(send, (self._wire.statements, scan.prefix, scan, 0))
+        reply: Reply = await perform(send, (self._wire.scans, scan.prefix, scan, 0))
         if not reply.ok:
-            raise Unavailable(reply.outcome)
+            raise unavailable(reply)
         return reply
 
 
@@ -278,7 +198,7 @@ class Store(_Writer):
         write = Write(value, change=change)
         reply: Reply = await perform(send, (self._wire.calls[1], key, write, ordinal))
         if not reply.ok:
-            raise Unavailable(reply.outcome)
+            raise unavailable(reply)
         if reply.status >= 400:
             self._ordinal(key, -1)
         return reply
@@ -298,16 +218,21 @@ class Transaction(_Writer):
         self._ended = True
 
     async def __aenter__(self) -> Transaction:
+        if pool := self._wire.pool:
+            reply = await perform(self._wire.take_connection, pool)
+            if not reply.ok:
+                raise unavailable(reply)
         self._ended = self._first_key is not None
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._context._dead or self._ended or self._first_key is None:
+        try:
+            if not (self._context._dead or self._ended or self._first_key is None):
+                await (self._commit() if error is None else self.rollback())
+        finally:
             self._ended = True
-        elif error is None:
-            await self._commit()
-        else:
-            await self.rollback()
+            if self._wire.pool and not self._context._dead:
+                self._wire.pool.release()
 
     async def get(self, key: Key, *, lock: bool = False) -> Any:
         """With `lock` it is SELECT FOR UPDATE, except that an absent key can be locked too."""
@@ -329,10 +254,7 @@ class Transaction(_Writer):
     async def _commit(self) -> None:
         txn, wire = self._txn, self._wire
         service = wire.site.node.detach(self._committing)
-        try:
-            await self._execute(service, Statement(txn, "commit"), self._first_key)
-        finally:
-            self._ended = True
+        await self._execute(service, Statement(txn, "commit"), self._first_key)
         if wire.witness and txn.rows:
             wire.witness.note(self._context, "commit", None, OK)
             for key, row in txn.rows.items():
@@ -342,7 +264,7 @@ class Transaction(_Writer):
         """The checker sees a commit as one write of each key."""
         wire, txn, audit = self._wire, self._txn, self._wire.site.world.audit
         for key, write in txn.writes.items():
-            twin = _addressed(request, key, write, self._ordinal(key))
+            twin = addressed(request, key, write, self._ordinal(key))
             txn.writes[key] = audit.begin_write(wire.name, wire.path, twin)
         reply = yield from wire.statements(request)
         for key, write in txn.writes.items():
@@ -368,7 +290,7 @@ class Transaction(_Writer):
         self._busy = False
         if not reply.ok or txn.deadlocked:
             self._locks.abandon(txn)
-            raise Deadlock if reply.ok else Unavailable(reply.outcome)
+            raise Deadlock if reply.ok else unavailable(reply)
         return reply
 
     def _check(self, key: Any) -> None:

@@ -13,7 +13,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.kernel import Environment, Race, Task, Work
-from sim.model.handlers.errors import NOT_ASYNCIO, Misuse, Unavailable
+from sim.model.handlers.errors import NOT_ASYNCIO, Misuse, unavailable
 from sim.model.handlers.values import Body, detached
 from sim.model.service import OK, Reply, Request
 from sim.scenario.calls import Retry
@@ -108,7 +108,7 @@ class Context:
         site = self._site
         reply = await perform(site.node.compute, site.seconds(seconds))
         if not reply.ok:
-            raise Unavailable(reply.outcome)
+            raise unavailable(reply)
 
     async def sleep(self, seconds: float | Distribution) -> None:
         """Wait, holding no core."""

@@ -4,7 +4,7 @@ import traceback
 from pathlib import Path
 
 from sim.errors import InputError
-from sim.model.service import Outcome
+from sim.model.service import Outcome, Refusal, Reply
 
 _OURS = tuple(str(Path(__file__).parents[2] / each) for each in ("model", "kernel"))
 
@@ -18,6 +18,15 @@ class Unavailable(Exception):
     def __init__(self, outcome: Outcome = "failed") -> None:
         super().__init__(outcome)
         self.outcome: Outcome = outcome
+        self._reply = Reply(outcome)
+
+
+def unavailable(reply: Reply) -> Unavailable:
+    """Keeps the reply's cause, for the request to end with if nothing catches this."""
+    error = Unavailable(reply.outcome)
+    if isinstance(reply, Refusal):
+        error._reply = Refusal(reply.outcome, *reply.cause)
+    return error
 
 
 class Deadlock(Unavailable):

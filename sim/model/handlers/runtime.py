@@ -17,6 +17,7 @@ from sim.model.handlers.errors import Misuse, blame
 from sim.model.handlers.evidence import Violation, Witness
 from sim.model.handlers.rows import Data, Rows
 from sim.model.handlers.site import Site
+from sim.model.handlers.watchdog import watchdog
 from sim.model.node import Node
 from sim.model.service import Reply, Request, Service
 from sim.model.store.keeper import Keeper
@@ -111,7 +112,7 @@ class Runtime:
 
     def judge(self) -> None:
         """Violations go in the last window, and no other has data, so that none can be missed."""
-        recorder, design = self.world.recorder, self.world.design
+        recorder = self.world.recorder
         last_window = float(recorder.recording.edges[-2])
         for invariant, options in self._invariants:
             name = invariant.__name__
@@ -122,13 +123,26 @@ class Runtime:
                     recorder.counter("", own_series(name)).add(last_window, violation.amount)
                     if name not in recorder.recording.evidence and self.witness:
                         recorder.recording.evidence[name] = self.witness.tell(violation)
-        if self._invariants and design.clients:
+        if self._invariants:
             recorder.counter("", CHECKED).add(last_window)
 
-    def close(self) -> None:
-        """Left to the collector, the handlers' `finally` blocks would run at any time."""
-        for process in self._processes.values():
-            process.kill()
+    @contextmanager
+    def in_charge(self) -> Iterator[None]:
+        """For the whole run. Left to the collector, handlers' `finally` blocks would run later."""
+        try:
+            with watchdog(self._position):
+                yield
+        finally:
+            for process in self._processes.values():
+                process.kill()
+
+    def waiting_for_locks(self, node: Node) -> int:
+        return sum(map(len, self.process_on(node).locks.values()))
+
+    def _position(self) -> object:
+        codes = (code for process in self._processes.values() for code in process.running)
+        running = next((code for code in codes if getattr(code, "cr_running", False)), None)
+        return running and (running, self.world.env.now)
 
     def when(self) -> str:
         world = self.world
@@ -159,7 +173,7 @@ class Runtime:
         return list(found.values())
 
     def _option(self, step: Handler, name: str, helper: Helper) -> Any:
-        value = getattr(step, name)
+        value = step.option(name)
         if name not in step.program.connections or value is None:
             return value
         if step.program.connections[name].keeps_data and self.data_behind(value.to).keeper:

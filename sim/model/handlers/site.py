@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from sim.algorithms import Backoff
 from sim.kernel import Work
-from sim.model.handlers.connections import Wire
 from sim.model.handlers.context import Context
 from sim.model.handlers.errors import Conflict, HandlerError, Misuse, Unavailable, blame
 from sim.model.handlers.values import Response, detached
+from sim.model.handlers.wire import Wire
 from sim.model.node import Node
 from sim.model.service import OK, Outcome, Reply, Request
 from sim.scenario.calls import Retry
@@ -64,7 +64,7 @@ class Site:
                 return OK
             return self._reply(returned, context)
         if isinstance(error, Unavailable):
-            return Reply(error.outcome)
+            return error._reply
         if isinstance(error, Conflict):
             return Reply(status=409)
         raise self.blame(error, context)

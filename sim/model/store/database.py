@@ -1,6 +1,6 @@
 """A store: shards on nodes with cores, which can be added and taken away as it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from math import inf
 
@@ -44,6 +44,14 @@ class Store(Keeper[StoreSettings]):
     @property
     def rows(self) -> int:
         return self.settings.rows or self._keys
+
+    def key_groups(self) -> list[Sequence[Hashable]]:
+        """The rows that handlers have made, and the key spaces that are used as they are."""
+        made, world = list(self.index), self.world
+        routes = (route for route in world.design.routes if route.link.component == self.name)
+        if made and all(route.own_keys for route in routes):
+            return [made]
+        return [made, *(space.keys for space in world.keys.reaching(self.name))]
 
     def make_node(self, shard: Shard, label: str) -> Node:
         node, settings = super().make_node(shard, label), self.settings

@@ -43,7 +43,9 @@ class Migration:
         moved = sum(map(len, self._moves.values()))
         store.world.recorder.counter(store.name, "keys_moved").add(store.env.now, moved)
         store.world.recorder.counter(store.name, "keys_placed").add(store.env.now, len(surveyed))
-        rows_each = store.rows / max(1, len(surveyed))
+        rows_each = (store.settings.rows or sum(map(len, store.key_groups()))) / max(
+            1, len(surveyed)
+        )
         self._rows = {shard: len(moves) * rows_each for shard, moves in self._moves.items()}
         size = max(store.settings.rebalance.batch, moved * rows_each / _MOST_BATCHES)
         self._batches = {shard: max(1, math.ceil(n / size)) for shard, n in self._rows.items()}
@@ -76,12 +78,12 @@ class Migration:
         # The collector is off during a run, and the memo is part of a cycle.
         self._plan.cache_clear()
 
-    def _survey(self) -> Iterator[int]:
+    def _survey(self) -> Iterator[Hashable]:
         """Every key, or an even sample of them."""
-        spaces = self._store.world.keys.reaching(self._store.name)
-        stride = math.ceil(sum(space.count for space in spaces) / _MOST_KEYS_SURVEYED)
-        for space in spaces:
-            yield from space.keys[:: max(1, stride)]
+        groups = self._store.key_groups()
+        stride = math.ceil(sum(map(len, groups)) / _MOST_KEYS_SURVEYED)
+        for keys in groups:
+            yield from keys[:: max(1, stride)]
 
     def _make_plan(self, key: Any) -> tuple[Homes, Homes, int]:
         old, new = self._old.homes(key), self._new.homes(key)

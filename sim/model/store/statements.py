@@ -119,8 +119,7 @@ class Statements:
                 work = yield from copy.node.compute(self._seconds(statement, copy), request)
                 if not work.ok:
                     txn.committing = txn.rows is not None
-                    if txn.abandoned:
-                        locks.abandon(txn)
+                    is_open(txn, key)  # Its client may have gone meanwhile.
                     return work
                 if not statement.reply and is_open(txn, key):
                     statement.reply = self._execute(statement, key, shard)

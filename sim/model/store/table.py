@@ -6,7 +6,7 @@ from math import inf
 from sim.kernel import Environment, Task, Work
 from sim.model.component import implements
 from sim.model.data import Write
-from sim.model.service import OK, REJECTED, Reply, Request, Service, at_once
+from sim.model.service import OK, Refusal, Reply, Request, Service, at_once
 from sim.model.store.keeper import Keeper
 from sim.model.store.placement import unsalted
 from sim.model.store.reads import reading_by_key
@@ -16,6 +16,8 @@ from sim.scenario.components import table
 from sim.scenario.components.store import Modulo
 from sim.scenario.components.store_replication import AnyNode, Primary, Replication
 from sim.scenario.components.table import Fetch, Index, TableSettings, write_units
+
+_THROTTLED = Refusal("rejected", "throttled")
 
 
 class Capacity:
@@ -140,7 +142,7 @@ class Table(Keeper[TableSettings]):
             shard = self.homes(request.key)[0]
             if not all(limit.has_room() for limit, _ in charges[shard]):
                 shard.calls += 1
-                return at_once(REJECTED)
+                return at_once(_THROTTLED)
             for limit, amount in charges[shard]:
                 limit.take(amount)
             self._consumed[kind].add(self.env.now, total)
@@ -151,7 +153,7 @@ class Table(Keeper[TableSettings]):
     def _reading_index(self, index: _Index, units: float, seconds: Iterator[float]) -> Service:
         def call(request: Request) -> Work[Reply]:
             if not index.reads.has_room():
-                return REJECTED
+                return _THROTTLED
             index.reads.take(units)
             self._consumed["read_units"].add(self.env.now, units)
             if request.trace is not None:

@@ -1,0 +1,122 @@
+"""The way from a handler to one component."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from sim.kernel import Race, Task, Work
+from sim.model.calls import connect, patience_of, pool_of
+from sim.model.handlers.errors import Misuse
+from sim.model.service import OK, TIMED_OUT, Reply, Request, Service
+from sim.model.slots import Slots
+from sim.model.store import Store as Database
+from sim.scenario.calls import Link, Pool
+from sim.scenario.components.cache import CacheSettings
+from sim.scenario.components.store import STATEMENT
+
+if TYPE_CHECKING:
+    from sim.model.handlers.site import Site
+
+Message = tuple[Service, Any, Any, int]
+"""A call, its key, its payload, and how many like it the handler has made."""
+
+
+def addressed(request: Request, key: Any, payload: Any, ordinal: int) -> Request:
+    twin = request.copy()
+    twin.key, twin.payload = key, payload
+    if ordinal:
+        twin.repeat = (*request.repeat, -ordinal)
+    return twin
+
+
+def send(message: Message, request: Request) -> Work[Reply]:
+    service, key, payload, ordinal = message
+    return service(addressed(request, key, payload, ordinal))
+
+
+class Wire:
+    """One option's calls from one node, with their policies."""
+
+    def __init__(self, site: Site, links: list[Link], path: str) -> None:
+        self.site = site
+        self.path = path
+        self.links = links
+        self.name = links[0].component
+        self.calls = [connect(site.world, site.node, link, path) for link in links]
+        self.data = site.runtime.data_behind(self.name)
+        self.witness = site.runtime.witness
+        terms = links[0].options.pool
+        self.pool = terms and pool_of(site.world, site.node, self.name, terms)
+
+    @cached_property
+    def store(self) -> Database:
+        """For range queries and transactions, which only a store with primaries understands."""
+        store = self.site.world.components[self.name]
+        if not isinstance(store, Database) or store.replication.mode == "quorum":
+            kind = "quorum store" if isinstance(store, Database) else store.settings.kind
+            raise Misuse(
+                "range queries and transactions go straight to a store that has primaries, and"
+                f' "{self.name}" is a {kind}'
+            )
+        return store
+
+    @cached_property
+    def scans(self) -> Service:
+        return self._direct(self.links[0].options.pool)
+
+    @cached_property
+    def statements(self) -> Service:
+        """They bypass the pool, as their transaction holds a connection already."""
+        return self._direct(None)
+
+    def take_connection(self, pool: Slots, request: Request) -> Work[Reply]:
+        """Waits no longer than a call would."""
+        env, options = self.site.env, self.links[0].options
+        race: Race[Reply] = Race(env)
+
+        def queue() -> Task:
+            refusal = yield from pool.acquire(request.followed())
+            if race.waiter is None and not refusal:
+                pool.release()
+            race.settle(refusal or OK)
+
+        env.start(queue())
+        if (seconds := patience_of(options)) < inf:
+            env.wake_at(env.now + seconds, race.give(TIMED_OUT))
+        yield None
+        return race.outcome
+
+    def _direct(self, pool: Pool | None) -> Service:
+        """An ignored failure would pass for an empty range or a commit, so none is ignored."""
+        link = self.links[0]
+        options = link.options.model_copy(update={"fallback": None, "pool": pool})
+        direct = replace(link, component=self.store.name, endpoint=STATEMENT, options=options)
+        return connect(self.site.world, self.site.node, direct, self.path)
+
+    @cached_property
+    def watched_statements(self) -> Service:
+        """For those that read one key."""
+        return self.site.world.audit.watch(
+            self.site.node, self.links[0], self.path, self.statements
+        )
+
+    @cached_property
+    def reorders_writes(self) -> str | None:
+        """What keeps a write from being decided against the key's one newest value."""
+        design, link = self.site.world.design, self.links[-1]
+        while True:
+            settings = design.components[link.component]
+            if link.options.fallback:
+                return "a call with a fallback"
+            if isinstance(settings, CacheSettings) and settings.writes == "write_behind":
+                return "a write-behind cache"
+            if not (onward := next(settings.links("write"), None)):
+                break
+            link = onward
+        keeper = self.data.keeper
+        if keeper is None or keeper.settings.salt:
+            return f'"{link.component}"' if keeper is None else "a store with salted keys"
+        return "a quorum store" if keeper.replication.mode == "quorum" else None
