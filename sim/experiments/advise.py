@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from sim.errors import InputError
@@ -14,6 +14,7 @@ from sim.experiments.study import Options, Source, Study
 from sim.results.document import Exploration, Trial
 from sim.results.result import Candidate, Result
 from sim.scenario import dump_yaml
+from sim.scenario.handlers import Handler
 from sim.scenario.metrics import CORRECTNESS
 from sim.units import format_duration, format_value
 
@@ -46,6 +47,13 @@ def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _with(plan: tuple[Remedy, ...], new: Remedy) -> tuple[Remedy, ...]:
+    """A remedy that resizes an earlier one takes its place."""
+    resized = [old for old in plan if new.overrides.keys() <= old.overrides.keys()]
+    overrides = _merged(*(each.overrides for each in (*resized, new)))
+    return *(old for old in plan if old not in resized), replace(new, overrides=overrides)
+
+
 class Adviser:
     def __init__(self, study: Study, variant: str) -> None:
         self._study, self._variant = study, variant
@@ -55,6 +63,7 @@ class Adviser:
         self._start = _merged(study.scenario.variants[variant], given)
         self._base = study.run(variant)
         self._attempts: list[_Attempt] = []
+        self._broken: list[str] = []
         self._seen = [self._base.design]
 
     def _candidate(self, remedies: Sequence[Remedy]) -> Candidate | None:
@@ -74,11 +83,19 @@ class Adviser:
 
     def _try(self, plans: Sequence[tuple[Remedy, ...]]) -> list[_Attempt]:
         valid = [(plan, made) for plan in plans if (made := self._candidate(plan))]
-        firsts = trials.first_runs(self._study, [candidate for _, candidate in valid])
-        attempts = [
-            _Attempt(plan, trials.pursue(self._study, first))
-            for (plan, _), first in zip(valid, firsts, strict=True)
-        ]
+        # Application code may raise under a remedy, such as shards, and that ends a whole batch.
+        fragile = any(isinstance(each, Handler) for each in self._base.design.walk())
+        attempts = []
+        for batch in [[each] for each in valid] if fragile else [valid]:
+            try:
+                firsts = trials.first_runs(self._study, [candidate for _, candidate in batch])
+            except InputError:
+                if not fragile:
+                    raise
+                self._broken.append(batch[0][1].label)
+                continue
+            for (plan, _), first in zip(batch, firsts, strict=True):
+                attempts.append(_Attempt(plan, trials.pursue(self._study, first)))
         self._attempts += attempts
         return sorted(attempts, key=self._rank)
 
@@ -86,14 +103,7 @@ class Adviser:
         """Builds on the most promising attempts, as curing one bottleneck uncovers the next."""
         leads = [_Attempt((), self._base)]
         for _ in range(MOST_COMBINED):
-            plans = [
-                (
-                    *(old for old in lead.remedies if old.overrides.keys() != new.overrides.keys()),
-                    new,
-                )
-                for lead in leads
-                for new in remedies_for(lead.result)
-            ]
+            plans = [_with(lead.remedies, r) for lead in leads for r in remedies_for(lead.result)]
             ranked = self._try(plans)
             if not ranked or (trials.passes(ranked[0].result) and not _piling_up(ranked[0].result)):
                 break
@@ -151,6 +161,10 @@ class Adviser:
             notes.append(f"With the closest: {winner.diagnosis.summary}")
         if self._attempts and not any(each.cost for each in listed):
             notes.append("The file gives no costs, so remedies with fewer cores come first.")
+        if self._broken:
+            notes.append(
+                f"Left out, as a handler raises under them: {'; '.join(self._broken[:4])}."
+            )
         cured = winner.passed and winner is not base
         return Findings(
             "advise",

@@ -270,6 +270,8 @@ class Sizing:
             )
         if self._measured:
             yield "The cost changes during the run, so the points are ranked by its measured mean."
+        elif not any(self._prices.values()):
+            yield "The file gives no costs, so smaller values come first."
         elif free := list(self._free_settings()):
             yield f"The cost does not depend on {' or '.join(free)}, so smaller values come first."
 

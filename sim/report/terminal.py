@@ -1,8 +1,11 @@
 """The summary that a command prints: 80 columns, one screen, and plain when piped."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
@@ -10,6 +13,7 @@ from rich.text import Text
 
 from sim.report import trials
 from sim.results.document import Document, Exploration, Judgement, Variant
+from sim.results.verdicts import Bound
 from sim.results.wording import describe_difference, describe_worst_window, plural, with_interval
 from sim.text import printable
 from sim.units import format_duration, format_value
@@ -18,17 +22,24 @@ _WIDTH = 80
 _COLOURS = {"pass": "green", "fail": "bold red", "overloaded": "bold red", "inconclusive": "yellow"}
 _MOST_ROWS = 8
 _MOST_TRIALS = 16
-_MOST_DETAILS = 4
+_HEIGHT = 22
+"""With the report's path and the prompt, this fills 24 lines."""
+_SIZES = ((8, 4), (8, 3), (8, 2), (6, 2), (5, 1), (3, 1))
+"""A comparison's variants and details, from the fullest to the briefest."""
 _MOST_NOTES = 3
 
 
 def print_summary(document: Document) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
-    with console.capture() as captured:
-        for part in _summary(document):
-            console.print(part)
-    text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+    for size in _SIZES:
+        with console.capture() as captured:
+            for part in _summary(document, *size):
+                console.print(part)
+        lines = captured.get().rstrip().splitlines()
+        if len(lines) <= _HEIGHT:
+            break
+    text = "".join(f"{line.rstrip()}\n" for line in lines)
     if document.exploration and document.exploration.paste:
         # Not through the console, which would wrap long lines.
         text += f"{document.exploration.paste}\n"
@@ -38,22 +49,22 @@ def print_summary(document: Document) -> None:
     sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
 
 
-def _summary(document: Document) -> Iterator[RenderableType]:
+def _summary(document: Document, most: int, details: int) -> Iterator[RenderableType]:
     variants = document.variants
     first = next(iter(variants.values()))
     runs = sorted({each.runs for each in variants.values()})
     count = plural(runs[0], "run") if len(runs) == 1 else f"{runs[0]} to {runs[-1]} runs"
-    details = f"  {count} of {format_duration(first.duration)}, seed {first.seed}"
+    effort = f"  {count} of {format_duration(first.duration)}, seed {first.seed}"
     if explored := document.exploration:
-        details = f"  {trials.describe_effort(document, explored)}, seed {first.seed}"
-    yield text(document.name or "Scenario", "bold").append(details, "not bold dim")
+        effort = f"  {trials.describe_effort(document, explored)}, seed {first.seed}"
+    yield text(document.name or "Scenario", "bold").append(effort, "not bold dim")
     verdict = variants[document.ranking[0]].verdict
     yield text(document.summary, f"bold {_COLOURS[verdict]}" if verdict else "bold")
     yield ""
     if explored:
         yield from _explored(document, explored)
     else:
-        yield from _one(first) if len(variants) == 1 else _several(document)
+        yield from _one(first) if len(variants) == 1 else _several(document, most, details)
 
 
 def text(words: str, style: str = "") -> Text:
@@ -65,7 +76,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     """Cells that are verdicts get their colour."""
     grid = Table(box=None, pad_edge=False, show_header=any(header), header_style="dim")
     for title in header or rows[0]:
-        grid.add_column(text(title), overflow="fold")
+        grid.add_column(Text("\n").join(map(text, title.split("\n"))), overflow="fold")
     for row in rows:
         grid.add_row(*(text(cell, _COLOURS.get(cell, "")) for cell in row))
     return grid
@@ -107,79 +118,108 @@ def _one(variant: Variant) -> Iterator[RenderableType]:
     yield ""
     yield from _some([variant.diagnosis.summary] if variant.diagnosis.summary else [])
     yield from _some([f"Alert {each.alert}: {each.summary}" for each in variant.alerts])
-    missed = {each.metric.rpartition(".")[2] for each in variant.slos if each.verdict != "pass"}
-    for name in sorted(missed & variant.evidence.keys())[:1]:
-        yield from _some(
-            [f"First of {name}:", *(f"  {s}" for s in variant.evidence[name])], most=12
-        )
+    for name, lines in _evidence(variant):
+        yield from _some([f"First of {name}:", *(f"  {line}" for line in lines)], most=12)
     yield from _some([f"Warning: {each.message}" for each in variant.warnings], "yellow")
 
 
-def _several(document: Document) -> Iterator[RenderableType]:
+def _several(document: Document, most: int, details: int) -> Iterator[RenderableType]:
     baseline, base = next(iter(document.variants.items()))
-    leaders = [label for label in document.ranking if label != baseline][: _MOST_ROWS - 1]
+    leaders = [label for label in document.ranking if label != baseline][: most - 1]
     ranked = {n: document.variants[n] for n in document.ranking if n in (baseline, *leaders)}
-    asked = [each.metric for variant in (base, *ranked.values()) for each in variant.slos]
-    figures = {label: _figures(each) for label, each in ranked.items()}
-    # What the SLOs are about comes before what every summary shows.
-    columns = [_title(each, base) for each in _worst_first(base.slos)][:3]
-    columns = list(dict.fromkeys([*columns, "availability", "p99", "served_p99", "goodput"]))[:4]
-    if any(each.metrics["cost"].value > 0 for each in ranked.values()):
-        columns = [*(name for name in columns if name != "goodput"), "cost"]
-    rows = [
-        [
-            label,
-            "overloaded" if each.overload else each.verdict or "",
-            *(figures[label].get(column, "") for column in columns),
-        ]
-        for label, each in ranked.items()
-    ]
-    yield table(["", "SLOs" if asked else "", *columns], rows)
-    yield from _more(len(document.ranking) - len(ranked))
+    slos = _worst_first([slo for variant in (base, *ranked.values()) for slo in variant.slos])
+    asked = list(dict.fromkeys(slo.slo for slo in slos))
+    columns = _columns(ranked, asked)
+    yield table(list(columns), list(zip(*columns.values(), strict=True)))
+    left_out = len(document.ranking) - len(ranked)
+    legend = (
+        "95% intervals in brackets." if any("(" in c for c in list(columns.values())[2]) else ""
+    )
+    legend += " * misses that SLO." * any(
+        c[-1:] == "*" for v in list(columns.values())[2:] for c in v
+    )
+    legend += f" {left_out} more in the report." * bool(left_out)
+    if legend:
+        yield text(legend.strip(), "dim")
     yield ""
     misses = [
-        (label, worst[0].verdict, _miss(worst))
+        (label, slo.verdict, f"{slo.slo}: {why}")
         for label, each in ranked.items()
-        if (worst := [slo for slo in _worst_first(each.slos) if slo.verdict != "pass"])
+        for slo in _worst_first(each.slos)
+        if (why := _unseen_miss(slo, _heading(slo.slo) in columns)) and not each.overload
     ]
     if misses:
-        yield table((), sorted(misses, key=lambda row: row[0] != baseline)[:_MOST_DETAILS])
-        yield ""
-    missed = [each.metric for each in _worst_first(base.slos) if each.verdict != "pass"]
-    against = [each for each in document.differences if each.against == baseline]
-    measurable = {d.metric for d in against} - {d.metric for d in against if d.value is None}
-    choices = [*missed, *asked, "p99", "availability"]
-    if metric := next((name for name in choices if name in measurable), None):
-        yield text(f"Against {baseline}, overall {metric} in paired runs (95% interval):", "dim")
-        shown = [each for each in against if each.metric == metric and each.variant in ranked]
-        yield table(
-            (), [(each.variant, describe_difference(each)) for each in shown[:_MOST_DETAILS]]
-        )
-        yield ""
-    if base.diagnosis.summary:
-        yield text(f"{baseline}: {base.diagnosis.summary}")
-    warnings = [f"Warning, {label}: {w.message}" for label, v in ranked.items() for w in v.warnings]
-    yield from _some(warnings, "yellow", most=2)
+        yield from (table((), misses[: max(1, details // 2)]), "")
+    paired = document.slo_differences or [d for d in document.differences if d.metric == "p99"]
+    paired = [each for each in paired if each.against == baseline and each.variant in ranked]
+    telling = {each.slo for each in paired if each.value}
+    subject = next((slo for slo in asked if slo in telling), None)
+    if shown := [each for each in paired if each.slo == subject][:details]:
+        yield text(f"Against {baseline} in paired runs, on {subject or 'p99'}:", "dim")
+        yield from (table((), [(each.variant, describe_difference(each)) for each in shown]), "")
+    first_case = [f"First of {name}: {'; '.join(lines)}" for name, lines in _evidence(base)]
+    if finding := base.diagnosis.summary or shorten("".join(first_case), 2 * _WIDTH - 20):
+        yield text(f"{baseline}: {finding}")
+    warned: dict[str, list[tuple[str, str]]] = {}
+    for label in dict.fromkeys([document.ranking[0], baseline, *ranked]):
+        for warning in ranked[label].warnings:
+            warned.setdefault(warning.kind, []).append((label, warning.message))
+    warnings = [
+        f"Warning, {label}{f' and {len(rest)} more' if rest else ''}: {message}"
+        for (label, message), *rest in warned.values()
+    ]
+    yield from _some(warnings, "yellow", most=max(1, details // 2))
 
 
-def _title(slo: Judgement, variant: Variant) -> str:
-    start, end = slo.during
-    span = f" {start:g}s..{end:g}s" if slo.during != (variant.warmup, variant.duration) else ""
-    return slo.metric + span + (f" worst {format_duration(slo.every)}" if slo.every else "")
+def _evidence(variant: Variant) -> list[tuple[str, list[str]]]:
+    """The story of one violation that an SLO forbids, if there is any."""
+    missed = {each.metric.rpartition(".")[2] for each in variant.slos if each.verdict != "pass"}
+    return [(name, variant.evidence[name]) for name in sorted(missed & variant.evidence.keys())[:1]]
 
 
-def _figures(variant: Variant) -> dict[str, str]:
-    estimates = variant.metrics | {_title(each, variant): each for each in variant.slos}
-    return {title: format_value(each.value, each.unit) for title, each in estimates.items()}
+def _heading(slo: str) -> str:
+    """Long ones take two lines."""
+    gap = re.search(" (?=during|in every)", slo) or re.search("(?<=.{14}) (?=[<>=])", slo)
+    return f"{slo[: gap.start()]}\n{slo[gap.end() :]}" if gap else slo
 
 
-def _miss(missed: Sequence[Judgement]) -> str:
-    """The first SLO missed. Its reason is given where its value would seem to pass."""
-    first = missed[0]
-    beyond = first.value > first.limit if first.comparison[0] == "<" else first.value < first.limit
-    plain = first.verdict == "fail" and (beyond or not first.reason)
-    line = f"{first.slo}: {format_value(first.value, first.unit) if plain else first.reason}"
-    return line + (f" (and {len(missed) - 1} more)" if len(missed) > 1 else "")
+def _columns(ranked: dict[str, Variant], asked: list[str]) -> dict[str, list[str]]:
+    """Cells by heading: the SLOs, then the usual figures, for as long as there is room."""
+
+    def cell(variant: Variant, name: str, interval: bool) -> str:
+        slo = next((each for each in variant.slos if each.slo == name), None)
+        if (found := slo or variant.metrics.get(name)) is None:
+            return ""
+        shown = with_interval(found) if interval else format_value(found.value, found.unit)
+        return shown + " *" * bool(slo and slo.verdict != "pass")
+
+    def width(columns: dict[str, list[str]]) -> int:
+        widths = (max(map(cell_len, [*k.split("\n"), *v])) for k, v in columns.items())
+        return sum(each + 2 for each in widths) - 2
+
+    variants = list(ranked.values())
+    verdicts = ["overloaded" if each.overload else each.verdict or "" for each in variants]
+    fixed = {"": list(ranked), "SLOs" if asked else " ": verdicts}
+    costs = [cell(each, "cost", False) for each in variants]
+    last = {"cost": costs} if any(each.metrics["cost"].value > 0 for each in variants) else {}
+    covered = {slo.metric for each in variants for slo in each.slos}
+    usual = [name for name in ("p99", "availability", "served_p99") if name not in covered]
+    for index, name in enumerate([*asked, *usual]):
+        for interval in (True, False) if index == 0 else (False,):
+            wider = fixed | {_heading(name): [cell(each, name, interval) for each in variants]}
+            if width(wider | last) <= _WIDTH or not (index or interval):
+                fixed = wider
+                break
+    return fixed | last
+
+
+def _unseen_miss(slo: Judgement, in_table: bool) -> str:
+    """What the table does not tell of a miss: its value, or why one that seems to pass does not."""
+    if slo.verdict == "pass":
+        return ""
+    if slo.reason and Bound(slo.comparison, slo.limit).met_by(slo.value):
+        return slo.reason
+    return "" if in_table else with_interval(slo)
 
 
 def _explored(document: Document, exploration: Exploration) -> Iterator[RenderableType]:

@@ -132,6 +132,15 @@ class TimeSpent(Part):
     """The component itself or, for `pool`, the one where the pool's holders spend their time."""
 
 
+class Unserved(Part):
+    reason: str
+    """Such as `timeout`, `crash`, `rate_limit`, `full_queue`, `breaker` or `throttled`."""
+    by: str
+    """Who gave that answer. Empty for a client's own timeout, and for `unfinished`."""
+    share: Number
+    """Of the requests offered."""
+
+
 class Diagnosis(Part):
     summary: str
     bottleneck: str | None = None
@@ -141,6 +150,8 @@ class Diagnosis(Part):
     saturated_at: Number | None = None
     slow_requests: list[TimeSpent] = Field(default_factory=list)
     """Largest first."""
+    unserved: list[Unserved] = Field(default_factory=list)
+    """Within the first missed SLO that unserved requests count against; largest first."""
 
 
 class Caveat(Part):
@@ -265,6 +276,10 @@ class Difference(Part):
         "better", "worse", "higher", "lower", "same", "no clear difference", "not comparable"
     ]
     """`not comparable` where a side has no data, or stopped early as overloaded."""
+    slo: str | None = None
+    """The SLO whose own span and tiles it covers, in place of the whole run."""
+    within: Number | None = None
+    """Where a percentile is infinite: the SLO's limit, and this is of the share served within it."""
 
 
 class Outcome(Estimate):
@@ -335,6 +350,8 @@ class Document(Part):
     ranking: list[str]
     """The variants, best first."""
     differences: list[Difference]
+    slo_differences: list[Difference] = Field(default_factory=list)
+    """Each variant against the baseline, on each SLO that they share."""
     variants: dict[str, Variant]
     best: dict[str, Any] | None = None
     """The settings that a search chose; None if nothing passes."""

@@ -44,10 +44,10 @@ def describe_difference(difference: Difference) -> str:
     if difference.value is None or difference.finding == "same":
         return difference.finding
     text = f"{difference.finding}: {signed(difference.value)}"
-    if difference.low is None or difference.high is None:
-        return text
-    low, high = signed(difference.low), signed(difference.high)
-    return text if low == high else f"{text} ({low} to {high})"
+    if difference.low is not None and difference.high is not None:
+        low, high = signed(difference.low), signed(difference.high)
+        text += "" if low == high else f" ({low} to {high})"
+    return f"{text} within {format_duration(difference.within)}" if difference.within else text
 
 
 def describe_time(seconds: float) -> str:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import sim
@@ -93,3 +95,17 @@ def test_an_expiry_wave_gets_jitter_and_coalescing():
 def test_there_is_no_advice_without_a_passing_run(slo, passed):
     found = sim.advise(fleet("5/s", slos=[slo]))
     assert found.passed == passed and found.paste is None
+
+
+def test_a_full_link_gets_more_bandwidth():
+    source = fleet("15/s", slos=["p90 < 200ms"])
+    source["components"]["app"] = app({"cpu": "1ms"}, bandwidth="1MB/s", reply_size="100kB")
+    assert list(sim.advise(source).best) == ["app.bandwidth"]
+
+
+def test_a_remedy_that_breaks_a_handler_is_left_out():
+    # Its transactions span several keys, which a sharded store refuses.
+    file = Path(__file__).parents[2] / "scenarios" / "inventory.yaml"
+    changes = {"db.cores": 1, "db.write": "30ms", "slos": ["p50 < 1ms"], "drain": "1s"}
+    found = sim.advise(file, set=changes | {"duration": "2s", "events": []}, runs=1)
+    assert any("handler raises" in note and "shards of db" in note for note in found.notes)

@@ -8,6 +8,7 @@ __all__ = ["Remedy", "remedies_for"]
 
 _RULES = (
     capacity.more_nodes,
+    capacity.widen_links,
     capacity.relieve_stores,
     capacity.add_indexes,
     capacity.tune_caches,

@@ -10,7 +10,7 @@ from sim.scenario.components.app import AppSettings
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.components.store import DataSettings, StoreSettings
 from sim.scenario.components.table import TableSettings
-from sim.units import format_duration, format_value, spell_cost, spell_duration
+from sim.units import format_duration, format_value, spell_bandwidth, spell_cost, spell_duration
 
 _TARGETS = (0.8, 0.55)
 """Capacity is tried at each of these utilisations."""
@@ -33,6 +33,16 @@ def more_nodes(seen: Symptoms) -> Remedies:
                     changes[f"{name}.autoscale.min"] = nodes
                     changes |= {f"{name}.autoscale.max": nodes} if nodes > scaler.max else {}
                 yield Remedy(f"{nodes} nodes of {name}", symptom, changes)
+
+
+def widen_links(seen: Symptoms) -> Remedies:
+    for name, component in seen.design.components.items():
+        if component.bandwidth and (used := seen.peak(f"{name}.link_utilization")) > _TARGETS[0]:
+            symptom = f"the link of {name} is {used:.0%} in use at the peak"
+            for times in (2, 10):
+                wider = spell_bandwidth(times * component.bandwidth)
+                changes, note = {f"{name}.bandwidth": wider}, "Bandwidth costs nothing."
+                yield Remedy(f"{wider} for {name}", symptom, changes, note)
 
 
 def relieve_stores(seen: Symptoms) -> Remedies:
