@@ -71,6 +71,7 @@ class Keys:
         self._streams = streams
         self._spaces: dict[str, Space] = {}
         self._in_order: list[Space] = []
+        self._firsts: list[int] = []
         for name, space in design.key_spaces.items():
             self._add(name, space.count, space.zipf)
         for name, client in design.clients.items():
@@ -88,6 +89,7 @@ class Keys:
         first = self._in_order[-1].keys.stop if self._in_order else 0
         self._spaces[name] = Space(name, first, count, skew, self._streams)
         self._in_order.append(self._spaces[name])
+        self._firsts.append(first)
 
     def space(self, name: str, client: str) -> Space:
         """A session is the key of its user's own record, in a space of the client's."""
@@ -96,7 +98,13 @@ class Keys:
     def space_of(self, key: Any) -> Space | None:
         if not isinstance(key, int):
             return None
-        return self._in_order[bisect_right(self._in_order, key, key=lambda s: s.first) - 1]
+        return self._in_order[bisect_right(self._firsts, key) - 1]
+
+    def rank(self, key: Any) -> Any:
+        """A key's place in its space. What is in no space stays as it is."""
+        if type(key) is not int:
+            return key
+        return key - self._firsts[bisect_right(self._firsts, key) - 1]
 
     def reaching(self, component: str) -> list[Space]:
         """The spaces whose keys can be asked of `component`."""

@@ -7,6 +7,8 @@ import pytest
 from pytest import approx
 
 import sim
+from sim.experiments.jobs import Job, Setup, perform
+from sim.experiments.worker import Worker
 from sim.services import booking, bookmarks, inventory, shortener
 from tests.benchmarks import backoff
 from tests.model.handlers.bench import run, values
@@ -124,3 +126,15 @@ def test_a_resumed_load_skips_finished_tasks_and_loads_each_chunk_once():
 def test_a_job_that_ignores_failed_tasks_is_found_out():
     result = once("bulk-load", "base", **{"coordinator.endpoints.load.workers.fallback": "ignore"})
     assert result["missing_chunks"].value > 0
+
+
+def test_a_new_process_finds_a_shipped_handler_and_gives_the_same_result():
+    design = sim.Scenario.load(SCENARIOS / "inventory.yaml").resolve(set={"duration": "1s"})
+    job, worker = Job(design, 0), Worker()
+    try:
+        worker.prepare(Setup())
+        there = worker.perform(job, lambda share: None)
+    finally:
+        worker.kill()
+        worker.close()
+    assert there.values("", "latency_sum") == perform(job).values("", "latency_sum") > 0

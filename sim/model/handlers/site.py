@@ -41,6 +41,7 @@ class Site:
         self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
         self.luck = world.streams.uniforms(f"{path}.chance")
         self.running, self.locks = runtime.process_on(node)
+        self.rank = world.keys.rank
         self._options = [detached(step.option(name)) for name in step.program.options]
         self._draws: dict[int, Iterator[float]] = {
             id(value): world.durations(f"{path}.{name}", value)
@@ -72,10 +73,6 @@ class Site:
     def blame(self, error: Exception, context: Context) -> HandlerError:
         who = f'The handler "{self.name}" on {self.node.name}, for request {context.id},'
         return blame(error, who, self.runtime.when())
-
-    def rank(self, key: Any) -> Any:
-        space = self.world.keys.space_of(key)
-        return key - space.first if space else key
 
     def seconds(self, duration: Any) -> float:
         if draws := self._draws.get(id(duration)):

@@ -34,6 +34,8 @@ def addressed(request: Request, key: Any, payload: Any, ordinal: int) -> Request
 
 def send(message: Message, request: Request) -> Work[Reply]:
     service, key, payload, ordinal = message
+    if key == request.key and payload is request.payload and not ordinal:
+        return service(request)
     return service(addressed(request, key, payload, ordinal))
 
 
