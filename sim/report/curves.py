@@ -192,6 +192,7 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
     shades = scales.fitting(values, figures[0].unit).share(values)
     higher_is_better = ">" in name
     colours = load_colours(shades := 1 - shades if higher_is_better else shades)
+    widest = max(text_width(format_value(each.value, each.unit), 11) for each in figures)
     tall = 26 if len(rows) <= 16 else 14
 
     def draw(canvas: Canvas) -> None:
@@ -215,7 +216,8 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
             canvas.box(x, y, wide - (wide > 6), tall - 1, f"#{bytes(colour).hex()}")
             if trial.verdict == "pass":
                 canvas.box(x, y + tall - 4, wide - (wide > 6), 3, BLUE)
-            if text_width(words := format_value(figure.value, figure.unit), 11) < wide:
+            if widest < wide:
+                words = format_value(figure.value, figure.unit)
                 ink = "#ffffff" if shade > 0.8 else INK
                 canvas.text(x + wide / 2, y + tall / 2 - 1, words, ink, ha="center", size=11)
 
