@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -18,10 +17,11 @@ from sim.experiments.jobs import Job, Setup, perform
 from sim.experiments.parcels import pack
 from sim.experiments.runner import Runner
 from sim.experiments.worker import Worker
-from sim.scenario import base, custom
+from sim.scenario import custom
+from tests.docs.manual import ROOT, blocks, sandbox
 from tests.model.traffic import Run, app, at_once, balancer, evenly
 
-MANUAL = Path(__file__).parents[1] / "docs" / "extending.md"
+MANUAL = ROOT / "docs/extending.md"
 POLICIES = ["cachetools_lru.py", "ring.py"]
 FIXED = """
 from sim import plugins
@@ -40,21 +40,13 @@ def waiting(duration, **top):
 
 
 @pytest.fixture(autouse=True)
-def manual(tmp_path, monkeypatch):
+def manual(tmp_path):
     """A folder with the manual's files, and registrations that end with the test."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(custom, "_loaded", {})
-    for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", MANUAL.read_text(), re.DOTALL):
-        Path(name).write_text(text)
-    Path("fixed.yaml").write_text(json.dumps(waiting({"type": "fixed"}, slos=["p50 < 1s"])))
-    before = set(base.REGISTERED)
-    yield
-    for member in set(base.REGISTERED) - before:
-        if base.REGISTERED.pop(member).startswith(str(tmp_path.resolve())):
-            sys.modules.pop(member.__module__, None)
-        member.members.pop(member.kind, None)
+    with sandbox(tmp_path):
+        for block in blocks(MANUAL):
+            block.save()
+        Path("fixed.yaml").write_text(json.dumps(waiting({"type": "fixed"}, slos=["p50 < 1s"])))
+        yield
 
 
 @pytest.fixture
@@ -81,7 +73,7 @@ def test_the_ring_serves_quorums_and_cache_nodes_too():
 
 
 def test_the_command_that_a_result_names_repeats_it(command):
-    line = re.search(r"```sh\n(.*)\n", MANUAL.read_text())[1] + " --runs 1 --no-report --json"
+    line = f"sim run shop.yaml --plugin {' --plugin '.join(POLICIES)} --runs 1 --no-report --json"
     status, first, _ = command(line)
     named = json.loads(first)["command"]
     assert (status, named.count("--plugin")) == (0, 2)

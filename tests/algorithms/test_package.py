@@ -1,14 +1,11 @@
-import re
 import subprocess
 import sys
 from math import inf, nan
-from pathlib import Path
 
 import pytest
 
 from sim import algorithms as a
-
-ROOT = Path(__file__).parents[2]
+from tests.docs.manual import ROOT, blocks
 
 
 @pytest.mark.parametrize(
@@ -57,7 +54,6 @@ def test_every_class_says_whether_it_is_thread_safe():
 
 
 def test_the_documented_example_runs_without_the_simulators_libraries():
-    page = (ROOT / "docs/algorithms.md").read_text(encoding="utf-8")
-    code, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.S).groups()
+    code, output = (block.text for block in blocks(ROOT / "docs/algorithms.md")[:2])
     # -S leaves site-packages off the path.
     assert subprocess.check_output([sys.executable, "-Sc", code], cwd=ROOT, text=True) == output

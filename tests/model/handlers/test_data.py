@@ -1,7 +1,4 @@
 import math
-import re
-import runpy
-from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -190,15 +187,3 @@ def test_an_invariant_that_yields_no_violations_proper_cannot_pass(verdict):
 
     with pytest.raises(sim.HandlerError, match=r"yields a sim\.Violation"):
         run(idle, declared={"invariants": [sloppy]})
-
-
-def test_the_manuals_example_does_what_it_says(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/handlers.md").read_text(encoding="utf-8")
-    for text, name in re.findall(r"```\w+\n(# (tickets\.\w+)\n.*?)```", manual, re.DOTALL):
-        (tmp_path / name).write_text(text)
-    runpy.run_path(tmp_path / "tickets.py")
-    verdicts = [
-        sim.run(tmp_path / "tickets.yaml", variant=each, set={"runs": 1}).verdict
-        for each in ("base", "locked")
-    ]
-    assert verdicts == ["fail", "pass"]
