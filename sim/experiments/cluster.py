@@ -35,7 +35,7 @@ class Cluster:
         try:
             import distributed
         except ImportError:
-            raise InputError("a cluster needs Dask: pip install 'windtunnel[cluster]'") from None
+            raise InputError("a cluster needs Dask: pip install 'dask[distributed]'") from None
         self._setup, self._address = setup, address
         self._dask: Any = distributed
         self._told = False

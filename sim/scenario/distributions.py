@@ -197,6 +197,7 @@ class MixturePart(Settings):
     share: Share
     """The share of values that come from this part."""
     of: Varying
+    """This part's distribution."""
 
 
 @register("mixture")

@@ -96,6 +96,7 @@ class Delay(Fault):
 
     delay: str
     by: Varying
+    """The added delay, drawn afresh for each call."""
 
 
 @register("loss")

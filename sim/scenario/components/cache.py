@@ -37,7 +37,10 @@ class Entries(Protocol):
 
 
 class Eviction(Choice, family="eviction policy"):
-    """Which entry a full cache gives up. A member names its `algorithm`, or overrides `build`."""
+    """Which entry a full cache gives up.
+
+    A member names its `algorithm`, or overrides `build`.
+    """
 
     algorithm: ClassVar[type[algorithms.Cache]]
 
@@ -117,7 +120,7 @@ class CacheSettings(ComponentSettings, CallOptions):
     """Starts with the most popular keys, all set at time 0."""
 
     ttl: PositiveDuration | None = None
-    """How long an entry lives after it is set."""
+    """How long an entry lives after it is set. A hit does not extend it."""
     ttl_jitter: Share = 0.0
     """Each TTL is uniform within this share either side."""
     absent_ttl: PositiveDuration | None = None
@@ -134,7 +137,7 @@ class CacheSettings(ComponentSettings, CallOptions):
     """How long after its TTL an entry is still served, while one fetch renews it."""
 
     writes: Literal["invalidate", "write_through", "write_behind"] = "invalidate"
-    """The first two go to the origin, and then drop or set the entry. The last replies first."""
+    """After the origin has a write, its entry is dropped or set. `write_behind` replies first."""
     write_delay: PositiveDuration = 1.0
     """For `write_behind`: how long a write stays in the node before it is sent on."""
 
@@ -151,7 +154,7 @@ class CacheSettings(ComponentSettings, CallOptions):
     rehash_after: PositiveDuration | None = None
     """A node leaves the ring when down or paused for this long, and rejoins when up as long."""
     local: bool = False
-    """One cache inside each calling node, which dies with it."""
+    """One cache inside each calling node, which dies with that node."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

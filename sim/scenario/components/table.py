@@ -71,7 +71,7 @@ class TableSettings(DataSettings):
     read_units: Units | None = None
     """Provisioned for each second. Only the partitions' own limits apply unless given."""
     write_units: Units | None = None
-    """Likewise for writes."""
+    """Like `read_units`, for writes."""
     partitions: NodeCount | None = None
     """Unless given, as many as the units need, or 4 where there are none."""
     item_size: ItemSize = 1024.0
