@@ -12,7 +12,7 @@ from sim.model.component import implements
 from sim.model.fleet import Fleet, Member, OnDemand, refuse
 from sim.model.limits import identify
 from sim.model.node import Node
-from sim.model.service import FAILED, Reply, Request, Service
+from sim.model.service import NO_NODE, Reply, Request, Service
 from sim.model.troubles import is_lost
 from sim.model.world import World
 from sim.scenario.calls import Link
@@ -179,7 +179,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
 
         def forward(request: Request) -> Work[Reply]:
             if not usable:
-                return FAILED
+                return NO_NODE
             policy, crashes = policies[key], node.crashes
             member = usable[name := policy.pick(identity and who(request))]
             reply = yield from (member.services[endpoint] if plain else attempts[member])(request)

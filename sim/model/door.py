@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sim.kernel import Environment, Work
-from sim.model.service import Reply, Request, Service
+from sim.model.service import Reply, Request, Service, signed
 from sim.recording.recorder import Meter
 
 
@@ -24,7 +24,8 @@ def door(
         if reply.ok:
             durations.append(env.now - start)
         else:
-            meter.unserved[reply.outcome].add(start)
+            reply = signed(reply, name)
+            meter.count_unserved(start, reply.outcome, reply.cause)
         if network is not None:
             if request.trace is not None:
                 request.trace.enter(name, "network")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from sim.kernel import Signal, Task, Work
 from sim.model.component import Component
 from sim.model.node import Node
-from sim.model.service import FAILED, OK, TIMED_OUT, Reply, Request, Service, at_once, never
+from sim.model.service import NO_NODE, OK, TIMED_OUT, Reply, Request, Service, at_once, never
 from sim.model.troubles import troubled
 from sim.scenario.components.app import FleetSettings
 
@@ -225,7 +225,7 @@ class Fleet(Component[S]):
 
 def refuse(request: Request) -> Work[Reply]:
     """Answers where there is no node to call."""
-    return at_once(FAILED)
+    return at_once(NO_NODE)
 
 
 def _until_idle(member: Member) -> Work[Reply]:

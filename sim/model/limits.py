@@ -6,7 +6,7 @@ from typing import Any
 
 from sim.algorithms import LeakyBucketLimiter, Limiter
 from sim.kernel import Environment, Work
-from sim.model.service import REJECTED, TIMED_OUT, Reply, Request, Service, at_once
+from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request, Service, at_once
 from sim.model.slots import Slots
 from sim.scenario.policies import Identity, LeakyBucket, RateLimit
 
@@ -21,16 +21,16 @@ def identify(identity: Identity | None) -> Callable[[Request], Any]:
 
 
 def rate_limited(component: str, limit: RateLimit, limiter: Limiter, inner: Service) -> Service:
-    who = identify(limit.per)
+    who, refusal = identify(limit.per), Refusal("rejected", "rate_limit", component)
 
     def refusing(request: Request) -> Work[Reply]:
-        return inner(request) if limiter.allow(who(request)) else at_once(REJECTED)
+        return inner(request) if limiter.allow(who(request)) else at_once(refusal)
 
     def delaying(request: Request) -> Work[Reply]:
         assert isinstance(limiter, LeakyBucketLimiter)
         delay = limiter.reserve(who(request))
         if delay is None:
-            return REJECTED
+            return refusal
         if delay:
             if request.trace is not None:
                 request.trace.enter(component, "backoff")
@@ -44,7 +44,7 @@ def unless_full(slots: Slots, inner: Service) -> Service:
     """Applies a queue's limit as a request arrives, so that none is rejected half done."""
     if slots.limit is None:
         return inner
-    return lambda request: at_once(REJECTED) if slots.full else inner(request)
+    return lambda request: at_once(QUEUE_FULL) if slots.full else inner(request)
 
 
 def unless_expired(env: Environment, inner: Service) -> Service:

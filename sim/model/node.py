@@ -7,9 +7,10 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.kernel import Race, Signal, Task, Work
-from sim.model.service import FAILED, OK, Reply, Request, Service
+from sim.model.service import OK, Refusal, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.recording.recorder import Level
+from sim.recording.traces import Trace
 
 if TYPE_CHECKING:
     from sim.model.troubles import Trouble
@@ -51,6 +52,13 @@ class Node:
         self._live_cores = Level(self.env.clock)
         self._core_count = 0
         self._held: dict[Task, Race[Reply]] = {}
+        self._traces: dict[Task, Trace] = {}
+        self._halted = Level(self.env.clock)
+        """What a pause holds, besides what was in a queue anyway."""
+        if world.is_struck(name, "pause"):
+            self._recorder.poll(owner, "waiting", self._halted.area)
+            self._recorder.poll(owner, "halted", self._halted.area)
+        self._crashed = Refusal("failed", "crash", name)
         self._frozen: list[tuple[float, Task]] = []
         self._changed = Signal(self.env)
 
@@ -112,10 +120,12 @@ class Node:
         if not self.can_halt:
             return inner
         env, hold = self.env, self._hold
-        return lambda request: inner(request) if env.now > self.safe_after else hold(inner, request)
+        return lambda request: (
+            inner(request) if env.now > self.safe_after else hold(inner, request, request.trace)
+        )
 
     def supervise(self, work: Work[Reply]) -> Work[Reply]:
-        """The reply of `work`, or FAILED as soon as the node is down.
+        """The reply of `work`, or a failure as soon as the node is down.
 
         What `work` asks of other nodes must go through `detach`, or it would halt with this one.
         """
@@ -139,16 +149,32 @@ class Node:
         while self.down or self.paused:
             yield from self._changed.wait()
 
-    def _hold(self, begin: Callable[[T], Work[Reply]], argument: T) -> Work[Reply]:
+    def _hold(
+        self, begin: Callable[[T], Work[Reply]], argument: T, trace: Trace | None = None
+    ) -> Work[Reply]:
         if self.down:
-            return FAILED
+            return self._crashed
         race: Race[Reply] = Race(self.env)
         task = self._drive(begin, argument, race)
         self._held[task] = race
+        if trace is not None:
+            self._traces[task] = trace
+            if self.paused:
+                trace.halt(self.owner)
+        if self.paused:
+            self._count_halted()
         self.env.start(task)
         yield None
         del self._held[task]
+        if trace is not None:
+            self._traces.pop(task).resume(self.owner)
+        if self.paused:
+            self._count_halted()
         return race.outcome
+
+    def _count_halted(self) -> None:
+        queued = sum(slots.backlog() for slots in self.queues)
+        self._halted.set(max(0, len(self._held) - queued) if self.paused else 0)
 
     def _drive(self, begin: Callable[[T], Work[Reply]], argument: T, race: Race[Reply]) -> Task:
         """Steps the work on, unless the node is paused or a crash has answered for it."""
@@ -167,7 +193,7 @@ class Node:
         self.down += 1
         self.crashes += 1
         for race in self._held.values():
-            race.settle(FAILED)
+            race.settle(self._crashed)
         self._frozen.clear()
         for slots in self.queues:
             slots.reset()
@@ -182,6 +208,9 @@ class Node:
         self.paused += 1
         if self._held:
             self._frozen += self.env.withdraw(self._held)
+        for trace in self._traces.values():
+            trace.halt(self.owner)
+        self._count_halted()
         self._announce()
 
     def resume(self) -> None:
@@ -190,6 +219,9 @@ class Node:
             for remaining, task in self._frozen:
                 self.env.wake_at(self.env.now + remaining, task)
             self._frozen.clear()
+            for trace in self._traces.values():
+                trace.resume(self.owner)
+            self._count_halted()
         self._announce()
 
     def wipe(self) -> None:

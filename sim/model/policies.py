@@ -6,12 +6,13 @@ from math import inf
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
 from sim.kernel import Environment, Expiry, Race, Task, Work
 from sim.model.node import Node
-from sim.model.service import REJECTED, TIMED_OUT, Reply, Request, Service
+from sim.model.service import TIMED_OUT, Refusal, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.scenario.calls import Hedge
 
 # Keeps the rounding of the clock from deciding what is due at the very moment of a deadline.
 _ROUNDING = 1e-10
+_BREAKER_OPEN = Refusal("rejected", "breaker")
 
 
 def time_limit(expiry: Expiry[Reply], inner: Service) -> Service:
@@ -72,7 +73,10 @@ def retrying(
             if budget and not budget.allows_retry():
                 break
             if request.trace is not None:
-                request.trace.enter(caller.owner, "backoff")
+                if isinstance(reply, Refusal) and reply.cause.reason == "crash":
+                    request.trace.enter(reply.cause.by.partition("/")[0], "down")
+                else:
+                    request.trace.enter(caller.owner, "backoff")
                 request.trace.attempt += 1
             if delay:
                 yield delay
@@ -93,7 +97,7 @@ def retrying(
 def breaking(breaker: CircuitBreaker, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         if (ticket := breaker.admit()) is None:
-            return REJECTED
+            return _BREAKER_OPEN
         reply = yield from inner(request)
         breaker.record(ticket, reply.ok)
         return reply

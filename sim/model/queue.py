@@ -12,7 +12,7 @@ from sim.kernel import Task, Work
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import Component, implements
 from sim.model.fleet import Fleet, Member, OnDemand
-from sim.model.service import OK, REJECTED, Reply, Request, Service, at_once, never
+from sim.model.service import OK, QUEUE_FULL, Reply, Request, Service, at_once, never
 from sim.model.world import World
 from sim.scenario.components.queue import QueueSettings
 
@@ -94,7 +94,7 @@ class MessageQueue(Component[QueueSettings]):
     def _publish(self, request: Request) -> Work[Reply]:
         limit, now = self.settings.limit, self.env.now
         if limit and self._backlog.value >= limit:
-            return REJECTED
+            return QUEUE_FULL
         kept = request.copy()
         kept.trace, kept.deadline = None, math.inf
         self._fresh.append(Message(kept, now))
@@ -175,6 +175,7 @@ class MessageQueue(Component[QueueSettings]):
         if self._returned:
             message, _ = self._returned.popitem(last=False)
             self.world.recorder.counter(self.name, "redeliveries").add(self.env.now)
+            self.world.pace.turn(self.name, "redeliveries")
         else:
             message = self._fresh.popleft()
             self._taken[message] = None

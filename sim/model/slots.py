@@ -7,7 +7,7 @@ from itertools import count
 
 from sim.algorithms import CoDel
 from sim.kernel import Environment, Task, Work
-from sim.model.service import REJECTED, TIMED_OUT, Reply, Request
+from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request
 from sim.recording.recorder import Level
 from sim.recording.recording import Activity
 from sim.scenario.components.base import Queue
@@ -96,7 +96,7 @@ class Slots:
     def acquire(self, request: Request) -> Work[Reply | None]:
         """Take a place to hold across other work. A reply means that none was given."""
         if self.full:
-            return REJECTED
+            return QUEUE_FULL
         if self.run(0.0, request) is None:
             yield None
         return self._refused.pop(self._env.task, None)
@@ -119,7 +119,7 @@ class Slots:
 
     def _refusal(self, request: Request, waited: float) -> Reply | None:
         if self._codel and self._codel.should_drop(waited, len(self.waiting)):
-            return REJECTED
+            return Refusal("rejected", "shed", self._component)
         return TIMED_OUT if request.deadline <= self._env.now else None
 
     def resize(self, size: int) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from sim.kernel import Work
-from sim.model.service import FAILED, Reply, Request, Service, never
+from sim.model.service import Refusal, Reply, Request, Service, never
 
 if TYPE_CHECKING:
     from sim.model.node import Node
@@ -39,21 +39,25 @@ def troubled(
     if not world.is_struck(node.name, "errors", "delay", "loss", "partition"):
         return inner
 
+    def lose(request: Request) -> Work[Reply]:
+        if request.trace is not None:
+            cut_off = world.partitions and not world.reachable(request.sender, node)
+            request.trace.enter(node.owner, "partition" if cut_off else "lost")
+        return silence()
+
     def call(request: Request) -> Work[Reply]:
         if node.troubles or world.partitions:
             if request.trace is not None:
                 request.trace.enter(node.owner, "network")
             if is_lost(world, request.sender, node):
-                return (yield from silence())
+                return (yield from lose(request))
             if delay := sum(next(each.draws) for each in node.troubles if each.kind == "delay"):
                 yield delay
             if any(trouble.strikes("errors") for trouble in node.troubles):
-                return FAILED
+                return Refusal("failed", "injected", node.owner)
         reply = yield from inner(request)
         if is_lost(world, request.sender, node):
-            if request.trace is not None:
-                request.trace.enter(node.owner, "network")
-            return (yield from silence())
+            return (yield from lose(request))
         return reply
 
     return call

@@ -8,7 +8,7 @@ from struct import pack
 import numpy as np
 
 from sim.recording.histogram import Floats, Histogram, scale_with
-from sim.recording.recording import Mark, Recording
+from sim.recording.recording import Cause, Mark, Recording
 
 UNSERVED = ("failed", "timed_out", "rejected")
 
@@ -93,15 +93,24 @@ class Timings:
 class Meter:
     """The calls that one scope is offered, and how they end."""
 
-    __slots__ = ("offered", "repeats", "timings", "unserved")
+    __slots__ = ("_new_counter", "causes", "offered", "repeats", "timings", "unserved")
 
     def __init__(self, recorder: "Recorder", scope: str) -> None:
         self.offered = 0.0  # CPython makes floats more cheaply than large integers.
         self.timings = recorder.timings(scope, "latency")
         self.unserved = {outcome: recorder.counter(scope, outcome) for outcome in UNSERVED}
+        self.causes: dict[Cause, Counter] = {}
+        self._new_counter = recorder.new_counter
         self.repeats = recorder.counter(scope, "repeats")
         recorder.poll(scope, "offered", lambda: self.offered)
         recorder.poll(scope, "completed", self.timings.count)
+
+    def count_unserved(self, start: float, outcome: str, cause: Cause) -> None:
+        if not self.timings.closed:
+            self.unserved[outcome].add(start)
+            if cause not in self.causes:
+                self.causes[cause] = self._new_counter()
+            self.causes[cause].add(start)
 
     def open(self) -> int:
         """How many calls are under way."""
@@ -225,6 +234,8 @@ class Recorder:
         if unfinished.min() < 0:
             raise AssertionError(f"{scope} ended more requests than it was offered")
         series[scope, "unfinished"] = unfinished
+        for cause, counter in meter.causes.items():
+            self.recording.causes[scope, cause] = np.array(counter.values[:-1])
         # A client's meter sits outside its retries, and a component's inside its callers'.
         attempts = offered + repeats if "." in scope else offered
         series[scope, "attempts"] = attempts

@@ -7,8 +7,28 @@ import numpy as np
 
 from sim.recording.histogram import Floats, Histogram, Scale, Tally, tally
 
-Activity = Literal["service", "queue", "pool", "network", "wait", "backoff", "lock"]
-"""`queue` is waiting for a core, `pool` for a thread or a connection that other requests hold."""
+Activity = Literal[
+    "service", "queue", "pool", "network", "wait", "backoff", "lock",
+    "paused", "down", "lost", "partition",
+]  # fmt: skip
+"""`queue` is waiting for a core, `pool` for a thread or a connection that other requests hold.
+
+`down` is backing off after a crashed node's refusal. `lost` and `partition` are waiting for a reply
+that will never come.
+"""
+
+Reason = Literal[
+    "error", "timeout", "crash", "no_node", "injected",
+    "rate_limit", "full_queue", "shed", "breaker", "throttled",
+]  # fmt: skip
+
+
+class Cause(NamedTuple):
+    """Why a call was not served."""
+
+    reason: Reason
+    by: str
+    """The client, component or node that gave the answer."""
 
 
 class Span(NamedTuple):
@@ -65,6 +85,8 @@ class Recording:
     """Windows × nodes, for `busy` and `cores` (core-seconds) of each component that has cores."""
     traffic: dict[tuple[str, str], Floats] = field(default_factory=dict)
     """Attempts in each window, by caller and callee."""
+    causes: dict[tuple[str, Cause], Floats] = field(default_factory=dict)
+    """Unserved calls in each window, by scope and cause."""
     traces: list[SampledRequest] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     evidence: dict[str, list[str]] = field(default_factory=dict)
@@ -87,5 +109,10 @@ class Recording:
 
 
 def _below(key: tuple[str, str], scope: str, name: str) -> bool:
-    client, separator, _ = key[0].partition(".")
-    return key[1] == name and (key[0] == scope or (bool(separator) and scope in ("", client)))
+    return key[1] == name and covers(scope, key[0])
+
+
+def covers(scope: str, recorded: str) -> bool:
+    """Whether what was recorded under one scope counts towards `scope`."""
+    client, separator, _ = recorded.partition(".")
+    return recorded == scope or (bool(separator) and scope in ("", client))

@@ -1,5 +1,6 @@
 """Where a sample of requests spend their time."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +11,12 @@ from sim.recording.recording import Activity, SampledRequest, Span
 class Trace:
     """What one task does for a request. Work that runs beside it gets a `fork`."""
 
-    __slots__ = ("_clock", "_steps", "attempt")
+    __slots__ = ("_clock", "_halts", "_steps", "attempt")
 
     def __init__(self, clock: Callable[[], float], attempt: int = 1) -> None:
         self._clock = clock
         self._steps: list[tuple[float, Trace | tuple[str, Activity, int]]] = []
+        self._halts: tuple[Span, ...] = ()
         self.attempt = attempt
 
     def enter(self, component: str, activity: Activity) -> None:
@@ -28,7 +30,26 @@ class Trace:
         """The request waits for what `fork` does."""
         self._steps.append((self._clock() if since is None else since, fork))
 
-    def spans(self, until: float) -> Iterator[Span]:
+    def halt(self, component: str) -> None:
+        """Whatever the request seems to do until `resume`, a paused node holds it."""
+        self._halts += (Span(component, "paused", self._clock(), math.inf, self.attempt),)
+
+    def resume(self, component: str) -> None:
+        self._halts = tuple(
+            each._replace(end=min(each.end, self._clock())) if each.component == component else each
+            for each in self._halts
+        )
+
+    def spans(self, until: float) -> list[Span]:
+        spans = list(self._steps_until(until))
+        for halt in self._halts:
+            before = [each._replace(end=min(each.end, halt.start)) for each in spans]
+            after = [each._replace(start=max(each.start, halt.end)) for each in spans]
+            held = halt._replace(end=min(halt.end, until))
+            spans = [each for each in (*before, held, *after) if each.start < each.end]
+        return spans
+
+    def _steps_until(self, until: float) -> Iterator[Span]:
         ends = [start for start, _ in self._steps[1:]]
         for (start, step), end in zip(self._steps, [*ends, until], strict=False):
             if start < (end := min(end, until)):
@@ -69,7 +90,7 @@ class TraceSample:
         for each in self._followed:
             if each.start < duration:
                 end = self._clock() if each.end is None else each.end
-                spans = list(each.trace.spans(end))
+                spans = each.trace.spans(end)
                 yield SampledRequest(
                     each.scope, each.start, end, each.outcome, spans, 1 / self.share
                 )
