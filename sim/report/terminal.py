@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from textwrap import shorten
 
 from rich.cells import cell_len
 from rich.console import Console, RenderableType
@@ -13,6 +12,7 @@ from rich.text import Text
 
 from sim.report import trials
 from sim.results.document import Document, Exploration, Judgement, Variant
+from sim.results.statistics import ERROR
 from sim.results.verdicts import Bound
 from sim.results.wording import describe_difference, describe_worst_window, plural, with_interval
 from sim.text import printable
@@ -118,7 +118,9 @@ def _one(variant: Variant) -> Iterator[RenderableType]:
     yield ""
     yield from _some([variant.diagnosis.summary] if variant.diagnosis.summary else [])
     yield from _some([f"Alert {each.alert}: {each.summary}" for each in variant.alerts])
-    for name, lines in _evidence(variant):
+    missed = {each.metric.rpartition(".")[2] for each in variant.slos if each.verdict != "pass"}
+    for name in sorted(missed & variant.evidence.keys())[:1]:
+        lines = variant.evidence[name]
         yield from _some([f"First of {name}:", *(f"  {line}" for line in lines)], most=12)
     yield from _some([f"Warning: {each.message}" for each in variant.warnings], "yellow")
 
@@ -131,16 +133,16 @@ def _several(document: Document, most: int, details: int) -> Iterator[Renderable
     asked = list(dict.fromkeys(slo.slo for slo in slos))
     columns = _columns(ranked, asked)
     yield table(list(columns), list(zip(*columns.values(), strict=True)))
-    left_out = len(document.ranking) - len(ranked)
-    legend = (
-        "95% intervals in brackets." if any("(" in c for c in list(columns.values())[2]) else ""
-    )
-    legend += " * misses that SLO." * any(
-        c[-1:] == "*" for v in list(columns.values())[2:] for c in v
-    )
-    legend += f" {left_out} more in the report." * bool(left_out)
-    if legend:
-        yield text(legend.strip(), "dim")
+    figures = [cell for cells in list(columns.values())[2:] for cell in cells]
+    confidence = slos[0].confidence if slos else 1 - ERROR
+    notes = {
+        f"{100 * confidence:g}% intervals in brackets.": any("(" in cell for cell in figures),
+        "* misses that SLO.": any(cell.endswith("*") for cell in figures),
+        f"{len(document.ranking) - len(ranked)} more in the report.": len(ranked)
+        < len(document.ranking),
+    }
+    if legend := " ".join(note for note, applies in notes.items() if applies):
+        yield text(legend, "dim")
     yield ""
     misses = [
         (label, slo.verdict, f"{slo.slo}: {why}")
@@ -153,13 +155,14 @@ def _several(document: Document, most: int, details: int) -> Iterator[Renderable
     paired = document.slo_differences or [d for d in document.differences if d.metric == "p99"]
     paired = [each for each in paired if each.against == baseline and each.variant in ranked]
     telling = {each.slo for each in paired if each.value}
-    subject = next((slo for slo in asked if slo in telling), None)
+    # One violation fails an exact SLO, however unclear the difference in the mean.
+    inexact_first = sorted(slos, key=lambda slo: slo.comparison == "==")
+    subject = next((slo.slo for slo in inexact_first if slo.slo in telling), None)
     if shown := [each for each in paired if each.slo == subject][:details]:
-        yield text(f"Against {baseline} in paired runs, on {subject or 'p99'}:", "dim")
+        yield text(f"Paired with {baseline} (95% intervals), on {subject or 'p99'}:", "dim")
         yield from (table((), [(each.variant, describe_difference(each)) for each in shown]), "")
-    first_case = [f"First of {name}: {'; '.join(lines)}" for name, lines in _evidence(base)]
-    if finding := base.diagnosis.summary or shorten("".join(first_case), 2 * _WIDTH - 20):
-        yield text(f"{baseline}: {finding}")
+    if base.diagnosis.summary:
+        yield text(f"{baseline}: {base.diagnosis.summary}")
     warned: dict[str, list[tuple[str, str]]] = {}
     for label in dict.fromkeys([document.ranking[0], baseline, *ranked]):
         for warning in ranked[label].warnings:
@@ -169,12 +172,6 @@ def _several(document: Document, most: int, details: int) -> Iterator[Renderable
         for (label, message), *rest in warned.values()
     ]
     yield from _some(warnings, "yellow", most=max(1, details // 2))
-
-
-def _evidence(variant: Variant) -> list[tuple[str, list[str]]]:
-    """The story of one violation that an SLO forbids, if there is any."""
-    missed = {each.metric.rpartition(".")[2] for each in variant.slos if each.verdict != "pass"}
-    return [(name, variant.evidence[name]) for name in sorted(missed & variant.evidence.keys())[:1]]
 
 
 def _heading(slo: str) -> str:
@@ -203,7 +200,13 @@ def _columns(ranked: dict[str, Variant], asked: list[str]) -> dict[str, list[str
     costs = [cell(each, "cost", False) for each in variants]
     last = {"cost": costs} if any(each.metrics["cost"].value > 0 for each in variants) else {}
     covered = {slo.metric for each in variants for slo in each.slos}
-    usual = [name for name in ("p99", "availability", "served_p99") if name not in covered]
+    # Figures for all clients and the whole run would mislead beside SLOs that single some out.
+    narrow = any(
+        s.metric.partition(".")[0] in v.clients or s.during != (v.warmup, v.duration)
+        for v in variants
+        for s in v.slos
+    )
+    usual = [] if narrow else [name for name in ("availability", "p99") if name not in covered]
     for index, name in enumerate([*asked, *usual]):
         for interval in (True, False) if index == 0 else (False,):
             wider = fixed | {_heading(name): [cell(each, name, interval) for each in variants]}

@@ -10,6 +10,7 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import Caveat, Overload
+from sim.results.saturation import waiting
 from sim.results.statistics import clearly_positive
 from sim.results.wording import describe_time
 from sim.scenario import Slo
@@ -83,12 +84,7 @@ def _growing_queues(
         cuts = np.linspace(span.start, span.stop, parts + 1).round().astype(int).tolist()[-5:]
         spans = [range(*pair) for pair in pairwise(cuts)]
         for name in design.components:
-            levels = np.array(
-                [
-                    measure.totals(r, name, "waiting", spans) / measure.seconds(r, spans)
-                    for r in recordings
-                ]
-            )
+            levels = np.array([waiting(design, run, name, spans) for run in recordings])
             rises, average = np.diff(levels), levels.mean(axis=0)
             steady = (rises > 0).all(axis=1).mean() > 0.5 and average[3] > 1.05 * average[2]
             if steady and average[3] - average[0] >= 10:
@@ -119,8 +115,23 @@ def _short_warmup(design: Design, recordings: Sequence[Recording]) -> Iterator[C
         return
     # Under a load that changes, latency that changes is what the file asked for.
     load = _by_run(recordings, "offered", spans).mean(axis=0) / measure.seconds(first, spans)
+    # So it is when a component gets more to do, as when a preloaded cache begins to expire.
+    for name in design.components:
+        calls = sum(measure.totals(run, name, "offered", spans[:2]) for run in recordings)
+        before, after = calls / measure.seconds(first, spans[:2])
+        if after > 1.15 * before:
+            return
     drift = (early - late) * np.sign(whole.mean() - late.mean())
-    if np.ptp(load) <= 0.15 * load[1] and clearly_positive(drift.tolist(), _FALSE_ALARM):
+    if np.ptp(load) > 0.15 * load[1] or not clearly_positive(drift.tolist(), _FALSE_ALARM):
+        return
+    levels = np.mean(quarters, axis=1)
+    if (levels[1:] > 1.05 * levels[:-1]).all():
+        yield Caveat(
+            kind="growing_queue",
+            message=f"Mean latency is still rising at {describe_time(end)} "
+            f"({format_duration(levels[-1])}), so a longer run would look worse.",
+        )
+    else:
         yield Caveat(
             kind="warmup",
             message=f"The warm-up looks too short: mean latency is {format_duration(early.mean())} "
@@ -133,8 +144,8 @@ def _unfinished(recordings: Sequence[Recording], span: range) -> Iterator[Caveat
     if count := _by_run(recordings, "unfinished", [span]).mean():
         yield Caveat(
             kind="unfinished",
-            message=f"{format_value(count, 'count')} requests a run were still open when the "
-            "drain ran out. They count as not served.",
+            message="Requests were still open when the drain ran out "
+            f"({format_value(count, 'count')} a run). They count as not served.",
         )
 
 

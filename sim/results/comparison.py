@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
-from sim.results.document import Difference, Document
+from sim.results.document import Difference, Document, Estimate, Judgement
 from sim.results.result import HEADLINE, Result
 from sim.results.statistics import interval, mean
 from sim.results.wording import html_table, with_interval
@@ -17,13 +17,36 @@ from sim.units import format_value
 if TYPE_CHECKING:
     import pandas
 
+_FAR = 1e6
+"""More than any finite figure strains an SLO."""
+_PERCENTILE_ERROR = 0.01
 _LEAST_UNANIMOUS = 5
 """Where values are infinite, this many runs must agree for a difference to be clear."""
 
 
 def difference(result: Result, against: Result, name: str) -> Difference:
     """Over the runs that both have. Run i of each saw the same arrivals and keys."""
-    ours, theirs = result[name], against[name]
+    return _paired(result, against, name, result[name], against[name], result.find(name)[1].better)
+
+
+def slo_difference(result: Result, against: Result, slo: str) -> Difference:
+    """The same over an SLO's own span. Both must have that SLO."""
+    ours, theirs = (next(s for s in each.slos if s.slo == slo) for each in (result, against))
+    if ours.within and theirs.within and math.inf in (ours.value, theirs.value):
+        found = _paired(result, against, ours.metric, ours.within, theirs.within, "higher")
+        return found.model_copy(update={"slo": slo, "within": ours.limit})
+    # What the SLO asks for is what is better, even where it asks that fewer be served.
+    better = "higher" if ours.comparison[0] == ">" else "lower"
+    if ours.comparison == "==" and ours.limit:
+        better = ""
+    return _paired(result, against, ours.metric, ours, theirs, better).model_copy(
+        update={"slo": slo}
+    )
+
+
+def _paired(
+    result: Result, against: Result, name: str, ours: Estimate, theirs: Estimate, better: str | None
+) -> Difference:
     pairs = [p for p in zip(ours.runs, theirs.runs, strict=False) if not math.isnan(sum(p))]
     steps = [0.0 if math.isclose(a, b, rel_tol=1e-9) else a - b for a, b in pairs]
     value = low = high = None
@@ -37,10 +60,16 @@ def difference(result: Result, against: Result, name: str) -> Difference:
         value, finding = mean(steps), finding if any(steps) else "same"
         if len(steps) > 1:
             low, high = interval(steps)
+            if ours.unit == "seconds" and result.find(name)[1].formula == "percentile":
+                # Runs that agree to the bin are no more exact than the bins are.
+                least = _PERCENTILE_ERROR * max(ours.value, theirs.value)
+                low, high = min(low, value - least), max(high, value + least)
+            if ours.unit == "fraction" and max(map(max, pairs)) <= 1:
+                low, high = max(low, -1.0), min(high, 1.0)
             sign = (low > 0) - (high < 0)
     if sign:
-        direction, better = "higher" if sign > 0 else "lower", result.find(name)[1].better
-        finding = direction if better is None else "better" if better == direction else "worse"
+        direction = "higher" if sign > 0 else "lower"
+        finding = direction if not better else "better" if better == direction else "worse"
     return Difference(
         variant=result.label,
         against=against.label,
@@ -54,23 +83,43 @@ def difference(result: Result, against: Result, name: str) -> Difference:
     )
 
 
+def strain(slo: Judgement) -> float:
+    """How much of its allowance an SLO uses: 1 at the limit, and more beyond it."""
+    value, limit = slo.value, slo.limit
+    if math.isnan(value):
+        return math.inf
+    if slo.within and value == math.inf and slo.comparison[0] == "<":
+        # Beyond any finite percentile, and told apart by the share that was served in time.
+        return _FAR * (2 - slo.within.value)
+    if slo.comparison[0] == ">":
+        value, limit = (1 - value, 1 - limit) if slo.unit == "fraction" else (limit, value)
+    elif slo.comparison == "==":
+        value, limit = abs(value - limit), 0
+    return min(value / limit if limit > 0 else (value > 0) + value, _FAR)
+
+
 def rank(result: Result) -> tuple[float, ...]:
-    """Sorts the best first: by SLOs missed, then by cost if all are met, then by latency."""
+    """Sorts the best first: by SLOs missed, by cost if all are met, then by their own figures."""
 
-    def figure(name: str, sign: int = 1) -> float:
-        value = result[name].value
-        return math.inf if math.isnan(value) else sign * float(f"{value:.9g}")
+    def figure(value: float) -> float:
+        return math.inf if math.isnan(value) else float(f"{value:.9g}")
 
-    verdicts = [each.verdict for each in result.slos]
+    verdicts, cost = [each.verdict for each in result.slos], figure(result["cost"].value)
+    asked = sorted(map(strain, result.slos), reverse=True) or [
+        result["p99"].value, -result["availability"].value, result["served_p99"].value
+    ]  # fmt: skip
     return (
         result.overloaded,
         len(verdicts) - verdicts.count("pass"),
         verdicts.count("fail"),
-        figure("cost") if result.verdict == "pass" else 0,
-        figure("p99"),
-        figure("availability", -1),
-        figure("served_p99"),
+        cost if result.verdict == "pass" else 0,
+        *map(figure, asked),
+        cost,
     )
+
+
+def _slos_of(result: Result) -> list[str]:
+    return [each.slo for each in result.slos]
 
 
 class Comparison(Mapping[str, Result]):
@@ -120,6 +169,16 @@ class Comparison(Mapping[str, Result]):
             if result.design.metric(name) and against.design.metric(name)
         ]
 
+    @cached_property
+    def slo_differences(self) -> list[Difference]:
+        """Each variant against the baseline, on each SLO that they share."""
+        return [
+            slo_difference(result, self.baseline, slo)
+            for result in self.ranking
+            for slo in _slos_of(result)
+            if result is not self.baseline and slo in _slos_of(self.baseline)
+        ]
+
     @property
     def summary(self) -> str:
         best = self.best
@@ -130,24 +189,32 @@ class Comparison(Mapping[str, Result]):
         rivals = [result for result in self.ranking[1:] if result.verdict == best.verdict]
         if not rivals:
             return f"Only {best.summary}"
-        opening, among, lead = "There are no SLOs.", "", "lead"
-        if best.verdict:
-            opening = f"{len(rivals) + 1} of {len(self)} variants meet every SLO."
-            if difference(best, rivals[0], "cost").finding == "better":
-                cost = format_value(best["cost"].value, "per_hour")
-                return f"{opening} {best.label} is the cheapest of them, at {cost}."
-            # A variant that fails, or that costs more, may well be faster than the best.
-            among = " among them"
-            if any(difference(best, each, "cost").finding == "better" for each in rivals):
-                among, lead = " among the cheapest", "are the cheapest"
-        for name, claim in (("p99", "lowest p99"), ("availability", "highest availability")):
-            if difference(best, rivals[0], name).finding == "better":
+        if not best.verdict:
+            for name, claim in (("p99", "lowest p99"), ("availability", "highest availability")):
+                if all(difference(best, each, name).finding == "better" for each in rivals):
+                    value = with_interval(best[name])
+                    return f"There are no SLOs. {best.label} has the {claim}, {value}."
+            return "There are no SLOs, and no variant clearly has the lowest p99."
+        opening = f"{len(rivals) + 1} of {len(self)} variants meet every SLO."
+        # A variant that fails, or that costs more, may well be faster than the best.
+        peers = [each for each in rivals if difference(best, each, "cost").finding != "better"]
+        if not peers:
+            cost = format_value(best["cost"].value, "per_hour")
+            return f"{opening} {best.label} is the cheapest of them, at {cost}."
+        among = "them" if peers == rivals else "the cheapest"
+        # The SLOs that are closest to their limits come first, as they decide the ranking.
+        shared = [s for s in best.slos if all(s.slo in _slos_of(each) for each in peers)]
+        tightest = {s.slo: strain(s) for s in peers[0].slos}
+        for slo in sorted(shared, key=lambda s: -max(strain(s), tightest[s.slo])):
+            findings = {slo_difference(best, each, slo.slo).finding for each in peers}
+            if findings == {"better"}:
                 return (
-                    f"{opening} {best.label} has the {claim}{among}, {with_interval(best[name])}."
+                    f"{opening} Among {among}, {best.label} has the most room on {slo.slo}, "
+                    f"at {with_interval(slo)}."
                 )
-        return (
-            f"{opening} {best.label} and {rivals[0].label} {lead}, with no clear difference in p99."
-        )
+            if findings != {"same"}:
+                return f"{opening} Among {among}, none clearly has the most room on {slo.slo}."
+        return f"{opening} The SLOs do not tell {among} apart."
 
     @cached_property
     def document(self) -> Document:
@@ -160,6 +227,7 @@ class Comparison(Mapping[str, Result]):
                 "passed": self.passed,
                 "ranking": [result.label for result in self.ranking],
                 "differences": self.differences,
+                "slo_differences": self.slo_differences,
                 "variants": {label: result.variant for label, result in self.items()},
             }
         )

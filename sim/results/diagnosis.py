@@ -1,125 +1,91 @@
-"""The bottleneck, and where slow requests spent their time."""
+"""Why a design does as it does: what is behind its missed SLOs, and its bottleneck."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from sim.recording.histogram import Floats
-from sim.recording.recording import Recording, SampledRequest
-from sim.results import measure
-from sim.results.document import Diagnosis, TimeSpent
+from sim.recording.recording import Recording
+from sim.results import causes
+from sim.results.document import Diagnosis, Unserved
+from sim.results.saturation import Load, load_of
+from sim.results.slow import (
+    describe_time_spent,
+    downstream,
+    holder,
+    sampled_requests,
+    slow_requests,
+    time_spent,
+)
 from sim.results.wording import describe_time
+from sim.scenario import Slo
+from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
+from sim.scenario.metrics import CORRECTNESS, LINK, NODES
 from sim.units import format_value
 
-_FULL = 0.95
 _WAITING = ("queue", "pool", "lock")
-_DOING = {
-    "service": "being served by",
-    "queue": "queueing at",
-    "pool": "waiting for a pool at",
-    "network": "on the network to",
-    "wait": "waiting on I/O at",
-    "backoff": "backing off at",
-    "lock": "waiting for a lock at",
-}
+_OUTCOMES = ("served", "completed", "failed", "timed_out", "rejected", "unfinished")
+_TIMES = ("latency", "latency_sum")
+_FROM_SLOWNESS = ("timeout", "unfinished", "full_queue", "shed", "breaker")
+"""Reasons for going unserved that themselves need explaining."""
 
 
-def sampled_requests(design: Design, recordings: Sequence[Recording]) -> list[SampledRequest]:
-    """The traces from the measured span, quickest first."""
-    traces = (t for run in recordings for t in run.traces if _start(design, run) <= t.start)
-    return sorted((t for t in traces if t.start < design.duration), key=lambda t: t.end - t.start)
+@dataclass
+class _Misses:
+    """What the missed SLOs call for."""
+
+    sentences: list[str] = field(default_factory=list)
+    unserved: list[Unserved] = field(default_factory=list)
+    slow: Slo | None = None
+    """The first that slowness explains."""
+    beside_load: bool = False
+    """Whether load explains none of them."""
 
 
-def slowest(traces: list[SampledRequest]) -> list[SampledRequest]:
-    """The slowest 1%, widened to 20 traces or a tenth of them where that is too few to go by."""
-    least = min(20, math.ceil(len(traces) / 10))
-    weights = np.cumsum([trace.weight for trace in reversed(traces)])
-    count = int(np.searchsorted(weights, weights[-1] / 100)) + 1 if traces else 0
-    return traces[len(traces) - max(least, count) :]
-
-
-def _start(design: Design, run: Recording) -> float:
-    """A run that was stopped early has little to show but its warm-up."""
-    return (
-        0.0 if run.overload and run.overload.at < design.warmup + design.window else design.warmup
-    )
-
-
-@dataclass(frozen=True)
-class _Load:
-    """How full a component's hottest node, its thread pool or its link was."""
-
-    average: float
-    saturated_at: float | None
-    saturated_for: float
-
-
-def _load(
-    design: Design, recordings: Sequence[Recording], name: str, used: str, size: str
-) -> _Load | None:
-    edges = measure.grid_edges(design)
-    averages, moments, lengths = [], [], []
-    for run in recordings:
-        whole = measure.windows_between(run, _start(design, run), design.duration)
-        spans = [whole, *measure.spans_of(run, edges)]
-        together = measure.ratio(*(measure.totals(run, name, s, spans) for s in (used, size)))
-        by_node = np.c_[together, measure.node_ratios(run, name, used, size, spans)]
-        if np.isnan(by_node[0]).all():
+def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> _Misses:
+    found = _Misses(beside_load=bool(missed))
+    for slo in missed:
+        metric, above = slo.metric, slo.comparison[0] == ">"
+        if metric.violations or metric == CORRECTNESS["stale_read_ratio"]:
+            found.sentences.append(causes.describe_incorrect(slo, design, recordings))
             continue
-        hottest: Floats = by_node[:, np.nanargmax(by_node[0])]
-        averages.append(float(hottest[0]))
-        # A node is often busy for one whole window by chance; saturation also leaves a queue.
-        queued = measure.totals(run, name, "waiting", spans) >= measure.seconds(run, spans)
-        full = ((np.fmax(hottest, together) >= _FULL) & (queued | (hottest[0] >= _FULL)))[1:]
-        full &= np.array(edges[1:]) > _start(design, run)
-        lengths.append(float(np.diff(edges)[full].sum()))
-        moments.append(full)
-    if not averages:
-        return None
-    # Saturation that the design causes comes at the same time in most runs, or else it lasts.
-    agreed = np.mean(moments, axis=0) > 0.5
-    if not agreed.any() and max(lengths) >= (design.duration - design.warmup) / 4:
-        agreed = moments[int(np.argmax(lengths))]
-    first = edges[int(agreed.argmax())] if agreed.any() else None
-    return _Load(float(np.mean(averages)), first, float(np.diff(edges)[agreed].sum()))
+        wants_better = above == (metric.better == "higher") or slo.comparison == "=="
+        slow, refused = wants_better and metric.series in _TIMES, False
+        counts_unserved = metric.series in _OUTCOMES or (slow and metric.per == "offered")
+        if wants_better and counts_unserved:
+            parts = causes.unserved(design, recordings, slo.scope, slo.span(design))
+            tail = 1 - metric.share if slow else 0
+            if sum(part.share for part in parts) > tail / 10:
+                if not found.unserved:
+                    found.unserved = parts
+                    found.sentences.append(causes.describe_unserved(slo, parts, design))
+                    if parts[0].reason == "throttled":
+                        skew = causes.describe_imbalance(design, recordings, parts[0].by)
+                        found.sentences.append(skew)
+                late = sum(part.share for part in parts if part.reason in _FROM_SLOWNESS)
+                outright = sum(part.share for part in parts) - late
+                refused = outright > max(tail, 10 * late)
+                slow = not refused
+        about_load = slow or metric in (*NODES.values(), *LINK.values())
+        if isinstance(design.components.get(slo.scope), QueueSettings):
+            found.sentences.append(causes.describe_backlog(recordings, slo.scope))
+            about_load = True
+        elif wants_better and counts_unserved:
+            about_load = not refused
+        elif not about_load:
+            found.sentences.append(causes.describe_peak(slo, design, recordings))
+            found.sentences.append(
+                causes.describe_moves(recordings[0], slo.scope, slo.span(design))
+            )
+        found.slow = found.slow or (slo if slow else None)
+        found.beside_load &= not about_load
+    return found
 
 
-def _downstream(design: Design, name: str) -> list[str]:
-    reached = [name]
-    for caller in reached:
-        callees = (route.link.component for route in design.routes if route.caller == caller)
-        reached += [callee for callee in dict.fromkeys(callees) if callee not in reached]
-    return reached
-
-
-def _holder(
-    design: Design, name: str, traces: list[SampledRequest], cores: dict[str, _Load]
-) -> str:
-    """Where the requests that hold the threads or connections of `name` spend their time."""
-    below = _downstream(design, name)
-    waits = [s for t in traces for s in t.spans if (s.component, s.activity) == (name, "pool")]
-    starts, ends = np.sort([s.start for s in waits]), np.sort([s.end for s in waits])
-    held: dict[str, float] = defaultdict(float)
-    for trace in traces:
-        # Only requests under way while some other was waiting can have been in its way.
-        overlaps = np.searchsorted(starts, trace.end) > np.searchsorted(ends, trace.start)
-        if (overlaps or not waits) and any(span.component == name for span in trace.spans):
-            for span in trace.spans:
-                if span.component in below and (span.component, span.activity) != (name, "pool"):
-                    held[span.component] += (span.end - span.start) * trace.weight
-    if held:
-        return max(held, key=held.__getitem__)
-    saturated = [each for each in below if each in cores and cores[each].saturated_for]
-    return max(saturated, key=lambda each: cores[each].saturated_for, default=name)
-
-
-def diagnose(design: Design, recordings: Sequence[Recording]) -> Diagnosis:
+def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> Diagnosis:
+    """`missed` are the SLOs that do not pass, the worst first."""
     cores, pools, links = (
-        {n: load for n in design.components if (load := _load(design, recordings, n, *series))}
+        {n: load for n in design.components if (load := load_of(design, recordings, n, *series))}
         for series in (("busy", "cores"), ("threads_busy", "threads"), ("link_busy", "link"))
     )
     # A link counts in place of its component's cores where it is the fuller of the two.
@@ -127,16 +93,18 @@ def diagnose(design: Design, recordings: Sequence[Recording]) -> Diagnosis:
         n: load for n, load in links.items() if n not in cores or load.average > cores[n].average
     }
     cores |= links
+    misses = _explain(design, recordings, missed)
+    stopped = [run.overload.queue for run in recordings if run.overload]
+    # Saturation is a bottleneck only where it costs something that the file asks for.
+    harmless = (not missed or misses.beside_load) and not stopped
+    brief = {n: load for n, load in cores.items() if harmless and _is_brief(design, load)}
+    cores |= {n: replace(load, saturated_at=None, saturated_for=0) for n, load in brief.items()}
+    pools = {n: load for n, load in pools.items() if not (harmless and _is_brief(design, load))}
     full_pools = {name: load for name, load in pools.items() if load.saturated_for}
     traces = sampled_requests(design, recordings)
-    slow = slowest(traces)
-    spent: dict[tuple[str, str], float] = defaultdict(float)
-    weight = sum(trace.weight for trace in slow)
-    for trace in slow:
-        for span in trace.spans:
-            spent[span.component, span.activity] += (span.end - span.start) * trace.weight / weight
-    pooled = [*full_pools, *(name for name, activity in spent if activity == "pool")]
-    holders = {name: _holder(design, name, traces, cores) for name in dict.fromkeys(pooled)}
+    slow = slow_requests(design, traces, misses.slow)
+    pooled = [*full_pools, *(s.component for t in slow for s in t.spans if s.activity == "pool")]
+    holders = {name: holder(design, name, traces, cores) for name in dict.fromkeys(pooled)}
 
     def blame(name: str) -> str:
         seen = [name]
@@ -144,76 +112,87 @@ def diagnose(design: Design, recordings: Sequence[Recording]) -> Diagnosis:
             seen.append(name)
         return name
 
-    breakdown = [
-        TimeSpent(
-            component=name,
-            activity=activity,
-            seconds=seconds,
-            share=seconds / sum(spent.values()),
-            blamed=blame(name) if activity == "pool" else name,
-        )
-        for (name, activity), seconds in sorted(spent.items(), key=lambda item: -item[1])
-        if seconds > 0
-    ]
+    breakdown = time_spent(slow, blame)
     waiting: dict[str, float] = defaultdict(float)
     for part in breakdown:
         waiting[part.blamed] += part.share * (part.activity in _WAITING)
     suspects = [name for name, load in cores.items() if load.saturated_for]
     suspects += map(blame, full_pools)
-    if stopped := [run.overload.queue for run in recordings if run.overload]:
+    if stopped:
         suspects = [blame(stopped[0].partition("/")[0])]
+    saturated = bool(suspects)
     suspects = suspects or [name for name, share in waiting.items() if share > 0.5]
-    idle = _Load(0.0, None, 0.0)
 
     def guilt(name: str) -> tuple[float, ...]:
-        load = cores.get(name, idle)
+        load = cores.get(name, Load(0.0))
         return waiting[name] if suspects else 0, load.saturated_for, load.average
 
-    name = max(suspects or cores, key=guilt, default=None)
-    if name is None:
-        return Diagnosis(summary=_time_spent(breakdown), slow_requests=breakdown)
-    behind = {pool: full_pools.get(pool) for pool in holders if blame(pool) == name}
-    filled = [load.saturated_at for load in behind.values() if load]
-    saturated_at = next(
-        (t for t in (cores.get(name, idle).saturated_at, *filled) if t is not None), None
-    )
-    summary = _finding(name, cores.get(name), behind, bool(stopped), name in links)
+    # An SLO on one component's latency cannot be missed because of another that it never calls.
+    scope = misses.slow.scope if misses.slow else ""
+    near = downstream(design, scope) if scope in design.components else list(cores)
+    name = max(suspects or [each for each in near if each in cores], key=guilt, default=None)
+    load = cores.get(name or "")
+    behind = {pool: full_pools[pool] for pool in full_pools if blame(pool) == name}
+    moments = [each.saturated_at for each in (load, *behind.values()) if each]
+    saturated_at = next((moment for moment in moments if moment is not None), None)
+    sentences, run = misses.sentences, recordings[0]
+    if name and saturated:
+        lead = name if harmless and design.slos else f"The bottleneck is {name}: it"
+        sentences.append(_saturation(design, run, name, lead, load, name in links))
+        for pool, full in behind.items():
+            cause = "" if pool == name else f", held by requests that wait for {name}"
+            at = describe_time(full.saturated_at or 0)
+            sentences.append(f"The threads of {pool} ran out at {at}{cause}.")
+    elif brief and not missed:
+        first, spell = max(brief.items(), key=lambda item: item[1].saturated_for)
+        when = causes.describe_moment(design, run, spell.saturated_at or 0)
+        length = describe_time(spell.saturated_for)
+        sentences.append(f"Nothing stayed saturated, though {first} was for {length}, {when}.")
+    elif name and not misses.beside_load:
+        fullest = "link" if name in links else "hottest node"
+        busy = f"; the {fullest} of {name} is {_busy(load)}" if load and load.average else ""
+        locked = misses.slow and breakdown and breakdown[0].activity == "lock"
+        lead = f"The bottleneck is a lock at {name}" if locked and waiting[name] > 0.5 else ""
+        sentences.append(f"{lead or 'Nothing stayed saturated'}{busy}.")
+    if name and load and saturated_at is not None:
+        span = (
+            saturated_at,
+            min(design.duration, saturated_at + max(load.saturated_for, design.window)),
+        )
+        sentences += causes.describe_pressures(design, recordings, name, span)
+    elif name and misses.slow and waiting[name] > 0.5:
+        sentences += causes.describe_pressures(design, recordings, name, misses.slow.span(design))
+    if misses.slow or not missed:
+        sentences.append(describe_time_spent(design, breakdown, scope))
     return Diagnosis(
-        summary=f"{summary} {_time_spent(breakdown)}".strip(),
+        summary=" ".join(dict.fromkeys(filter(None, sentences))),
         bottleneck=name,
-        utilization=cores[name].average if name in cores else None,
+        utilization=load.average if load else None,
         saturated_at=saturated_at,
         slow_requests=breakdown,
+        unserved=misses.unserved,
     )
 
 
-def _finding(
-    name: str, load: _Load | None, pools: dict[str, _Load | None], stopped: bool, link: bool
+def _is_brief(design: Design, load: Load) -> bool:
+    return 0 < load.saturated_for <= min(2 * design.window, (design.duration - design.warmup) / 5)
+
+
+def _busy(load: Load) -> str:
+    return f"{format_value(load.average, 'fraction')} busy on average"
+
+
+def _saturation(
+    design: Design, run: Recording, name: str, lead: str, load: Load | None, link: bool
 ) -> str:
     part = "link" if link else "hottest node"
-    busy = f"{format_value(load.average, 'fraction')} busy" if load else ""
-    if load and load.saturated_at is not None:
-        text = (
-            f"The bottleneck is {name}: it saturated at {describe_time(load.saturated_at)}, for "
-            f"{describe_time(load.saturated_for)} in all ({part} {busy} on average)."
-        )
-    elif stopped or any(pools.values()):
-        text = f"The bottleneck is {name}{f' ({part} {busy})' if load else ''}."
-    else:
-        text = f"Nothing stayed saturated{f'; the {part} of {name} is {busy}' if load else ''}."
-    for pool, full in pools.items():
-        if full and full.saturated_at is not None:
-            cause = "" if pool == name else f", held by requests that wait for {name}"
-            text += f" The threads of {pool} ran out at {describe_time(full.saturated_at)}{cause}."
-    return text
-
-
-def _time_spent(breakdown: list[TimeSpent]) -> str:
-    parts = [
-        f"{part.share:.0%} {'' if index else 'of their time '}"
-        f"{_DOING.get(part.activity, part.activity)} {part.component}"
-        + (f" (held up by {part.blamed})" if part.blamed != part.component else "")
-        for index, part in enumerate(breakdown[:2])
-        if not index or part.share >= 0.1
-    ]
-    return f"Slow requests spent {' and '.join(parts)}." if parts else ""
+    if load is None or load.saturated_at is None:
+        return f"The bottleneck is {name}{f' ({part} {_busy(load)})' if load else ''}."
+    average = f"its {part} {_busy(load)}"
+    if load.hot_node:
+        overall = format_value(load.overall, "fraction")
+        average = f"{load.hot_node} {_busy(load)}, against {overall} for all nodes"
+    return (
+        f"{lead} saturated {causes.describe_moment(design, run, load.saturated_at)}, "
+        f"for {describe_time(load.saturated_for)} in all, with {average}."
+    )

@@ -279,7 +279,7 @@ class Difference(Part):
     slo: str | None = None
     """The SLO whose own span and tiles it covers, in place of the whole run."""
     within: Number | None = None
-    """Where a percentile is infinite: the SLO's limit, and this is of the share served within it."""
+    """Where a percentile is infinite: its limit. The figures are of the share within that."""
 
 
 class Outcome(Estimate):

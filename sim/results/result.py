@@ -136,7 +136,9 @@ class Result:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return diagnose(self.design, self.recordings)
+        judged = list(zip(self._slos, self.slos, strict=True))
+        missed = [slo for bad in ("fail", "inconclusive") for slo, j in judged if j.verdict == bad]
+        return diagnose(self.design, self.recordings, missed)
 
     @cached_property
     def warnings(self) -> list[Caveat]:

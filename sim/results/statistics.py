@@ -54,6 +54,12 @@ def interval(values: Sequence[float], error: float = ERROR) -> tuple[float, floa
     return mean(values) - margin, mean(values) + margin
 
 
+def next_run(values: Sequence[float]) -> float:
+    """The upper end of the 95% prediction interval for one more value like these two or more."""
+    count = len(values)
+    return mean(values) + critical_t(count - 1, ERROR) * spread(values) * math.sqrt(1 + 1 / count)
+
+
 def clearly_positive(values: Sequence[float], error: float) -> bool:
     """Whether the mean is above zero beyond chance. One value is taken at its word."""
     return (interval(values, error)[0] if len(values) > 1 else values[0]) > 0

@@ -12,7 +12,7 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import Estimate, Judgement, Verdict, WorstWindow
-from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, spread
+from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, next_run, spread
 from sim.results.wording import with_interval
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -28,6 +28,8 @@ _COMPARE: dict[str, Callable[[float, float], bool]] = {
 }
 _FAR = 10
 """A run has collapsed if it misses by this many times what chance does."""
+_INDEPENDENT = 20
+"""With fewer independent samples than this in the tail, runs may have missed its bursts."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class _Test:
     def __init__(self, slo: Slo) -> None:
         self._slo, metric = slo, slo.metric
         self.by_share = metric.formula == "percentile" and slo.comparison[0] in "<>"
+        self.caps_percentile = self.by_share and slo.comparison[0] == "<"
         self.unit = "fraction" if self.by_share else metric.unit
         self.bound = Bound(slo.comparison, slo.limit)
         if self.by_share:
@@ -107,8 +110,11 @@ class _Test:
         known = [(self.bound.miss(v), -i) for i, v in enumerate(values) if not math.isnan(v)]
         return -max(known)[1] if known else None
 
-    def collapsed(self, values: Sequence[float], samples: float) -> bool:
-        """Whether a run misses by far more than chance. `samples` is for one run."""
+    def collapsed(self, values: Sequence[float], samples: float, highest: float) -> bool:
+        """Whether a run misses by far more than chance.
+
+        `samples` is for one run, and `highest` is the greatest of the runs' own values.
+        """
         misses = sorted(map(self.bound.miss, values))
         if self.is_proportion:
             # Slow requests come in bursts: a healthy queue's runs are often 0, 0, 0, 0 and 5 times
@@ -116,6 +122,9 @@ class _Test:
             tail, samples = self.tail, max(samples, 1)
             sampling = max(math.sqrt(tail * (1 - tail) / samples), 1 / samples)
             bursts = min((5 if misses[0] > 0 else 15) * tail, 0.8 * (1 - tail))
+            # One long burst can take much of a short run just past the limit, but not far past.
+            if self.caps_percentile and misses[0] <= 0 and highest <= 2 * self._slo.limit:
+                bursts = 0.8 * (1 - tail)
             return misses[-1] > max(bursts, _FAR * sampling)
         limit = self.bound.limit
         sampling = math.sqrt(max(limit, 1)) if self.unit == "count" else 0.0
@@ -126,7 +135,7 @@ class _Test:
             for rest in range(2, len(misses))
         )
 
-    def decide(self, found: Estimate, samples: float) -> tuple[Verdict, str]:
+    def decide(self, found: Estimate, samples: float, highest: float) -> tuple[Verdict, str]:
         """`samples` is for all runs together."""
         runs = len(found.runs)
         values = [value for value in found.runs if not math.isnan(value)]
@@ -141,7 +150,7 @@ class _Test:
             tally = f"{len(missing)} of {runs} runs missed it, the worst with {worst}"
             if self.is_exact:
                 return "fail", f"{tally}."
-            if self.collapsed(values, samples / runs):
+            if self.collapsed(values, samples / runs, highest):
                 return "fail", f"{tally}: far more than chance."
             return "inconclusive", f"{tally}."
         if self._slo.metric.violations:
@@ -174,11 +183,18 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
         shown.append(max(known, key=Bound(slo.comparison, slo.limit).miss, default=math.nan))
     error = None if slo.metric.violations else error_of(design)
     value, found = estimate(shown, slo.metric.unit, error), estimate(judged, test.unit, error)
-    verdict, reason = test.decide(found, samples)
+    verdict, reason = test.decide(found, samples, max(np.nan_to_num(shown)))
     early = design.runs == "auto" and len(recordings) < LOOKS[-1] and not test.is_exact
     if early and verdict == "pass" and not _agrees(value, slo):
         # A few runs can all miss a rare burst and agree on 100%; their percentiles still scatter.
         verdict, reason = "inconclusive", "But the percentile's interval reaches past the limit."
+    if (
+        early
+        and verdict == "pass"
+        and test.caps_percentile
+        and _may_miss_bursts(slo, design, recordings, shown)
+    ):
+        verdict, reason = "inconclusive", "But slow requests come in bursts that runs can miss."
     if test.by_share and found.state == "ok" and not (verdict == "pass" and _agrees(value, slo)):
         needs = "needs" if slo.comparison[0] == "<" else "needs under"
         reason = (
@@ -205,6 +221,26 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
         within=found if test.by_share else None,
         worst_window=_worst_window(slo, test, design, recordings, spans, judged),
     )
+
+
+def _may_miss_bursts(
+    slo: Slo, design: Design, recordings: Sequence[Recording], percentiles: Sequence[float]
+) -> bool:
+    """Whether a further run could well miss the limit, and these hold too few bursts to tell.
+
+    Every run has requests on both sides of the median. How much that share scatters between runs,
+    against a coin's, tells how many independent samples the runs are worth.
+    """
+    if len(percentiles) < 2 or min(percentiles) <= 0:
+        return False
+    if next_run([math.log(each) for each in percentiles]) < math.log(slo.limit):
+        return False
+    span = [measure.windows_between(recordings[0], *slo.span(design))]
+    pooled, count = next(measure.tallies(recordings, slo.scope, slo.metric, span))
+    median = pooled.percentile(0.5, count)
+    runs = (next(measure.tallies([run], slo.scope, slo.metric, span)) for run in recordings)
+    scatter = spread([each.within(median, inclusive=True) / n for each, n in runs])
+    return len(recordings) * 0.25 * (1 - slo.metric.share) < _INDEPENDENT * scatter**2
 
 
 def _agrees(value: Estimate, slo: Slo) -> bool:

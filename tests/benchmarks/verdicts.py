@@ -1,4 +1,4 @@
-"""How often `runs: auto` gives a verdict when the true value is exactly at the limit.
+"""How often `runs: auto` gives a verdict when the true value is at the limit, or under it.
 
 An M/M/1 queue's response time is exponential, so its mean and percentiles are known.
 Run with `python -m tests.benchmarks.verdicts`.
@@ -23,6 +23,7 @@ def main():
         mean = 1000 / (100 - load)
         slos = [f"p{n} < {-mean * math.log(1 - n / 100):.3f}ms" for n in (99, 90)]
         slos.append(f"mean < {mean}ms")
+        slos += [f"p99 < {room * mean * math.log(100):.3f}ms" for room in (1.5, 2)]
         source = scenario(duration=f"{seconds + 5}s", warmup="5s", resolution="1h", slos=slos)
         source["clients"]["users"]["rate"] = f"{load}/s"
         pool = sim.run(source, runs=RUNS).recordings

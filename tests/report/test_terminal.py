@@ -1,3 +1,5 @@
+import re
+
 from sim.report.terminal import print_summary
 from sim.results.comparison import Comparison
 from tests.results.made_up import design, recording, result, with_slow_shares
@@ -33,4 +35,21 @@ def test_a_large_comparison_fits_a_screen_with_the_winner_first_and_the_baseline
     rows = [line.split()[:2] for line in lines if line.startswith("long")]
     assert rows[0] == ["long-long-long-1", "pass"]
     assert ["long-long-long-30", "fail"] in rows
-    assert len(lines) <= 30
+    assert len(lines) <= 22
+
+
+def test_a_comparison_shows_limits_intervals_and_differences_on_one_screen(capsys):
+    slos = ["p99 < 200ms during 2s..8s", "mean < 100ms", "availability >= 99%", "p50 < 1s"]
+    of = design(runs=3, slos=slos)
+
+    def variant(latency, unserved):
+        return [recording(of, [latency * k] * 100, unserved * k) for k in (1, 1.1, 1.2)]
+
+    runs = {"base": variant(0.3, 10)} | {f"v{n}": variant(n / 20, 0) for n in range(1, 12)}
+    compared = Comparison([result(of, each, label) for label, each in runs.items()])
+    lines = lines_of(compared.document, capsys)
+    assert len(lines) <= 22
+    best = next(line for line in lines if line.startswith("v1 "))
+    assert re.match(r"v1 +pass +5\d.*ms \(\d.*ms to \d.*ms\)", best)
+    assert "∞ *" in next(line for line in lines if line.startswith("base "))
+    assert "v1 better: +100 pts within 200ms" in [" ".join(line.split()) for line in lines]

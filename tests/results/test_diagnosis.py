@@ -75,6 +75,20 @@ def test_a_warmup_that_is_too_short(warmup, slow, expected):
     assert kinds(result(of, [run] * 3)) == expected
 
 
+@pytest.mark.parametrize(("early_calls", "expected"), [(0, []), (50, ["warmup"])])
+def test_latency_that_rises_with_the_load_on_a_component_is_no_warmup(early_calls, expected):
+    of = design(runs=3)
+    calls = [early_calls] * 2 + [50] * 8
+    run = recording(of, lambda w: [0.01 if w < 2 else 0.1] * 100, app__offered=calls)
+    assert kinds(result(of, [run] * 3)) == expected
+
+
+def test_latency_that_never_settles_is_no_warmup():
+    of = design(runs=3)
+    run = recording(of, lambda w: [(w + 0.5) ** 0.5] * 100)
+    assert kinds(result(of, [run] * 3)) == ["growing_queue"]
+
+
 def test_a_percentile_with_too_few_samples():
     of = design(runs=2, slos=["p99.99 < 1s"])
     [warning] = result(of, [recording(of, [0.01] * 100)] * 2).warnings

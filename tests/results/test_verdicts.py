@@ -141,7 +141,7 @@ def test_auto_goes_on_while_the_percentiles_own_interval_crosses_the_limit():
     of = design()
     runs = [recording(of, [x] * 100) for x in (0.1, 0.19, 0.195, 0.15, 0.12)]
     assert result(of, runs).check("p99 < 200ms").verdict == "inconclusive"
-    assert result(of, runs * 4).check("p99 < 200ms").verdict == "pass"
+    assert result(of, runs * 8).check("p99 < 200ms").verdict == "pass"
 
 
 @pytest.mark.parametrize("skew", [0.05, 0.3])
@@ -153,3 +153,21 @@ def test_a_true_value_at_the_limit_seldom_gets_a_verdict_over_all_looks(skew):
         looks = (result(of, runs[:n]).check("mean < 1s").verdict for n in (5, 10, 20, 40))
         verdicts[next((v for v in looks if v != "inconclusive"), "inconclusive")] += 1
     assert verdicts["pass"] + verdicts["fail"] <= 19  # 5%, and three standard deviations.
+
+
+@pytest.mark.parametrize(("bursty", "verdict"), [(True, "inconclusive"), (False, "pass")])
+def test_auto_goes_on_where_runs_near_the_limit_hold_few_independent_samples(bursty, verdict):
+    of = design()
+    runs = [
+        recording(of, [*np.linspace(0.001, tail / 2 if bursty else 0.05, 95), *[tail] * 5])
+        for tail in (0.07, 0.09, 0.11, 0.13, 0.16)
+    ]
+    assert result(of, runs).check("p99 < 200ms").verdict == verdict
+    assert result(of, runs).check("p99 < 400ms").verdict == "pass"
+
+
+@pytest.mark.parametrize(("burst", "verdict"), [(0.3, "inconclusive"), (0.5, "fail")])
+def test_one_long_burst_is_a_collapse_only_far_past_the_limit(burst, verdict):
+    of = design(runs=5)
+    runs = [recording(of, [0.1] * 100)] * 4 + [recording(of, [0.1] * 75 + [burst] * 25)]
+    assert result(of, runs).check("p99 < 200ms").verdict == verdict

@@ -1,0 +1,53 @@
+import sim
+from sim.results.comparison import Comparison
+from sim.results.wording import describe_difference
+from tests.results.made_up import design, recording, result, scenario
+
+
+def test_serving_a_client_that_no_slo_asks_about_earns_nothing():
+    clients = {
+        "users": {"to": "app", "rate": "20/s", "sessions": 100},
+        "script": {"to": "app", "rate": "50/s", "api_keys": "script"},
+    }
+    limit = {"app.rate_limit": {"rate": "5/s", "burst": 5, "per": "api_key"}}
+    source = scenario(clients=clients, slos=["users.mean < 1s"], variants={"limited": limit})
+    compared = sim.compare(source, runs=4, jobs=1)
+    assert compared["limited"]["availability"].value < compared["base"]["availability"].value
+    assert compared.document.ranking == ["limited", "base"]
+    assert "limited has the most room on users.mean < 1s" in compared.summary
+
+
+def test_of_two_that_fail_the_closer_one_ranks_first():
+    of = design(runs=2, slos=["p50 < 10ms"])
+    far, near = recording(of, [0.09] * 100), recording(of, [0.02] * 90 + [5] * 10)
+    compared = Comparison([result(of, [far] * 2), result(of, [near] * 2, "near")])
+    assert compared.best.label == "near"
+
+
+def test_variants_that_the_slos_do_not_tell_apart_have_no_winner():
+    of = design(runs=2, slos=["availability >= 99%"])
+    runs = {"base": recording(of, [0.09] * 100), "quick": recording(of, [0.01] * 100)}
+    compared = Comparison([result(of, [run] * 2, label) for label, run in runs.items()])
+    assert compared.summary.endswith("The SLOs do not tell them apart.")
+
+
+def test_a_difference_of_shares_stays_within_a_hundred_points():
+    of = design(runs=2)
+    base = result(of, [recording(of, [0.01] * n, unserved=100 - n) for n in (1, 40)])
+    other = result(of, [recording(of, [0.01] * 100)] * 2, "other")
+    found = Comparison([base, other]).difference("availability", "other")
+    assert describe_difference(found) == "no clear difference: +79.5 pts (-100 pts to +100 pts)"
+
+
+def test_percentiles_one_bin_apart_do_not_clearly_differ():
+    of = design(runs=3)
+    pair = [result(of, [recording(of, [x] * 100)] * 3, str(x)) for x in (0.00858, 0.00852)]
+    assert Comparison(pair).difference("p99", "0.00852").finding == "no clear difference"
+
+
+def test_a_difference_on_an_slo_covers_its_own_span():
+    of = design(runs=2, slos=["mean < 1s during 5s..10s"])
+    base = result(of, [recording(of, lambda w: [0.5 if w < 5 else 0.25])] * 2)
+    other = result(of, [recording(of, lambda w: [0.01 if w < 5 else 0.5])] * 2, "other")
+    [found] = Comparison([base, other]).slo_differences
+    assert (found.finding, found.value) == ("worse", 0.25)
