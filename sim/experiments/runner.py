@@ -14,6 +14,7 @@ from sim.experiments.saved import SavedRuns
 from sim.recording.recording import Recording
 from sim.results.result import Candidate, Result
 from sim.results.statistics import LOOKS
+from sim.scenario.design import Design
 
 Progress = Callable[[float, int], None]
 """Gets how many runs' worth is done, and how many runs have been asked for so far."""
@@ -75,10 +76,7 @@ class Runner(AbstractContextManager["Runner"]):
 
         A result depends on neither the other candidates nor the order in which runs finish.
         """
-        wanted = {
-            index: LOOKS[0] if each.design.runs == "auto" else each.design.runs
-            for index, each in enumerate(candidates)
-        }
+        wanted = {index: looks(each.design)[0] for index, each in enumerate(candidates)}
         made: dict[int, dict[int, Recording]] = {index: {} for index in wanted}
         while made:
             owed = [(i, run) for i in made for run in range(len(made[i]), wanted[i])]
@@ -89,11 +87,11 @@ class Runner(AbstractContextManager["Runner"]):
                 if len(made[index]) < wanted[index]:
                     continue
                 result = Result(candidates[index], [made[index][r] for r in range(wanted[index])])
-                if look := _next_look(result):
-                    wanted[index] = look
-                else:
+                if is_complete(result):
                     del made[index]
                     yield index, result
+                else:
+                    wanted[index] = next(n for n in looks(result.design) if n > result.runs)
 
     def evaluate(self, candidates: Sequence[Candidate]) -> list[Result]:
         """The results, in the order of the candidates."""
@@ -101,7 +99,13 @@ class Runner(AbstractContextManager["Runner"]):
         return [results[index] for index in range(len(candidates))]
 
 
-def _next_look(result: Result) -> int | None:
-    if result.design.runs != "auto" or all(slo.verdict != "inconclusive" for slo in result.slos):
-        return None
-    return next((look for look in LOOKS if look > result.runs), None)
+def looks(design: Design) -> Sequence[int]:
+    """The numbers of runs at which a design is judged."""
+    return LOOKS if design.runs == "auto" else [design.runs]
+
+
+def is_complete(result: Result) -> bool:
+    """Whether it has all the runs that its design's `runs` asks for."""
+    counts = looks(result.design)
+    settled = all(each.verdict != "inconclusive" for each in result.slos)
+    return result.runs == counts[-1] or (result.runs in counts and settled)

@@ -12,12 +12,12 @@ import numpy as np
 from sim.errors import InputError
 from sim.experiments.demand import expected_requests, price
 from sim.experiments.jobs import Job
+from sim.experiments.runner import is_complete, looks
 from sim.experiments.study import Study
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import Estimate, Outcome, Trial
 from sim.results.result import HEADLINE, Candidate, Result
-from sim.results.statistics import LOOKS
 from sim.results.wording import plural, with_interval
 from sim.scenario.design import Design
 from sim.units import format_value
@@ -42,7 +42,7 @@ def first_runs(study: Study, candidates: Sequence[Candidate]) -> list[Result]:
 
 def pursue(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
     """Add the runs that the design's `runs` asks for. Stops once one misses, unless told not to."""
-    for count in _looks(result.design):
+    for count in looks(result.design):
         if count > result.runs:
             if not to_the_end and _has_a_miss(result):
                 break
@@ -54,19 +54,8 @@ def pursue(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
     return result
 
 
-def is_complete(result: Result) -> bool:
-    """Whether it has all the runs that `sim run` would make."""
-    looks = _looks(result.design)
-    settled = all(each.verdict != "inconclusive" for each in result.slos)
-    return result.runs == looks[-1] or (result.runs in looks and settled)
-
-
 def passes(result: Result) -> bool:
     return result.passed and is_complete(result)
-
-
-def _looks(design: Design) -> Sequence[int]:
-    return LOOKS if design.runs == "auto" else [design.runs]
 
 
 def _has_a_miss(result: Result) -> bool:

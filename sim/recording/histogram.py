@@ -44,7 +44,7 @@ class Scale:
 
     def bins(self, seconds: Floats) -> Integers:
         cells = (seconds.view(np.int64) >> _CELL_BITS) - self._first_cell
-        bins = self._guesses.take(cells, mode="clip")
+        bins: Integers = self._guesses.take(cells, mode="clip")
         beyond = np.flatnonzero(seconds > self._tops.take(bins))
         bins[beyond] = np.searchsorted(self._tops, seconds[beyond])
         return bins

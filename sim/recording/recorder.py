@@ -191,7 +191,7 @@ class Recorder:
         meter.timings.flush()
         offered = next(poll[4] for poll in self._polls if poll[:2] == (scope, "offered"))
         unserved = sum(sum(each.values[: self._window]) for each in meter.unserved.values())
-        return round(offered[self._window] - meter.timings.began[: self._window].sum() - unserved)
+        return int(offered[self._window] - meter.timings.began[: self._window].sum() - unserved)
 
     def close_meters(self) -> None:
         """Calls that end from now on stay unfinished."""

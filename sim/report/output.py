@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sim.errors import InputError
-from sim.files import write_atomically
+from sim.files import write_together
 
 if TYPE_CHECKING:
     from sim.report.blocks import Page
@@ -29,18 +29,26 @@ def check_folder(folder: Path) -> None:
         _check(folder / name, signature)
 
 
-def write_report(document: Document, folder: Path, *, png: bool = False) -> Path:
-    """Write index.html, summary.md, series.csv and, with `png`, charts/. Returns the page."""
+def write_report(
+    document: Document, folder: Path, *, png: bool = False, result: bool = False
+) -> Path:
+    """Write index.html, summary.md, series.csv and, if asked, charts/ and result.json.
+
+    Returns the page.
+    """
     from sim.report.exports import to_csv, to_markdown, trials_to_csv
     from sim.report.sections import page_of
 
     page = page_of(document)
     beside = {"summary.md": to_markdown(page), "series.csv": to_csv(document)}
+    if result:
+        beside["result.json"] = document.to_json()
     if document.exploration:
         beside["trials.csv"] = trials_to_csv(document.exploration)
-    elif _is_ours(older := folder / "trials.csv", _SIGNATURES["trials.csv"]):
+    written, older = write_page(page, folder, beside, png=png), folder / "trials.csv"
+    if not document.exploration and _is_ours(older, _SIGNATURES["trials.csv"]):
         older.unlink()
-    return write_page(page, folder, beside, png=png)
+    return written
 
 
 def write_page(
@@ -55,10 +63,10 @@ def write_page(
         _check(folder / name, _SIGNATURES[name])
     for name in pictures:
         _check(folder / "charts" / name, _picture_signature(name).encode())
-    for name, picture in pictures.items():
-        write_atomically(folder / "charts" / name, picture)
-    for name, text in texts.items():
-        write_atomically(folder / name, text)
+    write_together(
+        {folder / "charts" / name: picture for name, picture in pictures.items()}
+        | {folder / name: text.encode() for name, text in texts.items()}
+    )
     for path in (folder / "charts").glob("*.png"):
         if path.name not in pictures and _is_ours(path, _picture_signature(path.name).encode()):
             path.unlink()

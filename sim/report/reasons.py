@@ -1,22 +1,12 @@
 """Why the baseline does as it does, and what the best other variant changes."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from sim.report.blocks import Facts
 from sim.report.cast import Cast, metric_title, split_metric
-from sim.report.selection import is_one_off, is_particular, kind_of, movement
+from sim.report.selection import is_particular, kind_of
 from sim.results.document import Variant
-from sim.results.wording import describe_settings, describe_time
+from sim.results.wording import describe_settings
 from sim.units import format_value
 
-_FATES = {
-    "timed_out": "timed out",
-    "rejected": "were rejected",
-    "failed": "ended in an error",
-    "unfinished": "never finished",
-}
 _TELLING = {
     "queue_length": 5,
     "max_utilization": 0.5,
@@ -37,12 +27,12 @@ def describe_changes(variant: Variant, most: int) -> str:
 def reasons(cast: Cast) -> Facts:
     base, rival = cast.leads[0], cast.leads[-1]
     before, after = cast.variants[base], cast.variants[rival]
-    entries = [(f"In {base}" if rival != base else "Findings", _explain(before, cast))]
+    entries = [(f"In {base}" if rival != base else "Findings", _explain(before))]
     if rival != base:
         beside_the_point = _only_incorrect(before) and after.verdict == "pass"
         entries += [
             (f"Change in {rival}", describe_changes(after, 240)),
-            (f"In {rival}", "" if beside_the_point else _explain(after, cast)),
+            (f"In {rival}", "" if beside_the_point else _explain(after)),
             ("What moved", ";\n".join(_movers(before, after))),
         ]
     return Facts([(term, text) for term, text in entries if text])
@@ -55,42 +45,15 @@ def _only_incorrect(variant: Variant) -> bool:
     return calm and bool(missed) and all(map(is_particular, missed))
 
 
-def _explain(variant: Variant, cast: Cast) -> str:
-    missed = [each.metric for each in variant.slos if each.verdict != "pass"]
-    parts = [f"Of all requests, {fates}."] if (fates := " and ".join(_fates(variant))) else []
-    peak = _longest_delay(variant, cast) if any(map(is_particular, missed)) else ""
-    parts += [peak] if peak else []
-    names = [split_metric(each)[1] for each in missed]
-    for name in [each for each in names if each in variant.evidence][:1]:
+def _explain(variant: Variant) -> str:
+    """The diagnosis, and the first violation of a missed SLO."""
+    parts = [variant.diagnosis.summary]
+    missed = [split_metric(each.metric)[1] for each in variant.slos if each.verdict != "pass"]
+    for name in [each for each in missed if each in variant.evidence][:1]:
         case = "; ".join(lines := variant.evidence[name])
         case = case if len(case) < 200 else f"{lines[0]} (step by step under Requests)"
         parts.append(f"{metric_title(name)}, the first case: {case}.")
-    if not (parts and _only_incorrect(variant)):
-        parts.append(variant.diagnosis.summary)
-    return " ".join(parts)
-
-
-def _fates(variant: Variant) -> Iterator[str]:
-    """Shares are means over runs, so that they add up with the availability."""
-    for name, fate in _FATES.items():
-        runs = zip(variant.metrics[name].runs, variant.metrics["offered"].runs, strict=True)
-        shares = [count / offered for count, offered in runs if offered > 0]
-        if shares and (share := sum(shares) / len(shares)) >= 0.001:
-            yield f"{format_value(share, 'fraction')} {fate}"
-
-
-def _longest_delay(variant: Variant, cast: Cast) -> str:
-    """The peak of a delay inside the system, such as a replica's lag, if one swells."""
-    edges = np.array(variant.charts.edges[:-1])
-    peaks = []
-    for name, series in variant.charts.series.items():
-        is_delay = series.unit == "seconds" and is_particular(name) and not is_one_off(cast, name)
-        if is_delay and movement(cast, name) > 0.8:
-            values = np.where(edges >= variant.warmup, np.nan_to_num(series.values, posinf=0), 0)
-            peaks.append((values.max(), name, edges[values.argmax()]))
-    value, name, at = max(peaks, default=(0, "", 0))
-    reached = f"{name} reached {format_value(value, 'seconds')} at {describe_time(at)}."
-    return reached if value else ""
+    return " ".join(filter(None, parts))
 
 
 def _movers(before: Variant, after: Variant) -> list[str]:

@@ -23,6 +23,10 @@ _ACTIVITIES = {
     "wait": Look("waiting on I/O", "#44aa99", filled=True),
     "network": Look("network", "#88ccee", filled=True),
     "backoff": Look("backing off", "#ddcc77", filled=True),
+    "paused": Look("held by a paused node", "#aa4499", filled=True),
+    "down": Look("waiting out a crash", "#117733", filled=True),
+    "lost": Look("waiting for a lost message", "#777777", filled=True),
+    "partition": Look("cut off by a partition", "#333333", filled=True),
 }
 """In Tol's muted palette, which keeps them apart from the variants' colours."""
 _ROW = 22

@@ -50,7 +50,7 @@ def test_the_opening_says_who_won_by_how_much_and_why(outage):
     assert [figure.text for figure in cards.cards[-1].figures] == ["1/h", "1/h"]
 
     reasons = dict(facts.entries)
-    assert "ended in an error" in reasons["In base"]
+    assert "failed because web/0 was down" in reasons["In base"]
     assert reasons["Change in retry"] == "users.retry={attempts: 12}"
     assert [row[0].text for row in table.rows] == ["retry", "base"]
 
@@ -68,7 +68,7 @@ def test_a_design_that_is_fast_but_wrong_is_explained_by_its_lag_and_a_case():
     }
     document = sim.run(scenario, jobs=1).document
     [(_, findings)] = page_of(document).opening[1].entries
-    assert "db.lag_p99 reached" in findings and "Stale reads, the first case" in findings
+    assert "replicas of db, which lag" in findings and "Stale reads, the first case" in findings
     assert chosen_series(Cast.of(document))[0] == "stale_read_ratio"
     assert "db.lag_p99" in chosen_series(Cast.of(document))
 
