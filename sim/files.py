@@ -1,14 +1,26 @@
-"""Writing output so that a failure leaves the previous file whole."""
+"""Writing output so that a failure leaves the previous files whole."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    write_together({path: data})
+
+
+def write_together(files: Mapping[Path, bytes | str]) -> None:
+    """Replaces none until all are on the disk, so that a full one never mixes old with new."""
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in files}
+    for path in files:
+        path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        draft.write_bytes(data.encode() if isinstance(data, str) else data)
-        draft.replace(path)
+        for path, data in files.items():
+            drafts[path].write_bytes(data.encode() if isinstance(data, str) else data)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

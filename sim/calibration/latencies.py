@@ -13,7 +13,7 @@ from sim.calibration.measured import (
     measure,
 )
 from sim.calibration.source import FilePath, Source, quote
-from sim.calibration.table import MISSING, UNITS, Table, unit_in, unit_named, without_unit, words
+from sim.calibration.table import MISSING, UNITS, Table, unit_named, without_unit, words
 
 ACCESS_LINE = re.compile(
     r'([^\["]*)\[(\d+/\w{3}/\d{4}(?::\d\d){3}(?:\.\d+)? [-+]\d{4})\][^"]*"((?:[^"\\]|\\.)*)"'
@@ -101,7 +101,7 @@ def _read_column(table: Table, wanted: str | None) -> Series:
     source = table.source
     column = _choose_column(table, wanted and wanted.partition("{")[0])
     name = table.names[column]
-    heading_unit = unit_in(name)
+    heading_unit = table.unit(column)
     number = table.numbers(column)
     status = table.find("status", "status_code", "response_code", "http_status")
     success = table.find("success", "ok")

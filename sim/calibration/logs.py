@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sim.calibration.latencies import ACCESS_LINE, ENDPOINT_HEADINGS, latency_columns
 from sim.calibration.sorting import sort_on_disk
 from sim.calibration.source import FilePath, Source, listing, quote
-from sim.calibration.table import UNITS, Table, unit_in, unit_named, without_unit, words
+from sim.calibration.table import NAMED_MONTH, UNITS, Table, unit_named, without_unit, words
 from sim.errors import InputError
 
 MAX_PER_STAMP = 1_000_000
@@ -175,7 +175,7 @@ def _csv_rows(source: Source) -> Iterator[tuple[int, _Stamp, _Request]]:
         )
     date, key = table.find("date"), table.find("key")
     address = table.find("address", "ip", "client", "remote_addr")
-    number, unit = table.numbers(time), unit_in(table.names[time])
+    number, unit = table.numbers(time), table.unit(time)
     first = table.sample(time)[:1]
     if unit is None and first and re.fullmatch(r"4\d,?\d{3}[.,]\d+|4\d{4}", first[0]):
         raise source.error(
@@ -220,11 +220,15 @@ def _read_time(
     )
 
 
+def _on_24_hours(clock: re.Match[str]) -> str:
+    return f" {int(clock[1]) % 12 + 12 * (clock[3] == 'P'):02}{clock[2]}"
+
+
 @functools.lru_cache(maxsize=4096)
 def _read_date(text: str) -> _Stamp | None:
-    if match := re.match(r"(\d\d?)/(\w{3})/(\d{4}):", text):
-        month = _MONTHS.index(match[2].lower()) + 1 if match[2].lower() in _MONTHS else 0
-        text = f"{match[3]}-{month:02}-{match[1]:0>2} {text[match.end() :]}"
+    if match := next(filter(None, (form.match(text) for form in NAMED_MONTH)), None):
+        month = _MONTHS.index(name) + 1 if (name := match["month"].lower()) in _MONTHS else 0
+        text = f"{match['year']}-{month:02}-{match['day']:0>2} {text[match.end() :]}"
     elif match := re.match(r"(\d\d?)\.(\d\d?)\.(\d{4})", text):
         text = f"{match[3]}-{match[2]:0>2}-{match[1]:0>2}{text[match.end() :]}"
     elif match := re.match(r"(\d\d?)/(\d\d?)/(\d{4})", text):
@@ -233,6 +237,7 @@ def _read_date(text: str) -> _Stamp | None:
             return None
         text = f"{match[3]}-{month:02}-{day:02}{text[match.end() :]}"
     text = re.sub(r" (?=\d:)", " 0", text.upper().replace("/", "-").replace(" UTC", "Z"))
+    text = re.sub(r" (0[1-9]|1[0-2])(:[\d:.,]+)\s?([AP])M", _on_24_hours, text.replace(" GMT", "Z"))
     clock = re.search(r"[T ]\d\d:\d\d(:\d\d)?([.,]\d)?", text)
     try:
         moment = datetime.fromisoformat(re.sub(r" (?=[-+])", "", text))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sim.errors import InputError
+from sim.text import printable
 
 MAX_LINE_LENGTH = 100_000
 MAX_LINES = 100_000_000
@@ -53,11 +54,6 @@ class Source:
     def error(self, problem: str, line: int | None = None) -> InputError:
         where = f"{self.path}:{line}" if line else self.path
         return InputError(printable(f"{where}: {problem}"))
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, so that a file's text cannot drive a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quote(text: str) -> str:

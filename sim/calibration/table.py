@@ -19,6 +19,14 @@ _UNIT_WORDS = {
     "s": "s|secs?|seconds?",
 }
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d\s.,:/'’TZeE+-]*(?:[a-zA-Zµμ]{1,12})?|\[?\d+/\w{3}/\d{4}.*")
+NAMED_MONTH = [
+    re.compile(rf"(?:[a-z]{{3,9}},? )?{date},?[-/ ](?P<year>\d{{4}})(?:,? |:|$)", re.IGNORECASE)
+    for date in (
+        r"(?P<day>\d\d?)[-/ ](?P<month>[a-z]{3})[a-z]{0,6}\.?",
+        r"(?P<month>[a-z]{3})[a-z]{0,6}\.? (?P<day>\d\d?)",
+    )
+]
+"""The start of a date such as `14 Jan 2025`, `14/Jan/2025:` or `Tue, January 14, 2025`."""
 _COMMA_NUMBER = re.compile(r"\d+(?:[.,]\d+)*\s*[a-zµμ]*")
 _SPELLINGS = {
     decimal: re.compile(
@@ -28,6 +36,7 @@ _SPELLINGS = {
     for decimal, group in (".,", ",.")
 }
 _GROUPING = {".": re.compile(r"[,\s'’]"), ",": re.compile(r"[.\s'’]")}
+_OTHER_UNITS = {"%", "b", "kb", "mb", "bytes", "count", "utc", "1/s", "req/s", "rps"}
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
@@ -50,7 +59,7 @@ def unit_in(heading: str) -> str | None:
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number or a time rather than a heading."""
-    return _VALUE.fullmatch(cell) is not None
+    return bool(_VALUE.fullmatch(cell)) or any(form.match(cell) for form in NAMED_MONTH)
 
 
 class Table:
@@ -62,11 +71,16 @@ class Table:
         self._delimiter = self._find_delimiter()
         head = list(itertools.islice(self._records(), HEAD_LINES))
         self._header_line, self._header = _find_header(head)
-        body = [cells for line, cells in head if line > self._header_line]
+        below = [(line, cells) for line, cells in head if line > self._header_line]
+        units: list[str] = []
+        if self._header and below and _is_units(below[0][1]):
+            self._header_line, units = below.pop(0)
+        body = [cells for _, cells in below]
         width = len(self._header) or max(map(len, body), default=0)
         names = self._header or [""] * width
         self.names = [name or f"column {index + 1}" for index, name in enumerate(names)]
         self._plain_names = ["".join(words(name)) for name in self.names]
+        self._units = dict(enumerate(units))
         self._sample = [cells for cells in body if cells != self._header]
 
     def find(self, *names: str) -> int | None:
@@ -84,6 +98,14 @@ class Table:
         if column is None:
             raise self.source.error(f"the column {quote(names[0])} is missing.")
         return column
+
+    def unit(self, column: int) -> str | None:
+        """What a column's heading states, or the row of units under it."""
+        above, below = unit_in(self.names[column]), unit_in(self._units.get(column, ""))
+        if above and below and above != below:
+            problem = f"{quote(self.names[column])} is in {above}, but this row says {below}."
+            raise self.source.error(problem, self._header_line)
+        return above or below
 
     def sample(self, column: int) -> list[str]:
         """A column's first cells, without the empty ones."""
@@ -199,6 +221,12 @@ def _readings(cell: str, decimal_marks: str) -> set[float]:
     }
 
 
+def _is_units(cells: list[str]) -> bool:
+    """Whether a row holds nothing but units, one of them of time, as `-,-,[ms]` does."""
+    bare = {cell.strip("[]()").lower() for cell in cells} - MISSING - _OTHER_UNITS
+    return bool(bare) and all(map(unit_named, bare))
+
+
 def _find_header(head: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:
     """The last full row of text before the values begin; what is above it is a title."""
     header: tuple[int, list[str]] = (0, [])
@@ -213,5 +241,7 @@ def _find_header(head: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:
             if run == 2 or (run and header[0]):
                 break
         elif full and not all(cell.lower() in MISSING for cell in cells):
+            if header[0] and not run and _is_units(cells):
+                continue
             header, run = (line, cells), 0
     return header

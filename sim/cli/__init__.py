@@ -1,5 +1,6 @@
 """The `sim` command. Modules here import the simulator only inside the commands that use it."""
 
+import io
 import os
 import sys
 import traceback
@@ -90,6 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Always ends by raising `SystemExit`."""
     # No matrix is ever multiplied here, and idle BLAS threads take CPU time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout = sys.stdout or io.StringIO()  # It is None after `>&-`.
     try:
         app(arguments, prog_name="sim")
     except InputError as error:

@@ -50,8 +50,8 @@ def fit(
 ) -> None:
     """Turn measured latencies into a distribution to paste, or a request log into a client."""
     from sim.calibration import is_log
-    from sim.calibration.source import printable
     from sim.report.output import write_page
+    from sim.text import printable
 
     if series is None and unit is None and is_log(file):
         findings = _fit_log(file)
@@ -129,7 +129,7 @@ def _fit_log(file: Path) -> _Findings:
     ]
     if any(glob != name for glob, name in summary.globs.items()):
         lines += ["The endpoints stand for these routes:", ""]
-        lines += [f"  {json.dumps(glob)}: {_name(name)}" for glob, name in summary.globs.items()]
+        lines += [f"  {_quoted(glob)}: {_name(name)}" for glob, name in summary.globs.items()]
         lines.append("")
     document = {
         "kind": "log",
@@ -179,4 +179,8 @@ def _rate(per_second: float) -> str:
 def _name(name: str) -> str:
     """Quotes a name that YAML would read as something other than text."""
     plain = re.fullmatch(r"(?i)(?!(null|true|false)$)[a-z][\w-]*", name)
-    return name if plain else json.dumps(name)
+    return name if plain else _quoted(name)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=not text.isprintable())

@@ -4,7 +4,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -90,7 +90,9 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
     from sim.text import printable
 
     folder = options.out or Path("reports", options.file.stem.strip(".") or "scenario")
-    runs: Any = int(options.runs) if options.runs and options.runs.isdecimal() else options.runs
+    runs: Any = options.runs
+    with suppress(ValueError):
+        runs = runs and int(runs)
     if options.cluster:
         logging.disable(logging.ERROR)  # Dask logs a traceback for what we report in one line.
     # The report is written while the runs are still saved, so that a full disk loses none.
@@ -136,11 +138,9 @@ def _check_writable(folder: Path) -> None:
 
 def _write(document: "Document", folder: Path, png: bool) -> Path:
     """Returns the file to open."""
-    from sim.files import write_atomically
     from sim.report.output import write_report
 
-    write_atomically(folder / "result.json", document.to_json())
-    return write_report(document, folder, png=png)
+    return write_report(document, folder, png=png, result=True)
 
 
 @contextmanager

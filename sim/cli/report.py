@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sim.cli.options import Png
+from sim.errors import InputError
 
 
 def report(
@@ -22,5 +23,14 @@ def report(
     from sim.text import printable
 
     file = result / "result.json" if result.is_dir() else result
-    page = write_report(read_document(file), out or file.parent, png=png)
+    try:
+        page = write_report(read_document(file), out or file.parent, png=png)
+    except InputError:
+        raise
+    except (LookupError, ValueError, ArithmeticError) as error:
+        # It was drawn once as we wrote it, so it is no longer as we wrote it.
+        raise InputError(
+            f"{file}: its parts do not fit together ({error!r}). It has been edited, or is from"
+            " another version. Run the scenario again."
+        ) from None
     typer.echo(printable(f"Report: {page}"))

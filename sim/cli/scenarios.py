@@ -12,7 +12,7 @@ import typer
 import sim
 from sim.cli.options import Assignments, File, Plugins, VariantName, overrides_of
 from sim.errors import InputError
-from sim.files import write_atomically
+from sim.files import write_together
 
 
 def check(
@@ -58,8 +58,7 @@ def new(
     for path, content in copies.items():
         if path.is_symlink() or (path.exists() and path.read_bytes() != content):
             raise InputError(f"{path} already exists. Move it, or use another folder.")
-    for path, content in copies.items():
-        write_atomically(path, content)
+    write_together(copies)
     typer.echo(f"Wrote {', '.join(map(str, copies))}. Try: sim compare {shlex.quote(source.name)}")
 
 

@@ -29,7 +29,7 @@ _EXAMPLES = "such as 2..16, 2..16:2, 1..64:x2, 100/s..1000/s or lru,lfu"
 def _parse_number(text: object) -> float:
     with suppress(ValueError):
         return units.parse_count(text)
-    if not re.fullmatch(r"\d*\.\d+|\d+(\.\d+)?e-\d{1,2}", str(text)):
+    if not re.fullmatch(r"\d{0,18}\.\d{1,30}|\d{1,18}(\.\d{1,30})?e-\d{1,2}", str(text)):
         raise ValueError
     return float(str(text))
 

@@ -15,6 +15,7 @@ from sim.results.result import Candidate, Result
 from sim.scenario import Scenario, parse_assignment
 from sim.scenario.custom import homes_of, load_files
 from sim.scenario.design import Design
+from sim.text import printable
 
 Source = str | PathLike[str] | Mapping[str, Any] | Scenario
 
@@ -73,7 +74,7 @@ class Study(AbstractContextManager["Study"]):
             line += [f"--{path}", str(value)] if path in ("runs", "seed") else _option(path, value)
         for file in self._plugins:
             line += ["--plugin", _without_absolute(Path(file))]
-        return shlex.join(line)
+        return printable(shlex.join(line))
 
     def _note_plugins(self, designs: Iterable[Design]) -> None:
         for design in designs:

@@ -18,14 +18,16 @@ from sim.model.replay import survey
 from sim.model.service import Reply, Request, Service
 from sim.recording.traces import TraceSample
 from sim.scenario.calls import Link, split_target
-from sim.scenario.clients import SESSION_SPACE, Client, Replay
+from sim.scenario.clients import SESSION_SPACE, SHARED, Client, Replay
+from sim.scenario.wiring import goes_by_caller
+from sim.scenario.workload import Effort
 
 if TYPE_CHECKING:
     from sim.model.world import World
 
 TRACES_PER_RUN = 600
 TRACED_RUNS = 5
-_MOST_REQUESTS_AT_ONE_INSTANT = 10_000
+_TRACED_STEPS = 300_000
 
 
 class Flow:
@@ -46,8 +48,7 @@ class Flow:
 
     def identity(self, kind: str, session: int | None) -> Hashable:
         """The API key, the address or the session that a request comes with."""
-        setting = {"api_key": "api_keys", "address": "addresses"}.get(kind, "")
-        shared = getattr(self._settings, setting, None)
+        shared = getattr(self._settings, SHARED.get(kind, ""), None)
         if isinstance(shared, str):
             return shared
         if session is None:
@@ -72,7 +73,8 @@ class ClientGroup:
         self._luck = world.streams.uniforms(f"{name}.traces")
         self._users: set[int] = set()
         expected = sum(map(expected_arrivals, load_of(design, name, design.duration)))
-        size = TRACES_PER_RUN if world.run < TRACED_RUNS else 0
+        affordable = 1 + int(_TRACED_STEPS / Effort(design).of_client(name))
+        size = min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS else 0
         self.traces = TraceSample(world.env.clock, size, expected)
         # Only where a step asks for the client's own space must the key be found again.
         self._notes_key = any(
@@ -154,19 +156,12 @@ class ClientGroup:
             world.pulse(len(times))
 
     def _closed_loop(self, user: int) -> Task:
-        env, instant, sent_at_instant = self._env, -1.0, 0
         for _ in islice(count(), self.settings.requests):
             yield next(self._thinking)
             if self.stopped or user >= (self._user_count or 0):
                 self._users.remove(user)
                 return
-            sent_at_instant = sent_at_instant + 1 if env.now == instant else 0
-            if sent_at_instant > _MOST_REQUESTS_AT_ONE_INSTANT:
-                raise InputError(
-                    f"clients.{self.name}: at {env.now:g}s its requests take no time, so that time"
-                    " stands still. Give it a think time, or give its target a network delay."
-                )
-            instant = env.now
+            self._world.pace.turn(self.name, "requests")
             self._world.pulse(1)
             session = self._sessions.first + user
             yield from self._send(next(self._next_flows), next(self._keys), session)
@@ -180,6 +175,12 @@ class ClientGroup:
                 f"clients.{self.name}: {replay.file} has requests with no key, and results depend"
                 " on keys here. Fill in its key column, or give the client keys to draw from."
             )
+        if None in log.addresses and goes_by_caller(self._world.design, self.name):
+            raise InputError(
+                f"clients.{self.name}: {replay.file} has requests with no address, and results"
+                " depend on who is asking here. Add an address column, or give the client sessions."
+            )
+        sessions = self._sessions.draws(self.name)
         speed = replay.speed * self._world.design.load_factor
         routes = RouteMap(replay.routes or _implied_routes(list(self.flows)))
         for entry in read_log(replay.path):
@@ -190,7 +191,8 @@ class ClientGroup:
                 return
             assert self._space is not None
             key = next(self._keys) if settings.keys else self._space.first + log.keys[entry.key]
-            session = self._sessions.first + log.addresses[entry.address] % self._sessions.count
+            known = self._sessions.first + log.addresses[entry.address] % self._sessions.count
+            session = next(sessions) if entry.address is None else known
             env.start(self._send(self.flows[endpoint], key, session))
             self._world.pulse(1)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sim.kernel import Environment, Expiry, Signal, Streams, Work
 from sim.model.audit import Audit
 from sim.model.keys import Keys
+from sim.model.pace import Pace
 from sim.model.service import TIMED_OUT, Reply, Request, Service
 from sim.recording.recorder import Counter, Recorder
 from sim.recording.recording import Overload
@@ -41,6 +42,7 @@ class World:
         self.streams = Streams(design.seed, run)
         self.recorder = Recorder(window_edges(design), latency_limits(design), self.env.clock)
         self.keys = Keys(design, self.streams)
+        self.pace = Pace(design, self.env)
         self.components: dict[str, Component[Any]] = {}
         self.clients: dict[str, ClientGroup] = {}
         self.pools: list[tuple[str, Slots]] = []
@@ -128,6 +130,7 @@ class World:
         queues = [each for component in self.components.values() for each in component.backlog()]
         queues += [(name, pool.backlog()) for name, pool in self.pools]
         waiting = sum(length for _, length in queues)
+        self.pace.most_in_flight = max(self.pace.most_in_flight, waiting + self.env.sleeping)
         if waiting + self.env.sleeping <= self.design.max_in_flight:
             return
         name, length = max(queues, key=lambda queue: queue[1], default=("", 0))

@@ -21,6 +21,7 @@ from pydantic import (
 from sim.errors import InputError
 from sim.scenario.metrics import Unit
 
+MOST_CHARACTERS = 500_000_000
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
@@ -374,9 +375,15 @@ class Document(Part):
 def read_document(path: Path | str) -> Document:
     """Read a result.json. Raises `InputError` if it is not one."""
     try:
-        return Document.model_validate_json(Path(path).read_bytes())
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MOST_CHARACTERS + 1)
+        if len(text) > MOST_CHARACTERS:
+            raise InputError(f"{path}: is longer than {MOST_CHARACTERS:,} characters.")
+        return Document.model_validate_json(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{part}: " for part in first["loc"][-1:])

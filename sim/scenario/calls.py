@@ -25,7 +25,7 @@ class Retry(Settings):
     attempts: Annotated[Count, Field(le=10_000)]
     """Including the first."""
     backoff: OneOf[Backoff] = NoBackoff()
-    """`exponential` where only `base` is given."""
+    """`exponential` where only `base` or `cap` is given."""
     base: PositiveDuration = 0.1
     """The first delay."""
     cap: PositiveDuration = 3600.0
@@ -35,8 +35,8 @@ class Retry(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _base_implies_backoff(cls, written: Any) -> Any:
-        if isinstance(written, dict) and "base" in written:
+    def _delays_imply_backoff(cls, written: Any) -> Any:
+        if isinstance(written, dict) and written.keys() & {"base", "cap"}:
             return {"backoff": ExponentialBackoff(), **written}
         return written
 

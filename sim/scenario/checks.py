@@ -19,6 +19,8 @@ from sim.scenario.salvage import salvage
 def _times(design: Design) -> Iterator[Problem]:
     if design.duration > limits.LONGEST_DURATION:
         yield ("duration",), f"must be at most {limits.LONGEST_DURATION / 86_400:g}d"
+    elif design.drain > limits.LONGEST_DURATION:
+        yield ("drain",), f"must be at most {limits.LONGEST_DURATION / 86_400:g}d"
     elif design.warmup >= design.duration:
         ends = units.spell_duration(design.duration)
         yield ("warmup",), f"must be shorter than the duration, {ends}, which includes it"
@@ -119,4 +121,4 @@ def _check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]
     timed = not (times or checker.doubts("duration") or checker.doubts("warmup"))
     unsound = {*draft.doubtful, *(place for place, _ in (*dangling, *calls))}
     complaints += placed([*times, *checker.events(), *_conditions(design, unsound, timed)])
-    return design, complaints or placed([*_windows(design), *workload.too_large(design)])
+    return design, complaints or placed(list(_windows(design)) or workload.too_large(design))

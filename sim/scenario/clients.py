@@ -13,6 +13,8 @@ from sim.scenario.traffic import Profile
 
 DEFAULT_SPACE = "default"
 SESSION_SPACE = "session"
+SHARED: dict[str | None, str] = {"api_key": "api_keys", "address": "addresses"}
+"""The identities that sessions can share, and a client's setting for each."""
 
 # In this order, or `10k` would be a name.
 CountOrName = Annotated[Count | str, Field(union_mode="left_to_right")]
@@ -75,7 +77,7 @@ class Client(CallOptions):
     api_keys: CountOrName | None = None
     """How many keys the sessions share, or the name of one. Otherwise one for each session."""
     addresses: CountOrName | None = None
-    """Likewise for addresses. Groups that name the same one are behind one NAT."""
+    """Like `api_keys`, for addresses. Groups that name the same one are behind one NAT."""
 
     @model_validator(mode="after")
     def _one_kind_of_load(self) -> Self:
@@ -83,6 +85,8 @@ class Client(CallOptions):
             raise ValueError("needs exactly one of rate, users and replay")
         if self.users is None and (self.think or self.requests):
             raise ValueError("think and requests go with users, not with rate or replay")
+        if self.arrivals != "poisson" and not self.rate:
+            raise ValueError("arrivals goes with rate, not with users or replay")
         if self.users and self.sessions:
             raise ValueError("each of the users is a session already: remove sessions")
         if self.replay and self.mix:

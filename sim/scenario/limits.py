@@ -16,10 +16,14 @@ LONGEST_DURATION = 10 * 365 * 86_400.0
 MOST_WINDOWS = 100_000
 MOST_NODES = 100_000
 """Of all components together."""
+MOST_READINGS = 50_000_000
+"""Windows times nodes, where each component and each endpoint of a client counts as 20 more."""
+MOST_ENTRIES = 5_000_000
+"""Held by one component's nodes: points on hash rings, a balancer's targets, repeated steps."""
 MOST_CALL_DEPTH = 50
 MOST_RATE_CHANGES = 200_000
 """Of one client's rate in a run."""
 MOST_STEPS_PER_REQUEST = 1_000_000
 MOST_WORK = 10_000_000_000
-"""Calls, steps and random faults in one run, before any retries."""
+"""Calls, steps, probes and random faults in one run."""
 MOST_PROBLEMS_SHOWN = 50

@@ -196,7 +196,7 @@ class WindowLimit(RateLimit):
     def _one_limit(self) -> Self:
         if (self.limit is None) == (self.rate is None):
             raise ValueError("needs either a limit or a rate, such as {limit: 100, window: 1m}")
-        if self.rate and abs(self.rate * self.window - self.allowance()) > 1e-6:
+        if self.rate and abs(self.rate * self.window - max(1, self.allowance())) > 1e-6:
             raise ValueError("the rate must come to a whole number of calls in each window")
         return self
 

@@ -10,11 +10,13 @@ from typing import Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from sim.errors import InputError
 from sim.scenario import limits
 from sim.scenario.base import Settings
 from sim.scenario.problems import Complaint, Place, quoted, refusal
+from sim.text import printable
 
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -207,11 +209,20 @@ def plain(value: Any, depth: int = 0) -> Any:
     return copy(value, depth)
 
 
+class _Representer(SafeRepresenter):
+    def represent_data(self, data: Any) -> Any:
+        """Only between double quotes does a character that is spelt out read back."""
+        if isinstance(data, str) and printable(data) != data:
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        return super().represent_data(data)
+
+
 def dump_yaml(data: Any) -> str:
     """YAML that reads back as `data`, with its keys in the same order."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.Representer = _Representer
     yaml.default_flow_style, yaml.width = False, limits.MOST_FILE_BYTES
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(plain(data), text)
-    return text.getvalue()
+    return "\n".join(map(printable, text.getvalue().split("\n")))

@@ -14,6 +14,7 @@ from sim.scenario.overrides import Data, Override
 from sim.scenario.problems import Complaint, Place, refusal, unknown
 from sim.scenario.reading import Document, plain, read_file
 from sim.scenario.wording import FILE_KEYS, described
+from sim.text import printable
 
 BASE = "base"
 
@@ -83,7 +84,7 @@ class Scenario:
         of_base: list[Complaint] = []
         for name, changes in self.variants.items():
             data, applied, misfits = overrides.apply(base, changes)
-            data = {"name": path.stem, **data} if path else data
+            data = {"name": printable(path.stem), **data} if path else data
             design, found = check(data, self._folder)
             self._resolved[name] = data, design
             if name == BASE:

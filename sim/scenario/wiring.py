@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from sim import units
 from sim.scenario import events
 from sim.scenario.calls import IGNORE, Link, split_target
-from sim.scenario.clients import DEFAULT_SPACE, SESSION_SPACE, Client, KeySpace
+from sim.scenario.clients import DEFAULT_SPACE, SESSION_SPACE, SHARED, Client, KeySpace
 from sim.scenario.components.app import FleetSettings
 from sim.scenario.components.base import ComponentSettings, Problem
 from sim.scenario.design import Design
@@ -233,6 +233,23 @@ def _identities(settings: ComponentSettings) -> Mapping[str, str | None]:
     }
 
 
+def _unsaid(client: Client, identity: str | None) -> bool:
+    """Whether a policy goes by who is asking, and the client's settings do not tell."""
+    if identity in SHARED:
+        return not (client.population or getattr(client, SHARED[identity]))
+    return identity == "session" and not client.population
+
+
+def goes_by_caller(design: Design, client: str) -> bool:
+    """Whether only a log's addresses can tell a policy who is asking."""
+    return any(
+        _unsaid(design.clients[client], identity)
+        for route in design.routes
+        if route.client == client
+        for identity in _identities(design.components[route.link.component]).values()
+    )
+
+
 def unmet_needs(design: Design) -> Iterator[Problem]:
     """Requests that lack the key or the session that a component goes by."""
     for route in design.routes:
@@ -258,5 +275,7 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
                     " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
                 )  # fmt: skip
             for field, identity in identities.items():
-                if identity == "session" and anonymous:
-                    yield ("components", callee, field), f"goes by session. {remedy}"
+                if anonymous and _unsaid(client, identity):
+                    yield ("components", callee, field), (
+                        f"goes by {identity}. {remedy}, or sessions: 1 if it is a single caller"
+                    )  # fmt: skip

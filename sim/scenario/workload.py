@@ -1,18 +1,24 @@
 """Whether a soundly wired design is small enough to run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from graphlib import TopologicalSorter
 from itertools import islice, takewhile
+from pathlib import Path
 
 from sim import units
 from sim.scenario import limits
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
-from sim.scenario.components.app import AppSettings, Step
-from sim.scenario.components.base import Problem
+from sim.scenario.components.app import AppSettings, ServerSettings, Step
+from sim.scenario.components.balancer import BalancerSettings
+from sim.scenario.components.base import ComponentSettings, Problem
+from sim.scenario.components.store import ConsistentHash, StoreSettings
 from sim.scenario.design import Design
 from sim.scenario.events import Fault
+from sim.scenario.policies import Sticky
 from sim.scenario.problems import Place
+from sim.scenario.slo import window_edges
 from sim.scenario.traffic import Profile
 from sim.scenario.wiring import CallGraph, Endpoint
 
@@ -27,23 +33,34 @@ def too_deep(graph: CallGraph) -> Iterator[Problem]:
             return
 
 
-class _Effort:
+class Effort:
     """Roughly how many calls and steps a request to an endpoint takes."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
         self._known: dict[Endpoint, float] = {}
 
+    def of_client(self, name: str) -> float:
+        callee = split_target(self._design.clients[name].to)[0]
+        return max(self.of(callee, each) for each in self._design.client_endpoints(name))
+
     def of(self, component: str, endpoint: str) -> float:
         if (component, endpoint) not in self._known:
             self._known[component, endpoint] = 1 + max(
-                sum(map(self._step, settings.endpoints[endpoint]))
-                if isinstance(settings, AppSettings) and endpoint in settings.endpoints
-                else sum(map(self._link, settings.links(endpoint)))
+                self._within(settings, endpoint)
                 for settings in self._design.versions(component)
                 if not isinstance(settings, Client)
             )
         return self._known[component, endpoint]
+
+    def _within(self, settings: ComponentSettings, endpoint: str) -> float:
+        if isinstance(settings, AppSettings) and endpoint in settings.endpoints:
+            return sum(map(self._step, settings.endpoints[endpoint]))
+        if isinstance(settings, StoreSettings):
+            query = settings.queries.get(endpoint)
+            copies = settings.replication.homes + settings.replicas * (endpoint == "write")
+            return settings.shards if query and query.scatter else copies - 1
+        return sum(map(self._link, settings.links(endpoint)))
 
     def _link(self, link: Link) -> float:
         return self.of(link.component, self._design.endpoint_of(link.component, link.endpoint))
@@ -69,47 +86,107 @@ def _arrivals(rate: Profile, start: float, end: float) -> float | None:
     )
 
 
-def _requests(design: Design, name: str) -> float | None:
-    """A closed loop counts for one request a user, since its pace is not known beforehand."""
+@lru_cache(maxsize=64)
+def _logged(path: Path, version: int, until: float, steps: float) -> int:
+    """Reading a log is slow, so it counts for nothing where even the longest would do."""
+    from sim.calibration import read_log
+    from sim.calibration.source import MAX_LINES
+
+    if steps * MAX_LINES <= limits.MOST_WORK:
+        return 0
+    return sum(1 for _ in takewhile(lambda entry: entry.time < until, read_log(path)))
+
+
+def _requests(design: Design, name: str, steps: float) -> float | None:
+    """Until the drain ends. A closed loop's pace is judged as it runs, so a user counts once."""
+    span, replay = design.duration + design.drain, design.clients[name].replay
+    if replay:
+        until = span * replay.speed * design.load_factor
+        return _logged(replay.path, replay.path.stat().st_mtime_ns, until, steps)
     starts = [0.0, *(change.at for change in design.changes if change.name == name)]
     total = 0.0
-    for client, start, end in zip(design.versions(name), starts, [*starts[1:], None], strict=True):
+    for client, start, end in zip(design.versions(name), starts, [*starts[1:], span], strict=True):
         assert isinstance(client, Client)
-        end = design.duration if end is None else min(end, design.duration)
-        count = _arrivals(client.rate, start, end) if client.rate else client.users or 0
+        count = _arrivals(client.rate, start, min(end, span)) if client.rate else client.users or 0
         if count is None:
             return None
         total += count * design.load_factor
     return total
 
 
+def _entries(settings: ComponentSettings, own: int, nodes: Mapping[str, int]) -> int:
+    if isinstance(settings, BalancerSettings):
+        return own * nodes[settings.to] * (100 if isinstance(settings.policy, Sticky) else 1)
+    parts = list(settings.walk())
+    each_node = sum(each.times for each in parts if isinstance(each, Step))
+    each_node += sum(each.vnodes for each in parts if isinstance(each, ConsistentHash))
+    return getattr(settings, "shards", own) * each_node
+
+
+def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
+    """What would not fit in memory, however short the run."""
+    total = sum(nodes.values())
+    scopes = len(nodes) + sum(len(design.client_endpoints(name)) for name in design.clients)
+    windows = len(window_edges(design)) - 1
+    if total > limits.MOST_NODES:
+        message = f"the design has {total:,} nodes. The most is {limits.MOST_NODES:,}"
+        yield ("components", max(nodes, key=nodes.__getitem__)), message
+    elif windows > (most := limits.MOST_READINGS // (total + 20 * scopes)):
+        message = f"makes {windows:,} windows, and a design this large can have {most:,}"
+        yield ("resolution",), f'{message}. Lengthen it, and any "in every"'
+    for name, settings in design.component_versions():
+        if (entries := _entries(settings, nodes[name], nodes)) > limits.MOST_ENTRIES:
+            yield ("components", name), (
+                f"its nodes would hold {entries:,} ring points, targets or steps between them, and"
+                f" the most is {limits.MOST_ENTRIES:,}. Scale the model down"
+            )  # fmt: skip
+    users = {
+        name: max(getattr(each, "users", None) or 0 for each in design.versions(name))
+        for name in design.clients
+    }
+    if (crowd := round(sum(users.values()) * design.load_factor)) > design.max_in_flight:
+        yield ("clients", max(users, key=users.__getitem__), "users"), (
+            f"{crowd:,} users would count as overload even while they think. Raise max_in_flight,"
+            f" which is {design.max_in_flight:,}, or use a rate"
+        )  # fmt: skip
+
+
+def _chores(design: Design, nodes: Mapping[str, int]) -> Iterator[tuple[Place, float]]:
+    """The steps that each second takes with no request at all."""
+    for name, settings in design.components.items():
+        if isinstance(settings, BalancerSettings) and (check := settings.health_check):
+            yield (
+                ("components", name, "health_check"),
+                nodes[name] * nodes[settings.to] / check.every,
+            )
+        if isinstance(settings, ServerSettings) and (scaler := settings.autoscale):
+            looked_back = min(scaler.stabilization, design.duration) / scaler.every
+            yield ("components", name, "autoscale"), (nodes[name] + looked_back) / scaler.every
+    for index, event in enumerate(design.events):
+        if isinstance(event, Fault) and event.mtbf:
+            yield ("events", index), nodes[event.targets()[0].partition("/")[0]] / event.mtbf
+
+
 def too_large(design: Design) -> Iterator[Problem]:
     nodes = {name: len(design.node_names(name)) for name in design.components}
-    if sum(nodes.values()) > limits.MOST_NODES:
-        message = f"the design has {sum(nodes.values()):,} nodes. The most is {limits.MOST_NODES:,}"
-        yield ("components", max(nodes, key=nodes.__getitem__)), message
-    effort = _Effort(design)
-    work: dict[Place, float] = {}
-    for name, client in design.clients.items():
-        callee = split_target(client.to)[0]
-        steps = max(effort.of(callee, endpoint) for endpoint in design.client_endpoints(name))
-        requests = _requests(design, name)
+    yield from _too_wide(design, nodes)
+    effort, span = Effort(design), design.duration + design.drain
+    work = {place: span * each_second for place, each_second in _chores(design, nodes)}
+    for name in design.clients:
+        steps = effort.of_client(name)
         if steps > limits.MOST_STEPS_PER_REQUEST:
             most = limits.MOST_STEPS_PER_REQUEST
             yield ("clients", name), f'one request takes over {most:,} steps. Lower "times"'
-        elif requests is None:
+        elif (requests := _requests(design, name, steps)) is None:
             most = limits.MOST_RATE_CHANGES
-            yield ("clients", name, "rate"), f"changes more than {most:,} times in the run"
+            message = f"changes more than {most:,} times in the run and its drain"
+            yield ("clients", name, "rate"), message
         else:
             work["clients", name] = requests * steps
-    work |= {
-        ("events", index): design.duration / event.mtbf * nodes[target.partition("/")[0]]
-        for index, event in enumerate(design.events)
-        if isinstance(event, Fault) and event.mtbf
-        for target in event.targets()
-    }
     if (total := sum(work.values())) > limits.MOST_WORK:
+        longer = "drain" if design.drain > 100 * design.duration else "duration"
         yield max(work, key=work.__getitem__), (
-            f"a run of {units.spell_duration(design.duration)} would take about {total:.0e} steps,"
-            f" and the most is {limits.MOST_WORK:.0e}. Shorten the duration or lower the load"
+            f"a run of {units.spell_duration(design.duration)} and its drain could take about"
+            f" {total:.0e} steps, and the most is {limits.MOST_WORK:.0e}. Shorten the {longer} or"
+            " lower the load"
         )  # fmt: skip

@@ -65,7 +65,7 @@ def test_csv_spellings(write, lines):
         (["time,endpoint", "2025-01-01 10:00:00,a", "2025-01-01 10:00:00Z,a"], "time zone"),
         (["time,endpoint,key", "1,view,a", "2,,b"], ":3:.*endpoint is empty"),
         (["time,endpoint", "45671.4166,view"], "spreadsheet's count of days"),
-        (["time,endpoint", "14 Jan 2025 10:00:00,view"], ":2:.*not a time"),
+        (["time,endpoint", "14 Foo 2025 10:00:00,view"], ":2:.*not a time"),
         (["time,endpoint"], "no requests"),
         (["when,what", "1,view"], "time, endpoint.*Found: when, what"),
     ],
@@ -152,3 +152,25 @@ def test_public_access_log(samples):
     summary = summarize_log(samples / "apache_access.log")
     assert (summary.count, summary.distinct_keys) == (10_000, 1498)
     assert any("Replay the log to keep its bursts" in note for note in summary.notes)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "14 Jan 2025 12:00:07.5",
+        "14-jan-2025 12:00:07.5",
+        '"Tue, 14 January 2025 12:00:07.5"',
+        '"Jan 14, 2025, 12:00:07.5 PM"',
+        "1/14/2025 12:00:07.5 pm",
+    ],
+)
+def test_months_by_name_and_a_twelve_hour_clock(write, time):
+    lines = ["time,endpoint", f"{time},view", "2025-01-14 12:00:10.0,view"]
+    assert [entry.time for entry in read_log(write(lines))] == [0, 2.5]
+
+
+def test_a_row_of_units_under_the_header(write):
+    rows = ["(ms),-", "0,view", "2500,view"]
+    assert [entry.time for entry in read_log(write(["time,endpoint", *rows]))] == [0, 2.5]
+    with pytest.raises(InputError, match=r":2: .* is in s, but this row says ms"):
+        list(read_log(write(["time_s,endpoint", *rows])))

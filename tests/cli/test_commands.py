@@ -150,3 +150,50 @@ def test_help_and_the_pytest_plugin_load_no_simulator():
     code = "import sys, sim.cli, sim.pytest_plugin; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pydantic", "simpy", "rich"} & set(loaded)
+
+
+def test_a_disk_that_fills_at_the_last_file_mixes_no_old_with_new(sim, monkeypatch):
+    def report():
+        return {path.name: path.read_bytes() for path in Path("reports/shop").iterdir()}
+
+    def full(path, data):
+        if "index.html" in path.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, data)
+
+    sim("run shop.yaml --runs 1")
+    before, write = report(), Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", full)
+    status, _, err = sim("run shop.yaml --runs 1 --seed 2")
+    assert (status, report()) == (2, before)
+    assert "index.html: No space left" in err
+
+
+def test_no_standard_output_at_all_still_gives_the_verdict(sim, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert sim("run shop.yaml --variant big --no-report")[::2] == (0, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a file's name is always Unicode")
+def test_a_file_whose_name_is_not_utf8(sim):
+    Path("shop.yaml").rename("caf\udce9.yaml")
+    _, out, err = sim("run caf\udce9.yaml --runs 1 --json --no-report")
+    assert (err, "caf" in json.loads(out)["command"]) == ("", True)
+
+
+def test_a_result_saved_by_an_editor(sim):
+    result = json.loads(sim("run shop.yaml --runs 1 --json --no-report")[1])
+    Path("saved.json").write_text(json.dumps(result, indent=2), "utf-8-sig")
+    assert sim("report saved.json")[0] == 0
+    result["variants"]["base"]["metrics"].clear()
+    Path("saved.json").write_text(json.dumps(result))
+    status, _, err = sim("report saved.json")
+    assert (status, err.count("\n"), "edited" in err) == (2, 1, True)
+
+
+def test_check_spells_out_what_would_reorder_a_terminal(sim):
+    _, printed, _ = sim("""check shop.yaml --set 'description="a\\u202eb\\nc"'""")
+    Path("again.yaml").write_text(printed)
+    assert 'description: "a\\u202eb\\nc"' in printed
+    assert sim("check again.yaml")[1] == printed

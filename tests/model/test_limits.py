@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from sim.algorithms import FixedWindowLimiter
+from sim.errors import InputError
 from sim.scenario.policies import RateLimit
 from tests.model.traffic import Run, app, at_once, balancer, evenly
 
@@ -37,7 +38,7 @@ def test_each_identity_has_its_own_allowance(per, served):
 
 @pytest.mark.parametrize(("per", "spared"), [("address", False), ("api_key", True)])
 def test_limiting_by_address_punishes_all_behind_one_nat(per, spared):
-    office = {"to": "app", "addresses": "office"}
+    office = {"to": "app", "addresses": "office", "sessions": 1}
     clients = {"bot": {**office, "rate": "200/s"}, "staff": {**office, "rate": "2/s"}}
     run = Run(
         None, {"app": app(rate_limit={"rate": "10/s", "burst": 20, "per": per})}, clients=clients
@@ -100,3 +101,13 @@ def test_at_twice_the_capacity_only_fifo_serves_nobody_in_time(order, goodput):
     parts = {"app": app({"cpu": "10ms"}, queue={"order": order})}
     run = Run(evenly(200, timeout="500ms"), parts, warmup="2s")
     assert run["goodput"] == approx(goodput, abs=2)
+
+
+def test_a_log_without_addresses_needs_sessions_to_tell_callers_apart(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time_ms,endpoint\n" + "1,get\n" * 100)
+    client = {"replay": {"file": str(log)}}
+    limited = {"app": app(rate_limit={"rate": "1/s", "per": "address"})}
+    with pytest.raises(InputError, match="no address"):
+        Run(client, limited)
+    assert Run({**client, "sessions": 3}, limited)["served"] == 3

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import sim
-from sim.errors import InputError
 from sim.model import simulate
 from sim.model.keys import zipf_ranks
 
@@ -124,11 +123,6 @@ def test_endless_growth_is_overload_and_names_the_queue(step, culprit):
     assert 1.5 < overload.at < 3.5
     with pytest.raises(AssertionError, match="verload"):
         sim.run(scenario).assert_slos()
-
-
-def test_a_loop_in_which_time_stands_still_is_refused():
-    with pytest.raises(InputError, match="stands still"):
-        record(one_app({"users": 1}, []))
 
 
 def test_traces_account_for_all_of_a_requests_time():

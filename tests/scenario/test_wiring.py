@@ -50,6 +50,14 @@ def repeated(times, depth):
         ({f"{VIEW}.1.key": "session"}, "view.1.key: this is the user's own record"),
         ({"edge.policy": "sticky"}, 'edge.policy: goes by session. Give "shoppers" sessions'),
         ({"db.rate_limit": {"rate": "1/s", "per": "session"}}, "db.rate_limit: goes by session"),
+        ({"db.rate_limit": {"rate": "1/s", "per": "api_key"}}, "or sessions: 1 if it is a single"),
+        ({"edge.policy": {"type": "sticky", "by": "address"}}, "goes by address"),
+        ({"db.rate_limit": {"type": "fixed_window", "rate": "1e-9/s"}}, "a whole number of calls"),
+        ({"edge.ejection.max_share": 0}, "ejection.max_share: must be"),
+        ({"app.queue": {"order": "codel", "target": "1s"}}, "target is above interval"),
+        ({"app.queue.target": "1ms"}, "go with order: codel"),
+        ({"shoppers": {"to": "db.read", "users": 1, "arrivals": "even"}}, "goes with rate"),
+        ({"drain": "1e15s"}, "drain: must be at most 3650d"),
         ({"edge.weights": [2]}, "round_robin ignores weights"),
         (event(crash="ap/0"), 'unknown component "ap". Did you mean "app"?'),
         (event(crash="app/4"), "There are: app/0, app/1, app/2, app/3"),
@@ -88,3 +96,8 @@ def test_bad_wiring_is_refused(overrides, expected):
 )
 def test_sound_wiring_leads_from_the_clients(overrides):
     assert "cache" in {route.link.component for route in shop().resolve(set=overrides).routes}
+
+
+def test_a_cap_alone_asks_for_a_backoff():
+    design = shop().resolve(set={"shoppers.retry": {"attempts": 3, "cap": "1s"}})
+    assert design.clients["shoppers"].retry.backoff.kind == "exponential"

@@ -51,11 +51,17 @@ def limit_abusers(seen: Symptoms) -> Remedies:
     entry = split_target(clients[abuser].to)[0]
     symptom = f"a user of {abuser} sends {format_value(rates[abuser], 'per_second')}"
     note = f"Callers can be told apart by API key, and {abuser} may be turned away."
+    single = {
+        f"{name}.sessions": 1
+        for name, each in clients.items()
+        if not (each.population or each.api_keys or each.replay)
+    }
     if (present := seen.design.components[entry].rate_limit) and present.per != "api_key":
-        changes = {f"{entry}.rate_limit.per": "api_key"}
+        changes = {f"{entry}.rate_limit.per": "api_key", **single}
         yield Remedy(f"count the limit at {entry} by API key", symptom, changes, note)
     bucket = {"rate": spell_rate(fair), "burst": 2 * fair, "per": "api_key"}
-    yield Remedy(f"a rate limit at {entry}", symptom, {f"{entry}.rate_limit": bucket}, note)
+    limited = {f"{entry}.rate_limit": bucket, **single}
+    yield Remedy(f"a rate limit at {entry}", symptom, limited, note)
 
 
 def defer_work(seen: Symptoms) -> Remedies:

@@ -39,7 +39,7 @@ class Ejection(Settings):
     """Multiplied by the number of times that the node has been ejected."""
     at_most: PositiveDuration = 300.0
     """The longest ejection."""
-    max_share: Share = 0.1
+    max_share: Annotated[Share, Field(gt=0)] = 0.1
     """The share of nodes that may be out at once. One always may, but never the last."""
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sim.scenario.base import Choice, OneOf, Settings
 from sim.scenario.calls import Link
@@ -32,6 +32,16 @@ class Queue(Settings):
     """For `codel`: the longest wait once the queue has not emptied for an `interval`."""
     interval: PositiveDuration = 0.1
     """For `codel`: the longest wait otherwise."""
+
+    @model_validator(mode="after")
+    def _fits_order(self) -> Self:
+        defaults = type(self).model_construct()
+        tuned = (self.target, self.interval) != (defaults.target, defaults.interval)
+        if tuned and self.order != "codel":
+            raise ValueError("target and interval go with order: codel")
+        if self.target > self.interval:
+            raise ValueError("target is above interval. Unless given, they are 5ms and 100ms")
+        return self
 
 
 class ComponentSettings(Choice, family="component type"):
