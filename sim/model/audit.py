@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from sim.kernel import Work
-from sim.model.data import Write
-from sim.model.service import Reply, Request, Service
+from sim.model.data import ABSENT, Write
+from sim.model.service import Reply, Request, Service, Unversioned
 from sim.recording.checker import Checker, Intent
 from sim.recording.recording import Recording
 from sim.scenario.calls import Link, split_target
+from sim.scenario.components.app import AppSettings
+from sim.scenario.components.queue import QueueSettings
 from sim.scenario.handlers import Use
 
 if TYPE_CHECKING:
@@ -37,11 +39,14 @@ class _Watched(Write):
     intent: Intent
 
 
-class _Reading(NamedTuple):
+@dataclass(slots=True)
+class _Reading:
     """The payload of a read that is watched already, for an app behind a cache to see."""
 
     checker: Checker
     key: Hashable
+    found: Reply | None = None
+    """The newest row of the key that the app has read."""
 
 
 class Audit:
@@ -51,14 +56,23 @@ class Audit:
         self._world = world
         self._design = world.design
         self._checkers: dict[str, Checker] = {}
+        self._way_down = cache(self._find_way_down)
+        self._reaches = cache(self._find_operations)
 
     def watch(self, caller: Node, link: Link, path: str, inner: Service) -> Service:
         """`inner` is the call with all its attempts."""
         endpoint = self._design.endpoint_of(link.component, link.endpoint)
         operation = self._operation(link.component, endpoint)
-        if not (operation and self.has_writes) or self._passes_on(caller.owner):
+        if not self.has_writes:
             return inner
-        *between, store = self._way_down(link.component, endpoint)
+        if self._passes_on(caller.owner):
+            return inner if operation else _as_page(inner)
+        if not operation:
+            writes = "write" in self._reaches(link.component, endpoint)
+            if writes and isinstance(self._design.components.get(caller.owner), AppSettings):
+                return _from_step(path.removesuffix(".fallback"), inner)
+            return inner
+        *between, store = self._way_down(link.component, endpoint, operation)
         if store not in self._checkers:
             keeper = self._world.components[store]
             safe = keeper.safe if isinstance(keeper, Keeper) else lambda key: 2**63
@@ -71,7 +85,7 @@ class Audit:
 
     def source(self, component: str, endpoint: str) -> str:
         """The component whose data a read of `endpoint` ends up with."""
-        return self._way_down(component, endpoint)[-1]
+        return self._way_down(component, endpoint, self._operation(component, endpoint))[-1]
 
     def begin_write(self, store: str, step: str, request: Request) -> Write:
         """What to send in place of the request's payload. All attempts are one logical write."""
@@ -89,7 +103,7 @@ class Audit:
 
     def end_write(self, write: Write, reply: Reply) -> None:
         assert isinstance(write, _Watched)
-        made = reply.ok and reply.status < 400
+        made = reply.ok and reply.status < 400 and not isinstance(reply, Unversioned)
         write.checker.end_write(write.intent, reply.version if made else None)
 
     def committed(self, store: str, write: Any) -> None:
@@ -111,20 +125,24 @@ class Audit:
         """With no writes, each served request that reads stands for a read that was fresh."""
         for name, group in () if self.has_writes else self._world.clients.items():
             for endpoint, flow in group.flows.items():
-                if self._reaches_data(split_target(self._design.clients[name].to)[0], endpoint, {}):
+                if self._reaches(split_target(self._design.clients[name].to)[0], endpoint):
                     recording.series[flow.scope, "reads"] = recording.values(flow.scope, "served")
 
     def _reading(self, checker: Checker, through_app: bool, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
-            key, session = request.key, request.session
-            if request.payload is not None and request.payload == (checker, key):
-                return (yield from inner(request))
+            key, session, page = request.key, request.session, request.payload
+            if type(page) is _Reading and page.checker is checker and page.key == key:
+                reply = yield from inner(request)
+                versioned = reply.ok and type(reply) is not Unversioned
+                if versioned and (page.found is None or reply.version > page.found.version):
+                    page.found = reply
+                return reply
             if through_app:
                 request = request.copy()
                 request.payload = _Reading(checker, key)
             expected = checker.begin_read(key, session)
             reply = yield from inner(request)
-            if reply.ok and reply.status < 400:
+            if reply.ok and reply.status < 400 and type(reply) is not Unversioned:
                 scope = request.flow.scope
                 checker.end_read(key, session, scope, request.start, expected, reply.version)
             return reply
@@ -171,26 +189,53 @@ class Audit:
         for link in self._design.components[component].links(endpoint):
             yield link.component, self._design.endpoint_of(link.component, link.endpoint), link
 
-    def _way_down(self, component: str, endpoint: str) -> list[str]:
+    def _find_way_down(self, component: str, endpoint: str, operation: str | None) -> list[str]:
         """The components that hand a reply up, as far as the last that keeps the key's data.
 
-        An app hands up the reply to its last call, but a handler makes a reply of its own.
+        An app's page stands for its last read of the key, and its answer to a write for its last
+        call. A handler or a queue makes a reply of its own.
         """
-        way, length = [component], 1
-        while calls := list(self._calls(component, endpoint)):
-            component, endpoint, link = calls[-1]
-            if link.key_space or isinstance(link.options, Use):
-                break
-            way.append(component)
-            if self._operation(component, endpoint):
-                length = len(way)
-        return way[:length]
+        is_queue = isinstance(self._design.components[component], QueueSettings)
+        calls = [] if is_queue else list(self._calls(component, endpoint))
+        for callee, called, link in reversed(calls) if operation == "read" else calls[-1:]:
+            same_key = not link.key_space and not isinstance(link.options, Use)
+            if same_key and (below := self._way_down(callee, called, operation)):
+                return [component, *below]
+        return [component] if self._operation(component, endpoint) == operation else []
 
-    def _reaches_data(
-        self, component: str, endpoint: str, known: dict[tuple[str, str], bool]
-    ) -> bool:
-        if (component, endpoint) not in known:
-            known[component, endpoint] = bool(self._operation(component, endpoint)) or any(
-                self._reaches_data(*call[:2], known) for call in self._calls(component, endpoint)
-            )
-        return known[component, endpoint]
+    def _find_operations(self, component: str, endpoint: str) -> set[str]:
+        """What a call can do to data, there or further down."""
+        found: set[str] = set(filter(None, [self._operation(component, endpoint)]))
+        return found.union(*(self._reaches(*call[:2]) for call in self._calls(component, endpoint)))
+
+
+def _from_step(path: str, inner: Service) -> Service:
+    """Two steps that call one endpoint make two writes there, and not two attempts of one."""
+
+    def call(request: Request) -> Work[Reply]:
+        twin = request.copy()
+        twin.repeat = (*request.repeat, path)
+        return inner(twin)
+
+    return call
+
+
+def _as_page(inner: Service) -> Service:
+    """A cache's call to an app. The page is as old as what the app read of the key to make it."""
+
+    def call(request: Request) -> Work[Reply]:
+        asked, twin, page = request.payload, request.copy(), None
+        if isinstance(asked, Write):
+            return (yield from inner(request))
+        if isinstance(asked, _Reading):
+            page = twin.payload = _Reading(asked.checker, asked.key)
+        reply = yield from inner(twin)
+        found = page.found if page else None
+        if not reply.ok or reply is found or reply is ABSENT:
+            return reply
+        kind, version = (Reply, found.version) if found else (Unversioned, 0)
+        dated = kind("served", version, reply.value, reply.size, reply.status)
+        dated.promises = reply.promises
+        return dated
+
+    return call

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,15 @@ def zipf_ranks(rng: np.random.Generator, size: int, count: int, skew: float) -> 
     return np.asarray(ranks[kept].astype(np.int64) - 1)
 
 
+@lru_cache(maxsize=4096)
+def _drawing(repeat: tuple[int | str, ...]) -> tuple[int, ...]:
+    """Which key a repeat has. A call and a first repeat keep the one that came in."""
+    numbers = [each for each in repeat if isinstance(each, int)]
+    while numbers and not numbers[-1]:
+        numbers.pop()
+    return tuple(numbers)
+
+
 @dataclass(eq=False)
 class Space:
     name: str
@@ -56,7 +66,7 @@ class Space:
 
     def key_for(self, request: Request) -> int:
         """The request's key in this space: drawn when first needed, and then kept."""
-        notes, slot = request.notes, (self, request.repeat)
+        notes, slot = request.notes, (self, request.repeat and _drawing(request.repeat))
         if slot not in notes:
             notes[slot] = next(self.draws(request.flow.client))
         key: int = notes[slot]

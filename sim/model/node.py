@@ -51,6 +51,8 @@ class Node:
         self._slowdowns: list[float] = []
         self._live_cores = Level(self.env.clock)
         self._core_count = 0
+        self._shrunk = False
+        self._overtime = self._last_excess = 0.0
         self._held: dict[Task, Race[Reply]] = {}
         self._traces: dict[Task, Trace] = {}
         self._halted = Level(self.env.clock)
@@ -71,8 +73,16 @@ class Node:
         self._core_count = cores.size
         self.add_queue(cores)
         self._recorder.poll(self.owner, "busy", cores.busy_seconds, self.name)
-        self._recorder.poll(self.owner, "cores", self._live_cores.area, self.name)
+        self._recorder.poll(self.owner, "cores", self._live_seconds, self.name)
         self._update()
+
+    def _live_seconds(self) -> float:
+        """Read once a window. A core that is taken away stays live until its work is done."""
+        busy, live = self.usage()
+        if self._shrunk and self.in_service:
+            self._overtime += max(0.0, busy - live - self._last_excess)
+        self._last_excess = busy - live
+        return live + self._overtime
 
     def add_queue(self, slots: Slots) -> Slots:
         self.queues.append(slots)
@@ -80,6 +90,7 @@ class Node:
         return slots
 
     def resize(self, cores: int) -> None:
+        self._shrunk |= cores < self._core_count
         self._core_count = cores
         self._update()
 

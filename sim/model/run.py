@@ -71,12 +71,18 @@ def _measure(world: World, progress: Callable[[float], None] | None) -> None:
 
 
 def _drain(world: World) -> None:
-    """The load goes on, unmeasured, so that the last requests meet the same queues."""
+    """The load goes on, unmeasured, so that the last requests meet the same queues.
+
+    Calls that no client waits for, such as a consumer's, have the rest of the time to end.
+    """
+    recorder, end = world.recorder, world.env.now + world.design.drain
     scopes = [flow.scope for group in world.clients.values() for flow in group.flows.values()]
-    _advance_while(world, world.design.drain, lambda: any(map(world.recorder.open_calls, scopes)))
-    world.recorder.close_meters()
+    _advance_while(world, world.design.drain, lambda: any(map(recorder.open_calls, scopes)))
     for group in world.clients.values():
         group.stopped = True
+    meters = [recorder.meter(name) for name in world.components]
+    _advance_while(world, end - world.env.now, lambda: any(meter.open() for meter in meters))
+    recorder.close_meters()
 
 
 def _settle(world: World) -> None:

@@ -54,6 +54,12 @@ class Refusal(Reply):
         self.cause = Cause(reason, by)
 
 
+class Unversioned(Reply):
+    """A served reply that says nothing of the key's data, and so is neither fresh nor stale."""
+
+    __slots__ = ()
+
+
 def signed(reply: Reply, by: str) -> Refusal:
     """An unserved reply with its cause, which lies with `by` unless another has owned up."""
     if not isinstance(reply, Refusal):
@@ -64,6 +70,8 @@ def signed(reply: Reply, by: str) -> Refusal:
 
 
 OK = Reply()
+IGNORED = Unversioned()
+"""Stands in for a failure under `fallback: ignore`."""
 FAILED = Reply("failed")
 TIMED_OUT = Reply("timed_out")
 QUEUE_FULL = Refusal("rejected", "full_queue")
@@ -83,8 +91,8 @@ class Request:
         """When a caller that propagates its deadline gives up."""
         self.sender: Node | None = None
         """Set only in scenarios with a partition."""
-        self.repeat: tuple[int, ...] = ()
-        """Tells apart the repeats of steps with `times`."""
+        self.repeat: tuple[int | str, ...] = ()
+        """Tells apart the times that it reaches one step: by the repeats and calls on the way."""
         self.payload: Any = None
         """What the callee needs besides the key."""
         self._notes: dict[Any, Any] | None = None

@@ -86,7 +86,9 @@ class StepBuilder:
         once = action[2] or self._in_turn([action])
         if step.probability < 1:
             once = _sometimes(step.probability, self._world.streams.uniforms(f"{path}?"), once)
-        return [once, *(_again(self._world, index, once) for index in range(1, step.times))]
+        # A first repeat is numbered too, where repeats within it could be taken for its siblings.
+        plain = step.times == 1 or isinstance(step, Cpu | Wait)
+        return [once if plain else _again(self._world, i, once) for i in range(step.times)]
 
     def _parallel(self, step: Parallel, path: str) -> Service:
         branches = [
@@ -136,7 +138,7 @@ def _again(world: World, index: int, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()
         twin.repeat = (*request.repeat, index)
-        if space := world.keys.space_of(request.key):
+        if index and (space := world.keys.space_of(request.key)):
             twin.key = space.key_for(twin)
         return inner(twin)
 

@@ -115,11 +115,27 @@ class Generator:
         return self.add("load_balancer", settings | self.options(), "work")
 
     def cache(self):
-        settings = {"to": self.pick(self.named("store", "cache")), "capacity": 5}
-        settings |= {"writes": self.pick(["invalidate", "write_through", "write_behind"])}
-        settings |= self.some(0.3, ttl="300ms", coalesce=True, leases=True, nodes=2, preload=True)
-        settings |= self.pick([{}, {"lookup": self.varying(3), "cores": 1}])
-        self.add("cache", settings | self.options(), "read", "write")
+        shared = [
+            name
+            for name in self.named("store", "cache")
+            if f"{name}.write" in self.targets and not self.components[name].get("local")
+        ]
+        if (fleets := self.named(*FLEETS)) and self.random.random() < 0.3:
+            settings, endpoints = {"to": f"{self.pick(fleets)}.work"}, ["read"]
+        else:
+            writes = self.pick(["invalidate", "write_through", "write_behind"])
+            settings, endpoints = {"to": self.pick(shared), "writes": writes}, ["read", "write"]
+        settings |= self.some(0.3, ttl="300ms", coalesce=True, leases=True, preload=True)
+        if "ttl" in settings:
+            settings |= self.some(0.4, stale_while_revalidate="200ms", early_refresh=True)
+        if self.random.random() < 0.35:
+            settings |= {"local": True, "network": None, **self.some(0.5, lookup="1ms")}
+        else:
+            settings |= self.some(
+                0.3, nodes=2, rehash_after="200ms", when_down="fail", lookup_timeout="50ms"
+            )
+            settings |= self.pick([{}, {"lookup": self.varying(3), "cores": 1}])
+        self.add("cache", {"capacity": 5, **settings, **self.options()}, *endpoints)
 
     def queue(self):
         settings = {"to": self.target(), "visibility_timeout": f"{self.pick([50, 500])}ms"}
@@ -129,15 +145,19 @@ class Generator:
 
     def store(self):
         costs = {"read": self.varying(5), "write": self.varying(10)}
+        delay = self.varying(20)
         replicated = {
-            "replicas": 2,
-            "replication": {"mode": self.pick(["async", "sync"]), "delay": self.varying(20)},
-            "read_from": self.pick(["primary", "replicas"]),
+            "replicas": self.pick([1, 2]),
+            "replication": {"mode": self.pick(["async", "semi_sync", "sync"]), "delay": delay},
+            "read_from": self.pick(["primary", "replicas", "any", "wait_for_version"]),
+            **self.some(0.6, failover={"detect": self.time(300)}),
         }
+        terms = self.some(0.3, r=1, w=self.pick([1, 3]), read_repair=True)
+        quorum = {"shards": 4, "replication": {"mode": "quorum", "delay": delay, **terms}}
         settings = self.some(
             0.4, shards=2, cores=2, queue=self.waiting_line(), idempotency={"keep": "1s"}
         )
-        return costs | settings | self.pick([{}, replicated])
+        return costs | settings | self.pick([{}, replicated, replicated, quorum])
 
     def client(self):
         load = self.pick([{"rate": "20/s", "sessions": 5}, {"users": 3, "think": "100ms"}])
@@ -145,8 +165,9 @@ class Generator:
         return {"to": target, "keys": {"count": 20, "zipf": 1}, **load, **self.options()}
 
     def event(self):
-        name = self.pick(list(self.components))
-        node = self.pick([name, f"{name}/0*"])
+        name = self.pick(["store0", *self.components])
+        settings = self.components[name]
+        node = name if settings.get("local") else self.pick([name, f"{name}/0", f"{name}/0*"])
         lasting = [
             {"crash": node},
             {"pause": node},
@@ -159,7 +180,7 @@ class Generator:
             other = self.pick([each for each in (*self.components, "users0") if each != name])
             lasting += [{"loss": node, "share": "50%"}, {"partition": [node, other]}] * 2
         events = [{**event, "for": self.time(1000)} for event in lasting]
-        kind = self.components[name]["type"]
+        kind = settings["type"]
         if kind in FLEETS:
             events += [{"restart": name}, {"set": {f"{name}.nodes": self.pick([1, 4])}}] * 2
         if kind == "load_balancer":
@@ -167,7 +188,13 @@ class Generator:
         if kind == "app":
             events += [{"set": {f"{name}.cores": self.pick([1, 3])}}]
         if kind == "store":
-            events += [{"set": {f"{name}.shards": 3}}]
+            events += [{"set": {f"{name}.shards": self.pick([3, 5])}}]
+        if "replicas" in settings:
+            events += [{"set": {f"{name}.replicas": self.pick([1, 3])}}]
+        if "failover" in settings:
+            events += [{"crash": f"{name}/0", "for": self.time(1000)}] * 3
         if kind == "cache":
             events += [{"flush": name}]
+        if kind == "cache" and not settings.get("local"):
+            events += [{"set": {f"{name}.nodes": self.pick([1, 3])}}]
         return self.pick(events)

@@ -34,6 +34,28 @@ def held(world):
             yield from (m.node.name for m in component.members if m.state not in ("ready", "off"))
 
 
+def impossible(design):
+    """The kinds of damage that a design has no way to do."""
+    store, parts = design.components["store0"], design.components.values()
+    options = [route.link.options for route in design.routes]
+    caches = [each for each in parts if each.kind == "cache"]
+    replication = store.replication
+    forgets = (replication.mode == "async" and store.failover) or any(
+        cache.writes == "write_behind" or cache.fallback not in (None, "ignore") for cache in caches
+    )
+    if not forgets:
+        yield "lost_writes"
+    if replication.mode == "quorum":
+        fresh = (replication.r or 2) + (replication.w or 2) > 3
+    else:
+        fresh = replication.mode == "sync" or store.read_from.kind == "primary"
+    if fresh and not forgets and not caches:
+        yield "stale_read_ratio"
+    resends = any(each.retry or each.hedge or each.fallback for each in options)
+    if not (resends or forgets or any(each.kind == "queue" for each in parts)):
+        yield "duplicate_writes"
+
+
 def check(file):
     events = file.pop("events")
     run = Run(None, file.pop("components"), *events, duration="3s", drain="5s", **file)
@@ -49,6 +71,7 @@ def check(file):
     told = Counter(outcome if end < 3 + 5 else "unfinished" for _, end, outcome in run.answers)
     assert Counter({outcome: run[outcome] for outcome in OUTCOMES}) == told
     assert run["offered"] == len(run.answers) > 0
+    assert not [metric for metric in impossible(run.design) if run[metric] > 0]
     for name, component in run.design.components.items():
         if component.kind == "queue":
             assert run.world.recorder.level(name, "backlog").value == 0

@@ -119,3 +119,10 @@ def test_it_waits_out_a_total_outage():
 def test_a_rolling_restart_does_not_set_it_off():
     run = autoscaled("4/s", 8, {"at": "5s", "restart": "app"}, boot="6s", duration="90s")
     assert (run["app.nodes"], run["availability"]) == (approx(8), 1)
+
+
+def test_cores_that_are_taken_away_count_as_live_until_their_work_is_done():
+    shrink = {"at": "1s", "set": {"app.cores": 1}}
+    run = Run(at_once(4), {"app": app({"cpu": "5s"}, cores=4)}, shrink)
+    assert run.during("app.utilization", 1, 5) == 1
+    assert run["app.utilization"] == 4 * 5 / (4 * 5 + 5)

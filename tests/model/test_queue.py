@@ -142,3 +142,11 @@ def test_a_backlog_may_be_four_times_max_in_flight(messages, overloaded):
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         Run(at_once(), queued(app(), **settings))
+
+
+def test_a_consumer_that_is_at_work_when_the_run_ends_gets_to_finish():
+    jobs = {"type": "queue", "to": "worker", "consumers": 100}
+    components = {"jobs": jobs, "worker": app({"wait": "2s"})}
+    run = Run(evenly(10), components)
+    assert (run["worker.availability"], run["worker.p99"]) == (1, pytest.approx(2))
+    assert Run(evenly(10), components, drain="1s")["worker.unfinished"] == pytest.approx(10, abs=1)

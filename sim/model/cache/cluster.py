@@ -20,7 +20,7 @@ from sim.model.keys import Space
 from sim.model.limits import unless_full
 from sim.model.node import Node
 from sim.model.policies import falling_back
-from sim.model.service import OK, Service, at_once
+from sim.model.service import IGNORED, OK, Service, at_once
 from sim.model.store.placement import MOST_MEMOISED_KEYS
 from sim.model.world import World
 from sim.scenario.calls import IGNORE
@@ -113,7 +113,7 @@ class Cache(Component[CacheSettings]):
     def _build(self, server: Server, endpoint: str) -> Service:
         service = writing(server) if endpoint == "write" else reading(server, endpoint)
         if self.settings.fallback == IGNORE:
-            service = falling_back(lambda request: at_once(OK), service)
+            service = falling_back(lambda request: at_once(IGNORED), service)
         if server.node.cores:
             service = unless_full(server.node.cores, service)
         service = server.host.guard(self.limited(server.node, service))

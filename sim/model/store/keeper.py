@@ -95,6 +95,8 @@ class Keeper(Component[D]):
         self._hot = self._hot_keys()
         self._has_one_home = replication.homes == 1 and not settings.salt
         self._calls_shared_out = 0
+        ends = ((event.at or 0.0) + (event.length or 0.0) for event in world.design.events)
+        self._faults_end = max(ends, default=0.0)
         # Polled ahead of the shards' own series, which depend on it.
         world.recorder.poll(name, "calls_to_shards", self._share_out_calls)
 
@@ -295,6 +297,10 @@ class Keeper(Component[D]):
                 yield from shard.backlog()
 
     def settled(self) -> bool:
+        """A replica that is behind is waited for, if a fault is yet to end."""
+        behind = (copy.applied < shard.end for shard in self.shards for copy in shard.copies)
+        if self.env.now <= self._faults_end and any(behind):
+            return False
         return all(shard.settled() for shard in self.shards)
 
     def finish(self) -> None:

@@ -144,3 +144,12 @@ def test_a_node_forgets_its_rate_limit_when_it_crashes():
     limit = {"type": "fixed_window", "limit": 10, "window": "1m", "counted": "per_node"}
     events = [{"at": "5s", "for": "1s", "crash": "db"}]
     assert run({"rate_limit": limit}, even("10/s", "read"), events=events)["served"].value == 20
+
+
+@pytest.mark.parametrize(
+    "fault", [{"pause": "db/0/1"}, {"crash": "db/0/1"}, {"partition": ["db/0", "db/0/1"]}]
+)
+def test_lag_covers_a_fault_that_ends_after_the_run(fault):
+    events = [{"at": "3s", "for": "12s", **fault}]
+    result = run({"replicas": 1}, even("100/s", "write"), events=events)
+    assert result["db.lag_p99"].value == pytest.approx(15 - 3.1, rel=0.01)
