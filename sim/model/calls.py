@@ -14,7 +14,7 @@ from sim.algorithms import CircuitBreaker, RetryBudget
 from sim.kernel import Work
 from sim.model import policies
 from sim.model.node import Node
-from sim.model.service import OK, Reply, Request, Service, at_once
+from sim.model.service import IGNORED, Reply, Request, Service, at_once
 from sim.model.slots import Slots
 from sim.scenario.calls import IGNORE, CallOptions, Link, Pool
 from sim.scenario.components.base import Queue
@@ -45,7 +45,7 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
         service = _limited(world, caller, options, options.deadline or math.inf, service)
     service = caller.detach(world.audit.watch(caller, link, path, service))
     if options.fallback == IGNORE:
-        service = policies.falling_back(lambda request: at_once(OK), service)
+        service = policies.falling_back(lambda request: at_once(IGNORED), service)
     elif options.fallback:
         _, second = world.design.with_fallback(replace(link, key_space=None))
         service = policies.falling_back(connect(world, caller, second, f"{path}.fallback"), service)
@@ -107,6 +107,7 @@ def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service
         repeats.add(env.now)
         if by_client:
             request.flow.count("repeats", request)
+        world.pace.turn(caller.owner, "retries")
         world.pulse(1)
         return attempt(request)
 
