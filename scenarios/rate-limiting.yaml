@@ -13,6 +13,7 @@ clients:
     timeout: 1s
   script:
     to: gateway
+    sessions: 1
     addresses: office-nat
     # Two seconds of flood, which straddle the end of every other window.
     rate: {bursts: {base: 0/s, peak: 600/s, at: 9s, for: 2s, every: 20s}}

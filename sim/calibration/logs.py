@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
+from unicodedata import normalize
 
 from sim.calibration.latencies import ACCESS_LINE, ENDPOINT_HEADINGS, latency_columns
 from sim.calibration.sorting import sort_on_disk
@@ -54,7 +55,7 @@ class RouteMap:
 
     def __init__(self, routes: Mapping[str, str | None]) -> None:
         self._rules = [
-            (re.compile(fnmatch.translate(_upper_method(glob))), endpoint)
+            (re.compile(fnmatch.translate(_upper_method(normalize("NFC", glob)))), endpoint)
             for glob, endpoint in routes.items()
         ]
 
@@ -189,6 +190,7 @@ def _csv_rows(source: Source) -> Iterator[tuple[int, _Stamp, _Request]]:
         stamp = _read_time(source, text, line, number, unit)
         if not cells[endpoint]:
             raise source.error("the endpoint is empty.", line)
+        cells = [normalize("NFC", cell) for cell in cells]  # macOS stores accents apart.
         named = [None if column is None else cells[column] or None for column in (key, address)]
         yield line, stamp, (None, cells[endpoint], named[0], named[1])
     if table.summary_rows:

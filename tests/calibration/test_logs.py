@@ -174,3 +174,9 @@ def test_a_row_of_units_under_the_header(write):
     assert [entry.time for entry in read_log(write(["time,endpoint", *rows]))] == [0, 2.5]
     with pytest.raises(InputError, match=r":2: .* is in s, but this row says ms"):
         list(read_log(write(["time_s,endpoint", *rows])))
+
+
+def test_an_accent_is_the_same_however_it_is_stored(write):
+    path = write(["time,endpoint,key", "1,caf\u00e9,\u00e9", "2,cafe\u0301,e\u0301"])
+    routes = RouteMap({"cafe\u0301": "view"})
+    assert {(routes.endpoint(entry), entry.key) for entry in read_log(path)} == {("view", "\u00e9")}
