@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/sim compare scenarios/thundering-herd.yaml
 
 test: .venv/installed-test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto tests --scenarios scenarios
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

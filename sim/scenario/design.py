@@ -167,7 +167,13 @@ class Design(Settings):
         return {**self.keys, DEFAULT_SPACE: in_place[0]} if in_place else self.keys
 
     def endpoint_of(self, component: str, endpoint: str | None) -> str:
-        return endpoint or self.components[component].endpoint_names(self)[0]
+        """`read` also stands for the one endpoint of a cache that is in front of an app."""
+        if endpoint and endpoint != "read":
+            return endpoint
+        settings = self.components[component]
+        names = settings.endpoint_names(self)
+        stands_in = len(names) == 1 and settings.operation(names[0], self) == "read"
+        return endpoint if endpoint and not stands_in else names[0]
 
     def client_endpoints(self, name: str) -> list[str]:
         """The endpoints that a client calls at any time."""

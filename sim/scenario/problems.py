@@ -7,6 +7,7 @@ from typing import Self
 
 from sim.errors import InputError
 from sim.scenario.limits import LONGEST_NAME, MOST_PROBLEMS_SHOWN
+from sim.scenario.synonyms import meant_by
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a file to a value."""
@@ -49,7 +50,9 @@ def quoted(written: object) -> str:
 
 def closest(written: object, known: Iterable[str]) -> str | None:
     by_lower = {name.lower(): name for name in known}
-    close = get_close_matches(_shortened(str(written)).lower(), by_lower, n=1)
+    word = _shortened(str(written)).lower()
+    meant = [name for name in (word, *meant_by(word)) if name in by_lower]
+    close = meant or get_close_matches(word, by_lower, n=1)
     return by_lower[close[0]] if close else None
 
 

@@ -115,8 +115,14 @@ class Wiring:
         component = split_target(link.options.fallback or IGNORE)[0]
         return list(self._design.with_fallback(link))[-1] if self._endpoints(component) else None
 
+    def _called(self, link: Link) -> str | None:
+        """The link's endpoint, or the one that `read` stands for."""
+        if link.endpoint == "read" and self._endpoints(link.component):
+            return self._design.endpoint_of(link.component, link.endpoint)
+        return link.endpoint
+
     def _link(self, link: Link) -> Iterator[Problem]:
-        yield from self._target(link.path, link.component, link.endpoint)
+        yield from self._target(link.path, link.component, self._called(link))
         yield from self._key_space((*link.path[:-1], "key"), link.key_space)
         if link.options.fallback not in (None, IGNORE):
             fallback = self._fallback(link) if link.endpoint != _ANY_ENDPOINT else None
@@ -166,7 +172,8 @@ class Wiring:
             for endpoint, first in self._links(settings, name):
                 for link in filter(None, (first, self._fallback(first))):
                     known = self._endpoints(link.component) or [_ANY_ENDPOINT]
-                    callee = link.component, known[0] if link.endpoint is None else link.endpoint
+                    called = self._called(link)
+                    callee = link.component, known[0] if called is None else called
                     if link.endpoint is not None or len(known) == 1:
                         callees = graph.setdefault((name, endpoint), {})
                         callees.setdefault(callee, ("components", name, *link.path))

@@ -160,7 +160,9 @@ def test_cores_queue_as_m_m_1_and_a_full_queue_rejects():
     assert measure(erlang, "availability") == approx(1 / 1.5, abs=0.015)
 
 
-@pytest.mark.parametrize(("to", "entry"), [("app.view", "cache.read"), ("edge", "cache")])
+@pytest.mark.parametrize(
+    ("to", "entry"), [("app.view", "cache.read"), ("edge", "cache"), ("app", "cache.read")]
+)
 def test_a_cache_in_front_of_an_app(to, entry):
     components = {
         "app": {"type": "app", "endpoints": {"view": [{"cpu": "1ms"}, {"read": "db"}]}},
@@ -169,6 +171,16 @@ def test_a_cache_in_front_of_an_app(to, entry):
     scenario = cached(
         {"to": to}, users={"to": entry, "keys": {"count": 7}} | EVEN, components=components
     )
+    assert measure(scenario, "app.offered", "availability") == [7, 1]
+
+
+def test_a_step_reads_a_cache_that_is_in_front_of_an_app():
+    components = {
+        "web": {"type": "app", "endpoints": {"page": [{"read": "cache"}]}},
+        "app": {"type": "app", "endpoints": {"view": [{"read": "db"}]}},
+    }
+    users = {"to": "web", "keys": {"count": 7}} | EVEN
+    scenario = cached({"to": "app"}, users=users, components=components)
     assert measure(scenario, "app.offered", "availability") == [7, 1]
 
 
