@@ -65,7 +65,9 @@ class Balancer(ABC, Generic[Node]):
 class RoundRobin(Balancer[Node]):
     """Takes the nodes in turn, ignoring weights. Not thread-safe."""
 
-    _next = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self._next = 0
 
     def pick(self, key: Key | None = None) -> Node:
         turn = self._next

@@ -18,7 +18,7 @@ Work = Generator[float | None, None, T]
 Task = Work[Any]
 """Work that runs on its own: the outermost generator of a chain of `yield from`."""
 
-_PRIORITY_STEP = 2**60
+_PRIORITY_STEP = 2**48
 
 
 class _Reached(Exception):
@@ -34,7 +34,7 @@ class Environment(simpy.Environment):
     """
 
     # `now` is read constantly, so a slot takes the place of SimPy's property.
-    __slots__ = ("_eid", "_queue", "_ready", "now", "start", "task", "wake")
+    __slots__ = ("_order", "_queue", "_ready", "now", "start", "task", "wake")
 
     now: float
     _queue: list[Any]
@@ -42,6 +42,7 @@ class Environment(simpy.Environment):
     def __init__(self) -> None:
         super().__init__()
         self.now = 0.0
+        self._order = 0.0  # CPython makes floats more cheaply than large integers.
         self.task: Task = _stop()
         """The task that is running. Keep it before parking, to wake it later."""
         self._ready: deque[Task] = deque()
@@ -52,7 +53,8 @@ class Environment(simpy.Environment):
 
     def wake_at(self, time: float, task: Task) -> None:
         """Start a new task, or resume a parked one, at exactly `time`."""
-        heappush(self._queue, (time, next(self._eid), task))
+        self._order += 1.0
+        heappush(self._queue, (time, self._order, task))
 
     def sleep_until(self, time: float) -> Work[None]:
         self.wake_at(max(time, self.now), self.task)
@@ -71,23 +73,25 @@ class Environment(simpy.Environment):
 
     def advance(self, until: float) -> None:
         """Run everything that is due before `until`."""
-        queue, ready, order = self._queue, self._ready, self._eid
+        queue, ready = self._queue, self._ready
         heappush(queue, (until, -math.inf, _stop()))
-        now, task = self.now, _nothing()
+        task = _nothing()
         try:
             while True:
                 self.task = task
                 sleep = next(task, None)
+                if sleep is None:
+                    if ready:
+                        task = ready.popleft()
+                    else:
+                        self.now, _, task = heappop(queue)
+                    continue
+                self._order = order = self._order + 1.0
                 if ready:
-                    if sleep is not None:
-                        heappush(queue, (now + sleep, next(order), task))
+                    heappush(queue, (self.now + sleep, order, task))
                     task = ready.popleft()
-                elif sleep is None:
-                    now, _, task = heappop(queue)
-                    self.now = now
                 else:
-                    now, _, task = heappushpop(queue, (now + sleep, next(order), task))
-                    self.now = now
+                    self.now, _, task = heappushpop(queue, (self.now + sleep, order, task))
         except _Reached:
             pass
 
@@ -109,7 +113,8 @@ class Environment(simpy.Environment):
     def schedule(
         self, event: simpy.Event, priority: EventPriority = NORMAL, delay: float = 0
     ) -> None:
-        order = next(self._eid) + (priority - NORMAL) * _PRIORITY_STEP
+        self._order += 1.0
+        order = self._order + (priority - NORMAL) * _PRIORITY_STEP
         heappush(self._queue, (self.now + delay, order, self._process(event)))
 
     def step(self) -> None:

@@ -22,20 +22,8 @@ class Slots:
     """
 
     __slots__ = (
-        "_busy_mark",
-        "_codel",
-        "_component",
-        "_drops",
-        "_env",
-        "_refused",
-        "_take",
-        "_waiting_mark",
-        "_waits_as",
-        "free",
-        "limit",
-        "size",
-        "slowdown",
-        "waiting",
+        "_busy_mark", "_codel", "_component", "_drops", "_env", "_refused", "_take",
+        "_waiting_mark", "_waits_as", "free", "limit", "size", "slowdown", "waiting",
     )  # fmt: skip
 
     def __init__(
