@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks.scale import LARGE
-
+# Nothing heavy is imported here, because a child's peak memory starts at its parent's.
+LARGE = {"app.nodes": 1000, "db.shards": 256, "users.keys.count": 10_000_000}
 ROOT = Path(__file__).parents[2]
 STACK = "sim run stack.yaml --no-report"
 SMALL_TEST = """
