@@ -19,18 +19,20 @@ def report(
 ) -> None:
     """Draw the report of a result.json again, without simulating."""
     from sim.report.output import write_report
-    from sim.results.document import read_document
+    from sim.results.document import is_as_written, read_document
     from sim.text import printable
 
     file = result / "result.json" if result.is_dir() else result
+    document = read_document(file)
     try:
-        page = write_report(read_document(file), out or file.parent, png=png)
+        page = write_report(document, out or file.parent, png=png)
     except InputError:
         raise
     except (LookupError, ValueError, ArithmeticError) as error:
-        # It was drawn once as we wrote it, so it is no longer as we wrote it.
+        if is_as_written(file):
+            raise
         raise InputError(
-            f"{file}: its parts do not fit together ({error!r}). It has been edited, or is from"
-            " another version. Run the scenario again."
+            f"{file}: its parts do not fit together ({error!r}). It has been edited since it was"
+            " written. Run the scenario again."
         ) from None
     typer.echo(printable(f"Report: {page}"))

@@ -4,7 +4,7 @@ import json
 import shlex
 from difflib import get_close_matches
 from pathlib import Path
-from textwrap import shorten
+from textwrap import fill
 from typing import Annotated
 
 import typer
@@ -43,7 +43,7 @@ def new(
         width = max(map(len, examples), default=0) + 2
         for name, path in examples.items():
             about = str(Scenario.of(path).data.get("description", ""))
-            typer.echo(f"{name:{width}}{shorten(about, 80 - width, placeholder='...')}")
+            typer.echo(fill(f"{name:{width}}{about}", 80, subsequent_indent=" " * width))
         typer.echo("\nCopy one here with: sim new EXAMPLE")
         return
     source = examples.get(example.removesuffix(".yaml"))

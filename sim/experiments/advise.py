@@ -205,9 +205,11 @@ class Adviser:
 
 def _piling_up(result: Result) -> bool:
     """Whether it gets by only because the run ends before a queue or a backlog tells."""
-    return any(each.kind == "growing_queue" for each in result.warnings) or any(
-        _backlog_grows(result, name) for name in _queues(result)
-    )
+    return _queue_grows(result) or any(_backlog_grows(result, name) for name in _queues(result))
+
+
+def _queue_grows(result: Result) -> bool:
+    return result.overloaded or any(each.kind == "growing_queue" for each in result.warnings)
 
 
 def _queues(result: Result) -> list[str]:
@@ -251,5 +253,5 @@ def _side_effects(result: Result, base: Result) -> Iterator[str]:
         metric = f"{name}.attempts_per_request"
         if result.design.metric(metric) and result[metric].value > max(before(metric), 1) + 0.02:
             yield f"{name} gets {shown(metric)} attempts for each call"
-    if any(each.kind == "growing_queue" for each in result.warnings):
+    if _queue_grows(result):
         yield "a queue is still growing at the end"

@@ -14,7 +14,10 @@ from sim.experiments.saved import SavedRuns
 from sim.recording.recording import Recording
 from sim.results.result import Candidate, Result
 from sim.results.statistics import LOOKS
+from sim.results.wording import plural
 from sim.scenario.design import Design
+from sim.scenario.limits import MOST_RUNS, MOST_WORK_IN_ALL
+from sim.scenario.workload import work_of
 
 Progress = Callable[[float, int], None]
 """Gets how many runs' worth is done, and how many runs have been asked for so far."""
@@ -76,6 +79,7 @@ class Runner(AbstractContextManager["Runner"]):
 
         A result depends on neither the other candidates nor the order in which runs finish.
         """
+        check_work(candidates)
         wanted = {index: looks(each.design)[0] for index, each in enumerate(candidates)}
         made: dict[int, dict[int, Recording]] = {index: {} for index in wanted}
         while made:
@@ -102,6 +106,22 @@ class Runner(AbstractContextManager["Runner"]):
 def looks(design: Design) -> Sequence[int]:
     """The numbers of runs at which a design is judged."""
     return LOOKS if design.runs == "auto" else [design.runs]
+
+
+def check_work(candidates: Sequence[Candidate]) -> None:
+    """Raises `InputError` if the runs that are sure to be made are too much for one command."""
+    designs = [each.design for each in candidates]
+    runs = sum(looks(each)[0] for each in designs)
+    asked = f"That is {runs:,} runs of {plural(len(designs), 'design')}"
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"{asked}, and the most is {MOST_RUNS:,}. Lower runs, or try fewer designs."
+        )
+    if (work := sum(looks(each)[0] * work_of(each) for each in designs)) > MOST_WORK_IN_ALL:
+        raise InputError(
+            f"{asked}, which could take about {work:.0e} steps, and the most is "
+            f"{MOST_WORK_IN_ALL:.0e}. Lower runs or the duration, or try fewer designs."
+        )
 
 
 def is_complete(result: Result) -> bool:

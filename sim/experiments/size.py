@@ -268,6 +268,9 @@ class Sizing:
                 "gets no traffic, but is paid for. To see the time until a loss is noticed, add "
                 "a crash event."
             )
+        design = self._candidates(passing[0] if passing else self._order[0])[-1].design
+        if any(self._prices.values()) and (unpriced := design.unpriced()):
+            yield f"The cost leaves out what gives none: {', '.join(unpriced)}."
         if self._measured:
             yield "The cost changes during the run, so the points are ranked by its measured mean."
         elif not any(self._prices.values()):

@@ -6,6 +6,7 @@ import numpy as np
 
 from sim.experiments.findings import Findings
 from sim.experiments.grid import Grid, Vary, candidate_at
+from sim.experiments.runner import check_work
 from sim.experiments.study import Options, Source, Study
 from sim.experiments.trials import describe_miss, shortfall, trial_of, variant_words
 from sim.results.comparison import rank
@@ -32,6 +33,7 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
     grid = Grid(vary, MOST_POINTS)
     points = [grid.settings(point) for point in grid.points]
     candidates = [candidate_at(study, variant, settings) for settings in points]
+    check_work(candidates)
     spread = np.linspace(0, len(points) - 1, _KEPT_IN_FULL).round().astype(int).tolist()
     trials: dict[int, Trial] = {}
     kept: dict[int, Result] = {}

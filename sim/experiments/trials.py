@@ -120,7 +120,7 @@ def describe_miss(result: Result) -> str:
     """Such as `fails p99 < 200ms, at 310ms (290ms to 330ms)`."""
     slo = next(each for each in result.slos if each.verdict == result.verdict)
     if result.overloaded:
-        return "is overloaded"
+        return f"is overloaded at {result.overloaded_at}"
     if slo.verdict == "fail" and slo.within and slo.state == "infinite":
         return f"fails {slo.slo}, with {format_value(slo.within.value, 'fraction')} served in time"
     if slo.verdict == "fail":
@@ -145,4 +145,4 @@ def shortfall(result: Result) -> float:
         low, high = sorted((value, limit))
         times = np.log1p((high - low) / (low or 1e-4)) if np.isfinite(value) else 1e9
         total += 0.9 * times / (times + 3) if slo.verdict == "fail" else 0.01
-    return float(total) + len(result.slos) * result.overloaded
+    return float(total) + len(result.slos) * result.stopped

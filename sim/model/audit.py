@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 from sim.kernel import Work
 from sim.model.data import ABSENT, Write
@@ -110,10 +110,20 @@ class Audit:
         """The commit feed: an attempt of `write` has taken effect."""
         if intent := self._intent(store, write):
             self._checkers[store].committed(intent)
+        else:
+            self._divert(store, write, 1)
 
     def revoked(self, store: str, write: Any) -> None:
         if intent := self._intent(store, write):
             self._checkers[store].revoked(intent)
+        else:
+            self._divert(store, write, -1)
+
+    def _divert(self, store: str, write: Any, effects: int) -> None:
+        """A cache's fallback takes writes that were meant for the store behind the cache."""
+        if isinstance(write, _Watched):
+            keeper = cast(Keeper, self._world.components[store])
+            write.checker.diverted(write.intent, keeper.held, effects)
 
     def judge(self) -> None:
         """Look for lost writes, once the stores have settled."""

@@ -40,7 +40,11 @@ class Intent:
     """How many wait for it now."""
     ended: float = inf
     effects: int = 0
+    elsewhere: int = 0
+    """Its effects in other stores, which a cache fell back on."""
     acknowledged: bool = False
+    undone: bool = False
+    """Whether a failover has discarded every effect that it had."""
     overwritten_by: "tuple[Intent, float] | None" = None
     """A late attempt that replaced it before it was acknowledged."""
 
@@ -75,6 +79,7 @@ class Checker:
         self._keys: dict[Hashable, _History] = {}
         self._sessions: dict[tuple[int, Hashable], tuple[int, int]] = {}
         self._forget_at = 0
+        self._diverted: dict[Hashable, set[VersionOf]] = {}
         self._lately_stale: set[Hashable] = set()
 
     def begin_read(self, key: Hashable, session: int | None) -> Expectation:
@@ -140,6 +145,8 @@ class Checker:
             self._note(intent.session, intent.key, version, 0)
         if not intent.acknowledged:
             intent.acknowledged = True
+            if intent.undone:
+                self._count_discarded(intent, 1)
             history.acks.append(ack)
             if len(history.acks) >= history.prune_at:
                 self._prune(intent.key, history)
@@ -167,6 +174,14 @@ class Checker:
                 else:
                     other.overwritten_by = intent, now
         intent.effects += 1
+        if intent.undone:
+            self._review(intent)
+
+    def diverted(self, intent: Intent, held: VersionOf, effects: int) -> None:
+        """Another store has made an attempt take effect (1), or has undone one (-1)."""
+        self._diverted.setdefault(intent.key, set()).add(held)
+        intent.elsewhere += effects
+        self._review(intent)
 
     def revoked(self, intent: Intent) -> None:
         """A failover has discarded one of its effects, so another attempt repeats nothing."""
@@ -176,12 +191,28 @@ class Checker:
         history = self._history(intent.key)
         if history.writer is intent:
             history.writer = None
+        self._review(intent)
+
+    def _review(self, intent: Intent) -> None:
+        was, intent.undone = intent.undone, not (intent.effects or intent.elsewhere)
+        if intent.acknowledged and intent.undone != was:
+            self._count_discarded(intent, 1 if intent.undone else -1)
+
+    def _count_discarded(self, intent: Intent, change: int) -> None:
+        self._recorder.counter(intent.scope, "discarded_writes").add(intent.start, change)
+        self._tell(
+            "discarded_writes", intent.key,
+            f"{intent.scope} began a write at {intent.began:.6f}s, which was acknowledged",
+            f"a failover had discarded it by {self._clock():.6f}s",
+        )  # fmt: skip
 
     def finish(self, held: VersionOf) -> None:
         """Count the acknowledged writes that are newer than what the store is left with."""
         first: tuple[Ack, Hashable] | None = None
         for key, history in self._keys.items():
             version = held(key)
+            for elsewhere in self._diverted.get(key, ()):
+                version = max(version, elsewhere(key))
             for ack, writes in [(history.last_pruned, history.pruned)] + [
                 (each, 1) for each in history.acks
             ]:

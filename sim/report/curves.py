@@ -25,7 +25,7 @@ from sim.report.style import (
 )
 from sim.report.trials import figures_of, spell
 from sim.results.document import Estimate, Exploration, Outcome, Trial
-from sim.results.wording import describe_settings
+from sim.results.wording import bare_value, describe_settings, display_unit
 from sim.units import format_value
 
 _MOST_LINES = 6
@@ -122,7 +122,9 @@ def _curve_chart(title: str, note: str, axis: _Axis, lines: Sequence[_Line]) -> 
 
     def draw(canvas: Canvas) -> None:
         values = [each.value for each in estimates] + limits
-        plot = _plot(canvas, axis.scale(canvas.width), values, estimates[0].unit, axis.title)
+        plot = _plot(
+            canvas, axis.scale(canvas.width), values, display_unit(estimates[0]), axis.title
+        )
         for limit in limits:
             plot.curve([plot.across.low, plot.across.high], [limit] * 2, LIMIT_LOOK, 1.2)
         for look, points in lines:
@@ -192,7 +194,7 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
     shades = scales.fitting(values, figures[0].unit).share(values)
     higher_is_better = ">" in name
     colours = load_colours(shades := 1 - shades if higher_is_better else shades)
-    widest = max(text_width(format_value(each.value, each.unit), 11) for each in figures)
+    widest = max(text_width(bare_value(each), 11) for each in figures)
     tall = 26 if len(rows) <= 16 else 14
 
     def draw(canvas: Canvas) -> None:
@@ -217,7 +219,7 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
             if trial.verdict == "pass":
                 canvas.box(x, y + tall - 4, wide - (wide > 6), 3, BLUE)
             if widest < wide:
-                words = format_value(figure.value, figure.unit)
+                words = bare_value(figure)
                 ink = "#ffffff" if shade > 0.8 else INK
                 canvas.text(x + wide / 2, y + tall / 2 - 1, words, ink, ha="center", size=11)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sim.results.wording import show
 from sim.units import format_value
 
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200)
@@ -43,10 +44,11 @@ def linear(values: ArrayLike, unit: str, steps: int = 4, *, from_zero: bool = Tr
     known = _finite(values)
     high = float(known.max(initial=0)) or 1.0
     low = 0.0 if from_zero or not known.size or known.min() == high else float(known.min())
-    step = _round_step(max(high - low, high * 1e-7) / steps)
+    shown = 8 if unit == "bits" else 1
+    step = _round_step(shown * max(high - low, high * 1e-7) / steps) / shown
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     ticks = [n * step for n in range(first, max(last, first + 1) + 1)]
-    return Scale(ticks[0], ticks[-1], [(t, format_value(t, unit) if t else "0") for t in ticks])
+    return Scale(ticks[0], ticks[-1], [(t, show(t, unit) if t else "0") for t in ticks])
 
 
 def logarithmic(values: ArrayLike, unit: str) -> Scale:

@@ -14,9 +14,15 @@ from sim.report import trials
 from sim.results.document import Document, Exploration, Judgement, Variant
 from sim.results.statistics import ERROR
 from sim.results.verdicts import Bound
-from sim.results.wording import describe_difference, describe_worst_window, plural, with_interval
+from sim.results.wording import (
+    bare_value,
+    describe_difference,
+    describe_worst_window,
+    plural,
+    with_interval,
+)
 from sim.text import printable
-from sim.units import format_duration, format_value
+from sim.units import format_duration
 
 _WIDTH = 80
 _COLOURS = {"pass": "green", "fail": "bold red", "overloaded": "bold red", "inconclusive": "yellow"}
@@ -187,7 +193,7 @@ def _columns(ranked: dict[str, Variant], asked: list[str]) -> dict[str, list[str
         slo = next((each for each in variant.slos if each.slo == name), None)
         if (found := slo or variant.metrics.get(name)) is None:
             return ""
-        shown = with_interval(found) if interval else format_value(found.value, found.unit)
+        shown = with_interval(found) if interval else bare_value(found)
         return shown + " *" * bool(slo and slo.verdict != "pass")
 
     def width(columns: dict[str, list[str]]) -> int:
@@ -195,7 +201,12 @@ def _columns(ranked: dict[str, Variant], asked: list[str]) -> dict[str, list[str
         return sum(each + 2 for each in widths) - 2
 
     variants = list(ranked.values())
-    verdicts = ["overloaded" if each.overload else each.verdict or "" for each in variants]
+    verdicts = [
+        "overloaded"
+        if each.overload or (each.overloaded_at and each.verdict != "pass")
+        else each.verdict or ""
+        for each in variants
+    ]
     fixed = {"": list(ranked), "SLOs" if asked else " ": verdicts}
     costs = [cell(each, "cost", False) for each in variants]
     last = {"cost": costs} if any(each.metrics["cost"].value > 0 for each in variants) else {}
@@ -244,7 +255,7 @@ def _explored(document: Document, exploration: Exploration) -> Iterator[Renderab
                 names[index],
                 tried[index].verdict or "",
                 *(cells[index] for cells in extras.values()),
-                *(format_value(each.value, each.unit) if each else "" for each in figures),
+                *(bare_value(each) if each else "" for each in figures),
             ]
         )
     yield table([heading, "SLOs" if tried[0].slos else "", *extras, *columns], rows)

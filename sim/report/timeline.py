@@ -26,7 +26,7 @@ from sim.report.style import (
     text_width,
 )
 from sim.results.document import Judgement, NodeLoad, Variant
-from sim.results.wording import describe_time, plural
+from sim.results.wording import describe_time, display_unit, plural
 from sim.scenario.metrics import percentile_share
 from sim.units import format_duration, format_value
 
@@ -168,7 +168,8 @@ class Timeline:
         drawn = list(lines.values())
         values = np.concatenate([*(e.values for e in drawn + guides), [s.limit for s in limits]])
         busy = name.endswith("utilization")
-        up = scales.linear([1], "fraction") if busy else scales.fitting(values, series.unit)
+        unit = display_unit(limits[0]) if limits else series.unit
+        up = scales.linear([1], "fraction") if busy else scales.fitting(values, unit)
         band, is_latency = band_height(drawn), _latency_share(name) is not None
 
         def draw(canvas: Canvas) -> None:

@@ -8,7 +8,12 @@ from sim.report.blocks import Block, Card, Cards, Cell, Facts, Fold, Table
 from sim.report.cast import Cast, figure_of, metric_title
 from sim.report.reasons import describe_changes, reasons
 from sim.results.document import Difference, Document, Estimate, Judgement, Variant
-from sim.results.wording import describe_difference, describe_worst_window, with_interval
+from sim.results.wording import (
+    bare_value,
+    describe_difference,
+    describe_worst_window,
+    with_interval,
+)
 from sim.units import format_value
 
 _USUAL = ("availability", "goodput", "p50", "p99", "served_p99")
@@ -19,7 +24,7 @@ def estimate_cell(estimate: Estimate | None, verdict: str | None = None) -> Cell
     """The value, with its interval below it."""
     if estimate is None:
         return Cell("–")
-    value = format_value(estimate.value, estimate.unit)
+    value = bare_value(estimate)
     detail = with_interval(estimate).removeprefix(value).strip(" ()")
     if estimate.unit == "count" and not detail and max(estimate.runs) > min(estimate.runs):
         detail = f"{min(estimate.runs):,.0f} to {max(estimate.runs):,.0f} in a run"

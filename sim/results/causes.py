@@ -172,9 +172,10 @@ def describe_incorrect(slo: Slo, design: Design, recordings: Sequence[Recording]
     if series in _OLD_READS:
         opening = "Old values {}come from"
         found = [text for name in reached for text in _old_values(design, recordings, name)]
-    elif series == "lost_writes":
+    elif series in ("lost_writes", "discarded_writes"):
         opening = "Acknowledged writes {}get lost in"
-        found = [text for name in reached for text in _losses(design, recordings, name)]
+        ways = _losses if series == "lost_writes" else _failover
+        found = [text for name in reached for text in ways(design, recordings, name)]
     elif series in ("duplicate_writes", "reordered_writes"):
         return _repeats(design, recordings, routes)
     else:

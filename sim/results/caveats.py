@@ -10,8 +10,10 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import Caveat, Overload
+from sim.results.growth import Growth
 from sim.results.saturation import waiting
 from sim.results.statistics import clearly_positive
+from sim.results.verdicts import discarded_writes
 from sim.results.wording import describe_time
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -27,7 +29,9 @@ def overload_of(recordings: Sequence[Recording]) -> Overload | None:
     return Overload(**min(stopped)._asdict(), runs=len(stopped)) if stopped else None
 
 
-def caveats(design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]) -> list[Caveat]:
+def caveats(
+    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording], endless: Growth | None
+) -> list[Caveat]:
     if overload := overload_of(recordings):
         message = (
             f"Overloaded: {overload.runs} of {len(recordings)} runs were stopped, the first at "
@@ -36,14 +40,38 @@ def caveats(design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]
         )
         return [Caveat(kind="overload", message=message)]
     span = measure.windows_between(recordings[0], design.warmup, design.duration)
-    growing = list(_growing_queues(design, recordings, span))
+    if endless:
+        message = f"Overloaded: {endless.describe()}, so a longer run would look worse."
+        growing = [Caveat(kind="overload", message=message)]
+    else:
+        growing = list(_growing_queues(design, recordings, span))
     return [
+        *_discarded(design, slos, recordings),
         *_split(recordings, span),
         *growing,
         *(() if growing else _short_warmup(design, recordings)),
         *_unfinished(recordings, span),
         *_few_samples(design, slos, recordings),
     ]
+
+
+def _discarded(
+    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]
+) -> Iterator[Caveat]:
+    if any(slo.metric.series == "discarded_writes" for slo in slos):
+        return
+    for slo in slos:
+        count = discarded_writes(slo, design, recordings)
+        span = [measure.windows_between(recordings[0], *slo.span(design))]
+        lost = (measure.totals(run, slo.scope, "lost_writes", span)[0] for run in recordings)
+        if count and not any(lost):
+            yield Caveat(
+                kind="discarded_writes",
+                message="A failover discarded acknowledged writes "
+                f"({format_value(count, 'count')} a run). lost_writes is 0 only because their "
+                "keys were written again. To rule this out, add discarded_writes == 0.",
+            )
+            return
 
 
 def _by_run(recordings: Sequence[Recording], name: str, spans: Sequence[range]) -> Floats:

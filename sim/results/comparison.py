@@ -12,7 +12,7 @@ from sim.results.document import Difference, Document, Estimate, Judgement
 from sim.results.result import HEADLINE, Result
 from sim.results.statistics import interval, mean
 from sim.results.wording import html_table, with_interval
-from sim.units import format_value
+from sim.units import format_duration, format_value
 
 if TYPE_CHECKING:
     import pandas
@@ -54,7 +54,7 @@ def _paired(
     if any(math.inf in pair for pair in pairs):
         if len(steps) >= _LEAST_UNANIMOUS or (len(steps) > 1 and all(map(math.isinf, steps))):
             sign = (min(steps) > 0) - (max(steps) < 0)
-    elif not steps or result.overloaded or against.overloaded:
+    elif not steps or result.stopped or against.stopped:
         finding = "not comparable"
     else:
         value, finding = mean(steps), finding if any(steps) else "same"
@@ -109,13 +109,21 @@ def rank(result: Result) -> tuple[float, ...]:
         result["p99"].value, -result["availability"].value, result["served_p99"].value
     ]  # fmt: skip
     return (
-        result.overloaded,
+        result.stopped,
         len(verdicts) - verdicts.count("pass"),
         verdicts.count("fail"),
+        result.passed and result.overloaded,
         cost if result.verdict == "pass" else 0,
         *map(figure, asked),
         cost,
     )
+
+
+def _when(slo: Judgement, result: Result) -> str:
+    """Such as ` in its worst 5s`. Empty for an SLO on the whole run."""
+    text = f" in its worst {format_duration(slo.every)}" if slo.every else ""
+    whole = slo.during == (result.design.warmup, result.design.duration)
+    return text if whole else "{} from {:g}s to {:g}s".format(text, *slo.during)
 
 
 def _slos_of(result: Result) -> list[str]:
@@ -200,6 +208,13 @@ class Comparison(Mapping[str, Result]):
         peers = [each for each in rivals if difference(best, each, "cost").finding != "better"]
         if not peers:
             cost = format_value(best["cost"].value, "per_hour")
+            # What every rival also leaves out does not bear on the choice.
+            free = [
+                name
+                for name in best.design.unpriced()
+                if not all(name in each.design.unpriced() for each in rivals)
+            ]
+            cost += f" with no cost given for {', '.join(free)}" if free else ""
             return f"{opening} {best.label} is the cheapest of them, at {cost}."
         among = "them" if peers == rivals else "the cheapest"
         # The SLOs that are closest to their limits come first, as they decide the ranking.
@@ -207,13 +222,12 @@ class Comparison(Mapping[str, Result]):
         tightest = {s.slo: strain(s) for s in peers[0].slos}
         for slo in sorted(shared, key=lambda s: -max(strain(s), tightest[s.slo])):
             findings = {slo_difference(best, each, slo.slo).finding for each in peers}
+            claim = f"the {'highest' if slo.comparison[0] == '>' else 'lowest'} {slo.metric}"
+            claim += _when(slo, best)
             if findings == {"better"}:
-                return (
-                    f"{opening} Among {among}, {best.label} has the most room on {slo.slo}, "
-                    f"at {with_interval(slo)}."
-                )
+                return f"{opening} Among {among}, {best.label} has {claim}: {with_interval(slo)}."
             if findings != {"same"}:
-                return f"{opening} Among {among}, none clearly has the most room on {slo.slo}."
+                return f"{opening} Among {among}, none clearly has {claim}."
         return f"{opening} The SLOs do not tell {among} apart."
 
     @cached_property

@@ -20,6 +20,7 @@ from sim.results.wording import describe_time
 from sim.scenario import Slo
 from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
+from sim.scenario.handlers import own_series
 from sim.scenario.metrics import CORRECTNESS, LINK, NODES
 from sim.units import format_value
 
@@ -164,6 +165,8 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[S
         sentences += causes.describe_pressures(design, recordings, name, misses.slow.span(design))
     if misses.slow or not missed:
         sentences.append(describe_time_spent(design, breakdown, scope))
+    if missed and not any(sentences):
+        sentences.append(_unexplained(missed[0], name, load))
     return Diagnosis(
         summary=" ".join(dict.fromkeys(filter(None, sentences))),
         bottleneck=name,
@@ -172,6 +175,15 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[S
         slow_requests=breakdown,
         unserved=misses.unserved,
     )
+
+
+def _unexplained(slo: Slo, busiest: str | None, load: Load | None) -> str:
+    """For a miss that neither load nor a known cause accounts for."""
+    text = f"Load does not explain the miss on {slo.name}: nothing stayed saturated"
+    text += f", and the busiest, {busiest}, is {_busy(load)}." if load and load.average else "."
+    if slo.metric.series.startswith(own_series("")):
+        text += " A handler measures it, so look at that handler's logic and settings."
+    return text
 
 
 def _is_brief(design: Design, load: Load) -> bool:

@@ -4,6 +4,7 @@ In Python a number that is infinite is `inf`, and one without data is `nan`. Num
 only when they are written.
 """
 
+import hashlib
 import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,6 +23,7 @@ from sim.errors import InputError
 from sim.scenario.metrics import Unit
 
 MOST_CHARACTERS = 500_000_000
+_CHECKSUM = ',"checksum":'
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
@@ -156,7 +158,15 @@ class Diagnosis(Part):
 
 
 class Caveat(Part):
-    kind: Literal["overload", "split", "growing_queue", "warmup", "few_samples", "unfinished"]
+    kind: Literal[
+        "overload",
+        "split",
+        "growing_queue",
+        "warmup",
+        "few_samples",
+        "unfinished",
+        "discarded_writes",
+    ]
     message: str
 
 
@@ -254,6 +264,8 @@ class Variant(Part):
     """Of the first run."""
     evidence: dict[str, list[str]]
     overload: Overload | None
+    overloaded_at: str | None = None
+    """The queue that stopped a run, or that grows without end while requests wait in it."""
     clients: list[str]
     components: dict[str, str]
     """Each component's type."""
@@ -369,7 +381,17 @@ class Document(Part):
         return self
 
     def to_json(self) -> str:
-        return self.model_dump_json() + "\n"
+        return _with_checksum(self.model_dump_json()[:-1]) + "\n"
+
+
+def _with_checksum(body: str) -> str:
+    return f'{body}{_CHECKSUM}"{hashlib.sha256(body.encode()).hexdigest()[:16]}"}}'
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether a result.json that could be read is unchanged since Windtunnel wrote it."""
+    text = path.read_text(encoding="utf-8-sig").strip()
+    return text == _with_checksum(text.rpartition(_CHECKSUM)[0])
 
 
 def read_document(path: Path | str) -> Document:

@@ -30,6 +30,7 @@ from sim.results.document import (
     Variant,
     Verdict,
 )
+from sim.results.growth import Growth, growing_queues
 from sim.results.statistics import ERROR, estimate
 from sim.results.verdicts import judge, overall
 from sim.results.wording import describe_worst_window, html_table, plural, with_interval
@@ -79,9 +80,27 @@ class Result:
         return len(self.recordings)
 
     @property
-    def overloaded(self) -> bool:
+    def stopped(self) -> bool:
         """Whether any run was stopped for having more than `max_in_flight` under way."""
         return any(run.overload for run in self.recordings)
+
+    @property
+    def overloaded_at(self) -> str | None:
+        """The queue that stopped a run, or that grows without end while requests wait in it."""
+        overload = overload_of(self.recordings) or self._endless
+        return overload.queue if overload else None
+
+    @property
+    def overloaded(self) -> bool:
+        return self.overloaded_at is not None
+
+    @cached_property
+    def _growing(self) -> list[Growth]:
+        return growing_queues(self.design, self.recordings)
+
+    @property
+    def _endless(self) -> Growth | None:
+        return next((each for each in self._growing if each.overloads), None)
 
     def __getitem__(self, name: str) -> Estimate:
         """Any metric, such as `p99.95` or `db.utilization`, from the warm-up's end on."""
@@ -90,7 +109,7 @@ class Result:
     @cached_property
     def slos(self) -> list[Judgement]:
         """The verdicts on the scenario's own SLOs."""
-        return [judge(slo, self.design, self.recordings) for slo in self._slos]
+        return [judge(slo, self.design, self.recordings, self._growing) for slo in self._slos]
 
     @property
     def verdict(self) -> Verdict | None:
@@ -104,7 +123,7 @@ class Result:
 
     def check(self, slo: str) -> Judgement:
         """Judge another SLO on the runs already made."""
-        return judge(parse_slo(slo, self.design), self.design, self.recordings)
+        return judge(parse_slo(slo, self.design), self.design, self.recordings, self._growing)
 
     def assert_slos(self, *slos: str) -> None:
         """Raise `AssertionError` unless these SLOs pass or, with none given, the scenario's own."""
@@ -142,7 +161,7 @@ class Result:
 
     @cached_property
     def warnings(self) -> list[Caveat]:
-        return caveats(self.design, self._slos, self.recordings)
+        return caveats(self.design, self._slos, self.recordings, self._endless)
 
     @cached_property
     def alerts(self) -> list[Alert]:
@@ -194,6 +213,7 @@ class Result:
             marks=[Mark(**mark._asdict()) for mark in self.recordings[0].marks],
             evidence=dict(sorted(self._evidence.items())),
             overload=overload_of(self.recordings),
+            overloaded_at=self.overloaded_at,
             clients=list(design.clients),
             components={name: each.kind for name, each in design.components.items()},
             scenario=design.spelled(),
@@ -259,12 +279,18 @@ class Result:
         if overload := overload_of(self.recordings):
             outcome = ", which fails every SLO" if verdicts else ""
             return f"{self.label} is overloaded at {overload.queue}{outcome}."
+        subject = self.label
+        if self.overloaded:
+            subject += f" is overloaded at {self.overloaded_at}"
+            if not verdicts:
+                return f"{subject}."
+            subject += ", and" if failed or open_ else ", but"
         if not verdicts:
-            return f"{self.label} has no SLOs to meet."
+            return f"{subject} has no SLOs to meet."
         if failed:
             rest = f", and is inconclusive on {open_}" if open_ else ""
-            return f"{self.label} fails {failed} {of_all}{rest}."
+            return f"{subject} fails {failed} {of_all}{rest}."
         if open_:
             runs = plural(self.runs, "run")
-            return f"{self.label} is inconclusive on {open_} {of_all} after {runs}."
-        return f"{self.label} meets {'its SLO' if len(verdicts) == 1 else 'every SLO'}."
+            return f"{subject} is inconclusive on {open_} {of_all} after {runs}."
+        return f"{subject} meets {'its SLO' if len(verdicts) == 1 else 'every SLO'}."

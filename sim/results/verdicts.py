@@ -12,11 +12,13 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import Estimate, Judgement, Verdict, WorstWindow
+from sim.results.growth import Growth
 from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, next_run, spread
-from sim.results.wording import with_interval
+from sim.results.wording import show, unit_as_in, with_interval
 from sim.scenario import Slo
 from sim.scenario.design import Design
 from sim.scenario.handlers import CHECKED
+from sim.scenario.metrics import UNPRICED
 from sim.units import format_duration, format_value
 
 _COMPARE: dict[str, Callable[[float, float], bool]] = {
@@ -144,7 +146,7 @@ class _Test:
         missing = [value for value in values if not self.bound.met_by(value)]
         ends = [self.bound.met_by(end) for end in (found.low, found.high) if end is not None]
         if missing:
-            worst = format_value(max(missing, key=self.bound.miss), self.unit)
+            worst = show(max(missing, key=self.bound.miss), unit_as_in(self._slo.text, self.unit))
             if runs == 1 or (ends and not any(ends) and not self.is_exact):
                 return "fail", ""
             tally = f"{len(missing)} of {runs} runs missed it, the worst with {worst}"
@@ -168,7 +170,9 @@ class _Test:
         return "pass", ""
 
 
-def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgement:
+def judge(
+    slo: Slo, design: Design, recordings: Sequence[Recording], growing: Sequence[Growth] = ()
+) -> Judgement:
     """Raises `InputError` if the SLO's times are not boundaries of the recorded windows."""
     test, spans = _Test(slo), slo_spans(slo, design, recordings[0])
     shown, judged, samples = [], [], 0.0
@@ -205,6 +209,14 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
     idle = not any(run.values("", "offered").any() for run in recordings)
     if idle and verdict == "pass":
         verdict, reason = "fail", "There is no data: no request was made."
+    if verdict != "fail" and (growth := next((g for g in growing if g.spoils(slo, design)), None)):
+        verdict = "fail" if growth.clear else "inconclusive"
+        reason = (
+            f"Overloaded at {growth.queue}: the longer the run, the worse this gets."
+            if growth.clear
+            else f"It may be overloaded: {growth.describe()}. Raise duration to tell."
+        )
+    reason = f"{reason} {_left_out(slo, design, recordings, verdict)}".strip()
     if stopped := [run.overload for run in recordings if run.overload]:
         verdict, reason = "fail", f"Overloaded at {stopped[0].queue}."
     return Judgement(
@@ -221,6 +233,26 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
         within=found if test.by_share else None,
         worst_window=_worst_window(slo, test, design, recordings, spans, judged),
     )
+
+
+def discarded_writes(slo: Slo, design: Design, recordings: Sequence[Recording]) -> float:
+    """For an SLO on `lost_writes`, the mean count a run within its scope and span. Otherwise 0."""
+    if slo.metric.series != "lost_writes":
+        return 0.0
+    span = [measure.windows_between(recordings[0], *slo.span(design))]
+    counts = [measure.totals(run, slo.scope, "discarded_writes", span) for run in recordings]
+    return float(np.mean(counts))
+
+
+def _left_out(slo: Slo, design: Design, recordings: Sequence[Recording], verdict: Verdict) -> str:
+    """What a figure does not count, though a reader might think so."""
+    if slo.metric == UNPRICED["cost"]:
+        return f"Give {slo.scope or 'the components'} a cost, such as cost: 0.17/h."
+    if slo.name == "cost" and (free := design.unpriced()):
+        return f"It leaves out what gives no cost: {', '.join(free)}."
+    if verdict == "pass" and (count := discarded_writes(slo, design, recordings)):
+        return f"But discarded_writes is {format_value(count, 'count')}."
+    return ""
 
 
 def _may_miss_bursts(

@@ -3,6 +3,7 @@
 import html
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from sim.results.document import Difference, Estimate, Judgement
@@ -13,14 +14,35 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def display_unit(figure: Estimate | Difference) -> str:
+    """Its unit, or `bits` for a bandwidth whose SLO is written in bits."""
+    return unit_as_in(getattr(figure, "slo", None) or "", figure.unit)
+
+
+def unit_as_in(slo: str, unit: str) -> str:
+    in_bits = unit == "bytes_per_second" and re.search(r"[<>=≤≥].*(?:(?i:bit)|bps)", slo)
+    return "bits" if in_bits else unit
+
+
+def show(value: float, unit: str) -> str:
+    """`format_value`, which also shows bytes per second as `bits`."""
+    if unit == "bits":
+        return format_value(8 * value, "bytes_per_second").replace("B/s", "bit/s")
+    return format_value(value, unit)
+
+
+def bare_value(estimate: Estimate) -> str:
+    return show(estimate.value, display_unit(estimate))
+
+
 def with_interval(estimate: Estimate) -> str:
     """Such as `41ms (28ms to 54ms)`."""
-    value = format_value(estimate.value, estimate.unit)
+    value = bare_value(estimate)
     if 0 < (infinite := estimate.runs.count(math.inf)) < len(estimate.runs):
         return f"{value} in {infinite} of {len(estimate.runs)} runs"
     if estimate.low is None or estimate.high is None:
         return value
-    low, high = (format_value(end, estimate.unit) for end in (estimate.low, estimate.high))
+    low, high = (show(end, display_unit(estimate)) for end in (estimate.low, estimate.high))
     return value if low == high else f"{value} ({low} to {high})"
 
 
@@ -29,7 +51,7 @@ def describe_worst_window(judgement: Judgement) -> str:
     window = judgement.worst_window
     if window is None:
         return ""
-    value = format_value(math.inf if window.value is None else window.value, judgement.unit)
+    value = show(math.inf if window.value is None else window.value, display_unit(judgement))
     return f"Worst window: {window.start:g}s..{window.end:g}s of run {window.run + 1}, at {value}."
 
 
@@ -37,7 +59,7 @@ def describe_difference(difference: Difference) -> str:
     """Such as `better: -12ms (-15ms to -9ms)`."""
 
     def signed(number: float) -> str:
-        size = format_value(abs(number), difference.unit)
+        size = show(abs(number), display_unit(difference))
         # From 50% to 100% is not 50% more, but 50 points.
         return ("-" if number < 0 else "+") + size.replace("%", " pts")
 

@@ -1,6 +1,7 @@
 """What all settings share, and the families of choices that plugins can extend."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
@@ -11,7 +12,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
 from sim.errors import InputError
-from sim.scenario.problems import closest, unknown
+from sim.scenario.problems import closest, quoted, unknown
 
 
 class Settings(BaseModel):
@@ -56,6 +57,17 @@ class Settings(BaseModel):
         }
 
 
+def _refuse_missing_space(written: Any) -> None:
+    """YAML reads `{exponential:5ms}` as one key with no value."""
+    alone = (
+        [k for k, v in written.items() if v is None] if isinstance(written, Mapping) else [written]
+    )
+    for text in alone:
+        if isinstance(text, str) and re.match(r"[\w.]+:\S", text):
+            mended = quoted(text.replace(":", ": ", 1))
+            raise ValueError(f"{quoted(text)} needs a space after the colon: {mended}")
+
+
 class Choice(Settings):
     """One of an open family, written as its name or as a mapping with `type` and its options.
 
@@ -77,6 +89,7 @@ class Choice(Settings):
         if isinstance(written, str):
             return written, {}
         if not isinstance(written, Mapping) or "type" not in written:
+            _refuse_missing_space(written)
             raise ValueError(f"needs a type: one of {', '.join(cls.members)}")
         return written["type"], {key: value for key, value in written.items() if key != "type"}
 
@@ -111,11 +124,13 @@ class KeyedChoice(Choice):
         if not isinstance(written, Mapping):
             if isinstance(written, str) and written in cls.members:
                 return written, {}
+            _refuse_missing_space(written)
             raise ValueError(f"must be a mapping with one of {', '.join(cls.members)}")
         if "type" in written:
             return super().select(written)
         kinds = [key for key in written if key in cls.members]
         if not kinds:
+            _refuse_missing_space(written)
             for key in written:
                 if key not in cls.written_fields() and closest(key, cls.members):
                     raise ValueError(unknown(cls.family, key, cls.members))

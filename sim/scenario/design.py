@@ -137,6 +137,15 @@ class Design(Settings):
         classes = dict.fromkeys(map(type, self._all_settings()))
         return [each for each in classes if not is_built_in(each)]
 
+    def unpriced(self) -> list[str]:
+        """The components that give no cost. A local cache runs on its callers' nodes."""
+        return [
+            name
+            for name, settings in self.components.items()
+            if self.scopes[name]["cost"] != metrics.COST["cost"]
+            and not getattr(settings, "local", False)
+        ]
+
     def has_link(self, component: str) -> bool:
         """Whether the bytes of its replies are counted."""
         versions = (each for each in self.versions(component) if not isinstance(each, Client))
@@ -230,7 +239,8 @@ class Design(Settings):
     def scopes(self) -> dict[str, metrics.Catalog]:
         """What can stand before a metric's name, and the metrics there. `""` is all clients."""
         of_clients = {**metrics.CALLS, **metrics.CORRECTNESS}
-        of_all = {**metrics.COST}
+        priced = {name for name, each in self.component_versions() if each.cost is not None}
+        of_all = {**(metrics.COST if priced else metrics.UNPRICED)}
         for step in self.handlers:
             of_clients |= step.own_metrics()
             of_all |= step.invariant_metrics()
@@ -241,6 +251,8 @@ class Design(Settings):
             with suppress(KeyError, RecursionError):
                 scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
         scopes |= {name: settings.metrics for name, settings in self.components.items()}
+        for name in self.components.keys() - priced:
+            scopes[name] = {**scopes[name], **metrics.UNPRICED}
         for name in filter(self.has_link, self.components):
             scopes[name] = {**scopes[name], **metrics.LINK}
         return scopes

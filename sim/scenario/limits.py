@@ -26,4 +26,8 @@ MOST_RATE_CHANGES = 200_000
 MOST_STEPS_PER_REQUEST = 1_000_000
 MOST_WORK = 10_000_000_000
 """Calls, steps, probes and random faults in one run."""
+MOST_RUNS = 100_000
+"""Of all the variants or points of one command."""
+MOST_WORK_IN_ALL = 100 * MOST_WORK
+"""In those runs together."""
 MOST_PROBLEMS_SHOWN = 50

@@ -78,6 +78,9 @@ CORRECTNESS: Catalog = {
     ),
     "fallbacks": count("fallbacks", "Calls that failed and were answered by their fallback."),
     "lost_writes": violations("lost_writes", "Acknowledged writes that are gone."),
+    "discarded_writes": violations(
+        "discarded_writes", "Acknowledged writes that a failover undid, even if overwritten later."
+    ),
     "duplicate_writes": violations("duplicate_writes", "Writes that took effect twice."),
     "reordered_writes": violations(
         "reordered_writes", "Late attempts that overwrote a newer, acknowledged write."
@@ -85,6 +88,8 @@ CORRECTNESS: Catalog = {
 }  # fmt: skip
 
 COST: Catalog = {"cost": Metric("rate", "cost", None, "per_hour", "Per hour, averaged.")}
+UNPRICED: Catalog = {"cost": replace(COST["cost"], formula="ratio", per="priced")}
+"""Where the file gives no cost. Nothing records `priced`, so there is no data."""
 
 NODES: Catalog = {
     "utilization": Metric("ratio", "busy", "cores", "fraction", "Busy / live cores.", None),

@@ -161,6 +161,23 @@ def value_at(data: Data, path: str) -> Any:
     return shape.content[key] if isinstance(key, int) else shape.content.get(key)
 
 
+def by_name(data: Data, path: str) -> str:
+    """The same path, with an item's name in place of its index wherever that names it alone."""
+    try:
+        keys = _from_the_top(data, path, None)
+        trail = _follow(data, keys, adding=True)
+    except ValueError:
+        return path
+    words = []
+    for shape, key in trail[len(keys) - len(path.split(".")) :]:
+        item = shape.content[key] if isinstance(key, int) else None
+        name = str(item.get("name") or "") if isinstance(item, dict) else ""
+        plain = name and "." not in name and not name.isdigit()
+        alone = plain and [each for each, _ in _named(shape.content)].count(name) == 1
+        words.append(name if alone else str(key))
+    return ".".join(words)
+
+
 def culprit(complaint: Complaint, applied: Sequence[Override]) -> Place:
     """The place among the overrides that most likely caused a complaint; empty if unclear."""
 

@@ -164,6 +164,12 @@ class RateLimit(Choice, family="rate limiter"):
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
         if isinstance(written, Mapping):
+            if "type" not in written and written.keys() & {"limit", "window"}:
+                raise ValueError(
+                    "a limit in a window needs type: sliding_window or type: fixed_window, as in"
+                    " {type: sliding_window, limit: 100, window: 1m}. With no type it is a token"
+                    " bucket, which takes rate and burst"
+                )
             return super().select({"type": "token_bucket", **written})
         if str(written)[:1].isdigit():
             return "token_bucket", {"rate": written}

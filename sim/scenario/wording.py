@@ -1,6 +1,7 @@
 """Validation errors in the words of a scenario file."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -8,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from sim.scenario.base import Settings
 from sim.scenario.problems import Complaint, Place, closest, quoted, sentence, suggestion, unknown
-from sim.scenario.shapes import Shape, alternatives
+from sim.scenario.shapes import Shape, alternatives, is_a
 
 FILE_KEYS = ("variants", "expect_to_fail")
 """Top-level keys that belong to the file and not to one design."""
@@ -72,6 +73,40 @@ def _words(holder: Shape | None, key: str | int) -> list[str]:
     return [word for option in options for word in get_args(option) if isinstance(word, str)]
 
 
+def _mapping_to_write(holder: Shape | None, key: str | int, written: Any) -> str:
+    """Such as `. Write retry: {attempts: 3}` for `retry: 3`."""
+    field = holder and holder.fields and holder.fields.get(str(key))
+    options = alternatives(field.annotation) if field else ()
+    section = next((each for each in options if is_a(each, Settings)), None)
+    if section is None:
+        return ""
+    fields = section.written_fields()
+    required = [name for name, each in fields.items() if each.is_required()]
+    if len(required) == 1 and isinstance(written, str | int | float) and written is not True:
+        with suppress(ValueError):
+            section.model_validate({required[0]: written})
+            return f". Write {key}: {{{required[0]}: {written}}}"
+    if required:
+        return f". Write {key}: {{{', '.join(f'{name}: ...' for name in required)}}}"
+    return f". Write {key}: {{}} for the defaults, or give any of {', '.join(fields)}"
+
+
+def _misplaced(key: str, written: Any) -> str | None:
+    """Where something at the top level belongs, going by its looks."""
+    inner = [str(each) for each in written] if isinstance(written, dict) else []
+    if "." in key:
+        return f"{quoted(key)} is a path, which belongs in one of the variants, or after --set"
+    if "type" in inner:
+        looks = "a component", "components"
+    elif "to" in inner:
+        looks = "a client", "clients"
+    elif any("." in each for each in inner):
+        looks = "a variant", "variants"
+    else:
+        return None
+    return f'{quoted(key)} looks like {looks[0]}. Indent it under "{looks[1]}"'
+
+
 def _is_mismatch(error: ErrorDetails) -> bool:
     return error["type"].endswith("_type") or error["type"] == "literal_error"
 
@@ -100,6 +135,8 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
         return f"takes at most {most} items" if most else f"needs at least {least} items"
     if wanted := _WANTED.get(kind.partition("_")[0]):
         hint = ". Put it in quotes" if wanted == "text" and isinstance(written, int | float) else ""
+        if kind == "model_type":
+            hint = _mapping_to_write(holder, key, written)
         return f"must be {wanted}, but is {described(written)}{hint}"
     return error["msg"].replace("Input should", "must")
 
@@ -123,6 +160,8 @@ def complaints_of(
             known = [*((holder and holder.fields) or ()), *(FILE_KEYS if holder is top else ())]
             misspelt.add((*place[:-1], closest(key, known) or ""))
             message = unknown("setting", key, known)
+            if holder is top and (misplaced := _misplaced(str(key), error["input"])):
+                message = misplaced
             if error["input"] is None and ":" in str(key):
                 message = f"{quoted(key)} needs a space after the colon"
             elif error["input"] is None and str(key)[:1].isdigit():

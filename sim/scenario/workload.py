@@ -167,6 +167,17 @@ def _chores(design: Design, nodes: Mapping[str, int]) -> Iterator[tuple[Place, f
             yield ("events", index), nodes[event.targets()[0].partition("/")[0]] / event.mtbf
 
 
+def work_of(design: Design) -> float:
+    """About the most steps that one run of a valid design can take."""
+    nodes = {name: len(design.node_names(name)) for name in design.components}
+    total = (design.duration + design.drain) * sum(steps for _, steps in _chores(design, nodes))
+    effort = Effort(design)
+    for name in design.clients:
+        steps = effort.of_client(name)
+        total += steps * (_requests(design, name, steps) or 0)
+    return total
+
+
 def too_large(design: Design) -> Iterator[Problem]:
     nodes = {name: len(design.node_names(name)) for name in design.components}
     yield from _too_wide(design, nodes)

@@ -183,13 +183,35 @@ def test_a_file_whose_name_is_not_utf8(sim):
 
 
 def test_a_result_saved_by_an_editor(sim):
-    result = json.loads(sim("run shop.yaml --runs 1 --json --no-report")[1])
+    result = json.loads(sim("sweep shop.yaml --vary app.cores=1,2 --runs 1 --json --no-report")[1])
     Path("saved.json").write_text(json.dumps(result, indent=2), "utf-8-sig")
     assert sim("report saved.json")[0] == 0
-    result["variants"]["base"]["metrics"].clear()
+    result["exploration"]["trials"][0]["metrics"].clear()
     Path("saved.json").write_text(json.dumps(result))
     status, _, err = sim("report saved.json")
     assert (status, err.count("\n"), "edited" in err) == (2, 1, True)
+
+
+def test_a_bug_in_drawing_is_not_blamed_on_the_file(sim, monkeypatch):
+    sim("run shop.yaml --runs 1")
+    monkeypatch.setattr("sim.report.sections.page_of", lambda document: 1 / 0)
+    status, _, err = sim("report reports/shop")
+    assert (status, "edited" in err, "ZeroDivisionError" in err) == (3, False, True)
+
+
+def test_new_lists_whole_descriptions(sim):
+    listed = sim("new")[1]
+    assert "What happens when all its entries expire together?" in " ".join(listed.split())
+    assert max(map(len, listed.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--runs 10000", "200,000 runs of 20 designs"), ("--runs 1000 --set duration=30d", "steps")],
+)
+def test_runs_times_points_is_limited(sim, options, message):
+    status, _, err = sim(f"sweep shop.yaml --vary app.cores=1..20 {options}")
+    assert (status, message in err, "fewer designs" in err) == (2, True, True)
 
 
 def test_check_spells_out_what_would_reorder_a_terminal(sim):

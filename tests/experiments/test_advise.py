@@ -109,3 +109,18 @@ def test_a_remedy_that_breaks_a_handler_is_left_out():
     changes = {"db.cores": 1, "db.write": "30ms", "slos": ["p50 < 1ms"], "drain": "1s"}
     found = sim.advise(file, set=changes | {"duration": "2s", "events": []}, runs=1)
     assert any("handler raises" in note and "shards of db" in note for note in found.notes)
+
+
+def test_advice_calls_a_step_by_its_name():
+    app = {"type": "app", "endpoints": {"view": [{"cpu": "1ms"}, {"name": "page", "read": "db"}]}}
+    source = {
+        "duration": "4s",
+        "runs": 1,
+        "clients": {"users": {"to": "app", "rate": "150/s", "keys": {"count": 20}}},
+        "components": {"app": app, "db": {"type": "store", "read": "10ms"}},
+        "slos": ["p90 < 100ms"],
+    }
+    trials = sim.advise(source, jobs=1).document.exploration.trials
+    paths = {path for each in trials for path in each.settings if ".endpoints." in path}
+    assert "app.endpoints.view.page.read" in paths
+    assert not any(".view.1" in path for path in paths)

@@ -77,12 +77,13 @@ def test_inconclusive_does_not_pass():
     assert "inconclusive" in found.summary and "does not count as passing" in found.summary
 
 
-def test_an_overload_that_the_slos_tolerate_is_not_ruled_out():
+def test_a_passing_overload_that_the_slos_tolerate_is_not_ruled_out():
     # Each second adds a quarter of a second to the queue of four nodes, and 3s are allowed.
-    source = fleet(slos=["p95 < 3s"])
+    source = fleet({"steps": {"0s": "95/s", "5s": "10/s"}}, slos=["p95 < 3s"])
     del source["clients"]["users"]["timeout"]
     vary = {"app.nodes": "1..6"}
     assert sim.size(source, vary).best == sim.sweep(source, vary).best == {"app.nodes": 3}
+    assert sim.size(source, vary, set={"users.rate": "95/s"}).best == {"app.nodes": 5}
 
 
 def test_an_autoscaled_fleet_is_ranked_by_its_measured_cost():

@@ -14,7 +14,7 @@ def test_serving_a_client_that_no_slo_asks_about_earns_nothing():
     compared = sim.compare(source, runs=4, jobs=1)
     assert compared["limited"]["availability"].value < compared["base"]["availability"].value
     assert compared.document.ranking == ["limited", "base"]
-    assert "limited has the most room on users.mean < 1s" in compared.summary
+    assert "limited has the lowest users.mean: " in compared.summary
 
 
 def test_of_two_that_fail_the_closer_one_ranks_first():

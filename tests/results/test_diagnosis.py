@@ -47,7 +47,7 @@ def kinds(found):
 
 
 def test_a_queue_that_grows_is_reported():
-    assert kinds(sim.run(scenario(), set={"users.rate": "130/s"})) == ["growing_queue"]
+    assert kinds(sim.run(scenario(), set={"users.rate": "130/s"})) == ["overload"]
 
 
 def test_overload_names_the_queue_even_within_the_warmup():

@@ -91,10 +91,11 @@ def test_pairing_finds_a_difference_that_the_spread_between_runs_hides():
 
 def test_the_cheapest_passing_design_wins_and_names_stay_text():
     def priced(label, latency, cost):
-        made = means(label, [latency] * 2)
-        for run in made.recordings:
-            run.series["", "cost"] = np.full(10, cost)
-        return made
+        app = {"type": "app", "endpoints": {"get": []}, "cost": f"{cost}/h"}
+        of = design(runs=2, slos=["mean < 5s"], components={"app": app})
+        run = recording(of, [latency] * 100)
+        run.series["", "cost"] = np.full(10, cost)
+        return result(of, [run] * 2, label)
 
     compared = Comparison([priced("base", 9, 1), priced("big", 1, 5), priced("<b>", 2, 3)])
     assert compared.document.ranking == compared.to_frame().index.tolist() == ["<b>", "big", "base"]

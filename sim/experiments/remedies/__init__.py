@@ -1,5 +1,7 @@
 """From symptoms to the changes that might cure them. Only a simulation tells which do."""
 
+from dataclasses import replace
+
 from sim.experiments.remedies import capacity, copies, flow
 from sim.experiments.remedies.symptoms import Remedy, Symptoms
 from sim.results.result import Result
@@ -27,4 +29,8 @@ _RULES = (
 
 def remedies_for(result: Result) -> list[Remedy]:
     seen = Symptoms(result)
-    return [remedy for rule in _RULES for remedy in rule(seen)]
+    return [
+        replace(each, overrides={seen.by_name(path): v for path, v in each.overrides.items()})
+        for rule in _RULES
+        for each in rule(seen)
+    ]

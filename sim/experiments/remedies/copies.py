@@ -14,7 +14,7 @@ def keep_copies(seen: Symptoms) -> Remedies:
         replication, stale = f"{name}.replication", seen.missed(*_STALE)
         down = seen.faults(name, "crash") and seen.value(f"{name}.availability") < 1
         if store.replication.mode == "quorum":
-            if stale or down or seen.missed("lost_writes"):
+            if stale or down or seen.missed("lost_writes", "discarded_writes"):
                 copies = max(3, store.replication.homes)
                 sizes = {"n": copies, "r": copies // 2 + 1, "w": copies // 2 + 1}
                 changes: dict[str, Any] = {f"{replication}.{k}": v for k, v in sizes.items()}
@@ -29,7 +29,7 @@ def keep_copies(seen: Symptoms) -> Remedies:
             }
             note = "A dead primary is noticed and replaced in 1s."
             yield Remedy(f"failover for {name}", f"{name} loses a node", changes, note)
-        if store.replicas and seen.missed("lost_writes"):
+        if store.replicas and seen.missed("lost_writes", "discarded_writes"):
             symptom = f"{name} acknowledges writes that no replica has yet"
             yield Remedy(f"semi-sync {name}", symptom, {f"{replication}.mode": "semi_sync"})
         if store.replicas and stale:

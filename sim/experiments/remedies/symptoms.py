@@ -77,6 +77,9 @@ class Symptoms:
     def written(self, path: str) -> Any:
         return overrides.value_at(self._spelled, path)
 
+    def by_name(self, path: str) -> str:
+        return overrides.by_name(self._spelled, path)
+
     def missed(self, *metrics: str) -> bool:
         """Whether an SLO on any of these metrics, in any scope, does not pass."""
         return any(s.verdict != "pass" and s.metric.endswith(metrics) for s in self.result.slos)

@@ -1,0 +1,46 @@
+"""Files that 0.1.0 read and wrote. Every later release must open them, so never write them anew."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import sim
+from sim.report.output import write_report
+from sim.scenario import Scenario
+
+FOLDER = Path(__file__).parent / "format1"
+
+
+def assert_holds(now, then, place=""):
+    """Keys may be added, but none lost or changed."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value, f"{place}.{key}")
+    elif isinstance(then, list):
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{place}.{index}")
+    else:
+        assert now == then, place
+
+
+def stored(kind):
+    return json.loads((FOLDER / f"{kind}.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("kind", ["compare", "size"])
+def test_a_stored_result_loads_whole_and_is_drawn(kind, tmp_path):
+    then, document = stored(kind), sim.read_document(FOLDER / f"{kind}.json")
+    del then["checksum"]
+    assert_holds(json.loads(document.to_json()), then)
+    page = write_report(document, tmp_path).read_text(encoding="utf-8")
+    assert "<svg" in page
+    assert all(text in page for text in (then["description"], *then["ranking"]))
+    assert (tmp_path / "trials.csv").exists() == (kind == "size")
+
+
+def test_a_stored_scenario_means_what_it_did():
+    scenario = Scenario.of(FOLDER / "shop.yaml")
+    for name, variant in stored("compare")["variants"].items():
+        assert_holds(scenario.resolve(name).spelled(), variant["scenario"])
+        assert_holds(Scenario(variant["scenario"]).resolve().spelled(), variant["scenario"])

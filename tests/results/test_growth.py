@@ -1,0 +1,67 @@
+"""One core with 10 ms of service does 100/s, so its queue gains whatever comes beyond that."""
+
+import pytest
+
+import sim
+from tests.results.made_up import scenario
+
+SLO = "p99 < 60s"
+
+
+def run(rate="110/s", slos=(SLO,), set=None, **changes):
+    source = scenario(**{"duration": "30s", "runs": 3, "slos": list(slos), **changes})
+    return sim.run(source, set={"users.rate": rate, **(set or {})}, jobs=1)
+
+
+def test_an_unstable_queue_is_overload_and_not_a_latency():
+    found = run(slos=[SLO, "availability >= 99%", "failed == 0"], duration="60s")
+    assert [each.verdict for each in found.slos] == ["fail", "fail", "pass"]
+    assert found.summary == "base is overloaded at app, and fails 2 of 3 SLOs."
+    assert found.variant.overloaded_at == "app"
+    assert found.check("app.mean < 60s").verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"rate": "95/s"},
+        {"rate": {"ramp": {"0s": "50/s", "30s": "150/s"}}},
+        {"rate": {"spike": {"base": "50/s", "peak": "130/s", "at": "5s", "for": "30s"}}},
+        {"rate": "80/s", "events": [{"at": "27s", "slow": "app", "by": 3}]},
+        {"rate": "80/s", "events": [{"at": "10s", "for": "25s", "slow": "app", "by": 2}]},
+        {"rate": "130/s", "set": {"app.queue": {"limit": 20}}, "slos": ["served_p99 < 1s"]},
+        {"rate": None, "set": {"users.users": 2000, "users.think": "15s"}},
+        {"set": {"app.endpoints.get": [{"wait": "40s"}]}},
+    ],
+)
+def test_what_is_stable_or_passing_keeps_its_verdict(changes):
+    found = run(**changes)
+    assert (found.verdict, found.overloaded) == ("pass", False)
+
+
+def test_a_lasting_fault_overloads_only_what_comes_after_it():
+    found = run(
+        "80/s", [SLO, f"{SLO} during 0s..10s"], events=[{"at": "10s", "slow": "app", "by": 2}]
+    )
+    assert [each.verdict for each in found.slos] == ["fail", "pass"]
+
+
+def test_a_queue_for_connections_counts():
+    steps = [{"read": "db", "pool": {"size": 1}}]
+    db = {"type": "store", "read": "10ms"}
+    assert run("130/s", set={"db": db, "app.endpoints.get": steps}).overloaded_at == "app"
+
+
+def test_a_backlog_fails_only_the_slos_of_its_queue():
+    jobs = {"type": "queue", "to": "app.get", "consumers": 1}
+    slos = [SLO, "jobs.max_age < 60s"]
+    found = run("130/s", set={"jobs": jobs, "users.to": "jobs", "slos": slos})
+    assert ([each.verdict for each in found.slos], found.overloaded) == (["pass", "fail"], False)
+
+
+def test_searches_stop_short_of_overload():
+    source = scenario(duration="30s", runs=3, slos=[SLO])
+    sized = sim.size(source, {"app.cores": "1..3"}, set={"users.rate": "120/s"}, jobs=1)
+    assert sized.best == {"app.cores": 2}
+    assert "app.cores=1, is overloaded at app" in sized.summary
+    assert 90 < sim.limit(source, jobs=1).document.exploration.limit.rate < 105

@@ -1,0 +1,48 @@
+import pytest
+
+from sim.errors import InputError
+from sim.scenario import Scenario
+from sim.scenario.overrides import by_name
+
+FILE = """
+duration: 5s
+clients:
+  users: {{to: app, rate: 5/s, {users}}}
+components:
+  app: {{type: app, endpoints: {{get: [{step}]}}, {app}}}
+  db: {{type: store, replicas: 1, {db}}}
+{top}
+"""
+
+
+@pytest.mark.parametrize(
+    ("place", "written", "hint"),
+    [
+        ("app", "rate_limit: {limit: 100, window: 1m}", "type: sliding_window"),
+        ("users", "retry: 3", "Write retry: {attempts: 3}"),
+        ("users", "hedge: 50ms", "Write hedge: {after: 50ms}"),
+        ("users", "hedge: true", "Write hedge: {after: ...}"),
+        ("users", "breaker: true", "Write breaker: {} for the defaults"),
+        ("db", "failover: 5s", "Write failover: {detect: 5s}"),
+        ("step", "cpu: {exponential:5ms}", 'space after the colon: "exponential: 5ms"'),
+        ("step", "cpu:5ms", 'space after the colon: "cpu: 5ms"'),
+        ("top", "cache: {type: cache, to: db}", 'Indent it under "components"'),
+        ("top", "bots: {to: app, rate: 1/s}", 'Indent it under "clients"'),
+        ("top", "big: {app.nodes: 4}", 'Indent it under "variants"'),
+        ("top", "app.nodes: 4", "belongs in one of the variants"),
+    ],
+)
+def test_a_message_leads_to_the_fix(tmp_path, place, written, hint):
+    parts = {"users": "", "app": "", "db": "", "top": "", "step": "read: db", place: written}
+    (tmp_path / "shop.yaml").write_text(FILE.format(**parts))
+    with pytest.raises(InputError) as refused:
+        Scenario.of(tmp_path / "shop.yaml").resolve()
+    assert hint in str(refused.value)
+
+
+@pytest.mark.parametrize(("index", "shown"), [(0, "0"), (1, "page"), (2, "2"), (3, "3"), (4, "4")])
+def test_a_path_uses_a_name_that_is_plain_and_alone(index, shown):
+    names = [{}, {"name": "page"}, {"name": "twin"}, {"name": "twin"}, {"name": "v1.2"}]
+    steps = [{"read": "db", **name} for name in names]
+    data = {"components": {"app": {"type": "app", "endpoints": {"get": steps}}}}
+    assert by_name(data, f"app.endpoints.get.{index}.read") == f"app.endpoints.get.{shown}.read"
