@@ -11,12 +11,22 @@ from sim.model.service import OK, Refusal, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.recording.recorder import Level
 from sim.recording.traces import Trace
+from sim.scenario.events import Crash, names_node
 
 if TYPE_CHECKING:
     from sim.model.troubles import Trouble
     from sim.model.world import World
 
 T = TypeVar("T")
+
+
+def _last_recovery(world: World, node: str) -> float:
+    ends = (
+        math.inf if event.mtbf else (event.at or 0.0) + event.length
+        for event in world.design.events
+        if isinstance(event, Crash) and event.length and names_node(event.crash, node)
+    )
+    return max(ends, default=0.0)
 
 
 class Node:
@@ -33,6 +43,7 @@ class Node:
         self.can_halt = world.is_struck(name, "crash", "pause")
         self.safe_after = math.inf
         """When its last crash or pause is over, from which time work needs no guarding."""
+        self._last_recovery = _last_recovery(world, name)
         self.cores: Slots | None = None
         self.queues: list[Slots] = []
         """Its cores and threads, which a crash empties."""
@@ -67,6 +78,11 @@ class Node:
     @property
     def responsive(self) -> bool:
         return not self.down and not self.paused
+
+    @property
+    def gone(self) -> bool:
+        """Whether it is down, and no event will bring it back."""
+        return self.down > 0 and self.env.now > self._last_recovery
 
     def fit_cores(self, cores: Slots) -> None:
         self.cores = cores

@@ -7,20 +7,46 @@ import argparse
 import math
 import platform
 from pathlib import Path
+from typing import NamedTuple
 
 from sim.model.run import build, play
+from sim.model.store.keeper import Keeper
 from sim.scenario import Scenario
 from sim.scenario.policies import Balancing
+from tests.benchmarks.commands import LARGE
 from tests.benchmarks.peers import cpu_seconds
 
 ROUNDS = 3
 STACK = Scenario.load(Path(__file__).with_name("stack.yaml"))
 SHIPPED = sorted((Path(__file__).parents[2] / "scenarios").glob("*.yaml"))
-LARGE = {"app.nodes": 1000, "db.shards": 256, "users.keys.count": 10_000_000}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    """Of CPU, with `building`."""
+    building: float
+    requests: float
+    calls: float
+    """Those that reached a component."""
+    all_calls: float
+    """With those inside stores."""
+
+
+def inner_calls(store):
+    """A call's second and later nodes, as in a quorum, and each write that a copy has applied."""
+    recorder = store.world.recorder
+    at_nodes = sum(shard.calls for shard in set(store.shard_of.values()))
+    applied = recorder.timings(store.name, "lag").count()
+    return max(0, at_nodes - recorder.meter(store.name).offered) + applied
+
+
+def times(costs, stack, unit):
+    """What one of `unit` costs, as a multiple of what it does in `stack`."""
+    each = sum(cost.seconds for cost in costs) / sum(getattr(cost, unit) for cost in costs)
+    return each / (stack.seconds / getattr(stack, unit))
 
 
 def cost(design):
-    """CPU seconds for each request and for each call that reached a component, and to set up."""
     building, world = cpu_seconds(lambda: build(design, 0))
     playing, _ = cpu_seconds(lambda: play(world))
     # The meters also count what is sent after the duration, which takes time too.
@@ -29,8 +55,8 @@ def cost(design):
         sum(world.recorder.meter(scope).offered for scope in scopes)
         for scopes in (flows, design.components)
     )
-    seconds = building + playing
-    return seconds / requests, seconds / calls, building, seconds
+    inner = sum(inner_calls(each) for each in world.components.values() if isinstance(each, Keeper))
+    return Cost(building + playing, building, requests, calls, calls + inner)
 
 
 def best_costs(designs):
@@ -46,15 +72,17 @@ def scenarios():
     loaded = {path.stem: Scenario.load(path) for path in SHIPPED}
     designs = {(name, v): each.resolve(v) for name, each in loaded.items() for v in each.variants}
     stack, best = best_costs(designs)
-    print(f"stack: {1e6 * stack[1]:.2f} µs a call")
+    print(f"stack: {1e6 * stack.seconds / stack.calls:.2f} µs a call")
     for name, scenario in loaded.items():
         costs = {variant: best[name, variant] for variant in scenario.variants}
-        seconds = sum(each[3] for each in costs.values())
-        overall = seconds / sum(each[3] / each[1] for each in costs.values())
-        dearest = max(costs, key=lambda variant: costs[variant][1])
+        seconds = sum(each.seconds for each in costs.values())
+        overall, with_inner = (
+            times(costs.values(), stack, unit) for unit in ("calls", "all_calls")
+        )
+        most, dearest = max((times([each], stack, "calls"), v) for v, each in costs.items())
         print(
-            f"{name:24} {overall / stack[1]:5.2f}× a call in {seconds:4.2f} s;"
-            f" {costs[dearest][1] / stack[1]:5.2f}× in {dearest}"
+            f"{name:24} {overall:5.2f}× a call ({with_inner:5.2f}× with calls inside stores)"
+            f" in {seconds:4.2f} s; {most:5.2f}× in {dearest}"
         )
 
 
@@ -65,8 +93,9 @@ def large():
         for policy in Balancing.members
     }
     stack, best = best_costs(designs)
-    for policy, (request, _, building, _) in best.items():
-        print(f"{policy:24} {request / stack[0]:5.2f}× a request, set up in {building:.2f} s")
+    for policy, each in best.items():
+        request = times([each], stack, "requests")
+        print(f"{policy:24} {request:5.2f}× a request, set up in {each.building:.2f} s")
 
 
 def tenfold():
@@ -79,8 +108,8 @@ def tenfold():
         "keys": {"users.keys.count": 1_000_000, "cache.capacity": 100_000},
     }
     stack, best = best_costs({name: STACK.resolve(set=each) for name, each in changes.items()})
-    for name, (request, *_) in best.items():
-        print(f"ten times the {name:10} {request / stack[0]:5.2f}× a request")
+    for name, each in best.items():
+        print(f"ten times the {name:10} {times([each], stack, 'requests'):5.2f}× a request")
 
 
 def main():

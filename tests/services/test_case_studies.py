@@ -104,7 +104,7 @@ def test_clicks_that_a_cache_of_redirects_absorbs_go_uncounted():
 
 def test_offset_and_keyset_give_the_same_page():
     async def script(ctx, db: sim.Store, users: int = 1, saved: int = 50):
-        pages = [await bookmarks.page(ctx, db, 3, by) for by in ("offset", "keyset") * 12]
+        pages = [await bookmarks.page(ctx, db, 3, by) for by in ("offset", "keyset") * 60]
         expected = [f"https://example.com/old/{number}" for number in range(1, 51)]
         wanted = {tuple(expected[first : first + 20]) for first in (0, 20, 40)}
         assert set(map(tuple, pages[::2])) == set(map(tuple, pages[1::2])) == wanted

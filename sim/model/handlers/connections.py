@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from sim.kernel import Work
 from sim.model.data import Change, Write
-from sim.model.handlers.context import Context, perform
+from sim.model.handlers.context import Code, Context, perform
 from sim.model.handlers.errors import Conflict, Deadlock, Misuse, Unavailable, unavailable
 from sim.model.handlers.rows import BROKEN, RAISED, UNMET
 from sim.model.handlers.values import Body, Key, Response, detached
@@ -18,9 +18,6 @@ from sim.model.store.locks import Txn
 from sim.model.store.placement import partition_of
 from sim.model.store.statements import Statement
 from sim.scenario.handlers import Connection
-
-if TYPE_CHECKING:
-    pass
 
 
 class _Connected(Connection):
@@ -33,8 +30,8 @@ class _Connected(Connection):
     def _ordinal(self, what: Hashable, step: int = 1) -> int:
         """Tells a handler's second write of a key from a retry of its first."""
         sent = self._context._sent = self._context._sent or {}
-        before = sent.get((self._wire, what), 0)
-        sent[self._wire, what] = before + step
+        before = sent.get(slot := (self._wire, what), 0)
+        sent[slot] = before + step
         return before
 
     async def _send(self, value: Any) -> Reply:
@@ -174,7 +171,7 @@ class _Writer(Reader):
             raise reply.value
         return reply
 
-    async def _deliver(self, key: Key, value: Any, change: Change | None) -> Reply:
+    def _deliver(self, key: Key, value: Any, change: Change | None) -> Code[Reply]:
         raise NotImplementedError
 
 
@@ -195,7 +192,7 @@ class Store(_Writer):
                 f" primary, which rules out {obstacle}"
             )
         ordinal = self._ordinal(key)
-        write = Write(value, change=change)
+        write = Write(value, None, change)
         reply: Reply = await perform(send, (self._wire.calls[1], key, write, ordinal))
         if not reply.ok:
             raise unavailable(reply)
@@ -271,9 +268,9 @@ class Transaction(_Writer):
             audit.end_write(write, txn.rows[key] if reply.ok and txn.rows else FAILED)
         return reply
 
-    async def _deliver(self, key: Key, value: Any, change: Change | None) -> Reply:
-        statement = Statement(self._txn, "write", Write(value, change=change))
-        return await self._execute(self._wire.statements, statement, key)
+    def _deliver(self, key: Key, value: Any, change: Change | None) -> Code[Reply]:
+        statement = Statement(self._txn, "write", Write(value, None, change))
+        return self._execute(self._wire.statements, statement, key)
 
     async def _scan(self, scan: Scan) -> Reply:
         statement = Statement(self._txn, "scan", scan=scan)

@@ -47,7 +47,7 @@ class Context:
     _dead = False
     _size = 0.0
     _promises: tuple[tuple[Hashable, float], ...] = ()
-    _notes: deque[Note] | None = None
+    _notes: tuple[Note, ...] = ()
     _sent: dict[Hashable, int] | None = None
 
     def __init__(self, site: Site, request: Request) -> None:
@@ -125,11 +125,12 @@ class Context:
 
     async def gather(self, *branches: Awaitable[T]) -> list[T]:
         """Run the branches side by side, all to their end. Then raises the first one's error."""
-        outcomes: list[Any] = await perform(self._side_by_side, branches)
-        for _, error in outcomes:
-            if error:
-                raise error
-        return [value for value, _ in outcomes]
+        ended: tuple[list[T], list[Exception]] = await perform(self._side_by_side, branches)
+        values, errors = ended
+        if errors:
+            # An error that this frame held would be in a cycle, and the collector is off.
+            raise errors.pop()
+        return values
 
     def lock(self, name: Hashable = None) -> Lock:
         """For `async with`: a lock in this node's memory, given in order of asking."""
@@ -174,7 +175,7 @@ class Context:
 
     def reply_size(self, size: float) -> None:
         """Say how many bytes the reply has, which matters on a link with a `bandwidth`."""
-        if not isinstance(size, int | float) or not 0 <= size < inf:
+        if not isinstance(size, (int, float)) or not 0 <= size < inf:
             raise Misuse(f"a size is bytes, from 0 up, not {size!r}")
         self._size = size
 
@@ -182,26 +183,25 @@ class Context:
         """Runs each operation that `code` asks for. Gives what it returned, or what it raised."""
         env, running = self._site.env, self._site.running
         running[code] = self
-        resume: Callable[[Any], Any] = code.send
-        result, instant, operations = None, -1.0, 0
+        result, error, instant, operations = None, None, -1.0, 0
         while True:
             try:
-                asked = resume(result)
+                asked = code.throw(error) if error else code.send(result)
             except StopIteration as end:
                 del running[code]
                 return end.value, None
-            except Exception as error:
+            except Exception as raised:
                 del running[code]
-                return None, error
+                return None, raised
             if env.now != instant:
                 instant, operations = env.now, 0
             operations += 1
             if operations > _MOST_OPERATIONS_AT_ONE_INSTANT:
                 raise self._site.blame(_standstill(code), self)
             if type(asked) is not tuple:
-                resume, result = code.throw, Misuse(NOT_ASYNCIO)
+                error = Misuse(NOT_ASYNCIO)
             else:
-                resume, result = code.send, (yield from asked[0](asked[1], request))
+                error, result = None, (yield from asked[0](asked[1], request))
 
     def _kill(self, code: Code[Any]) -> None:
         """End code whose node is gone. Its `finally` blocks get as far as their first `await`."""
@@ -242,7 +242,8 @@ class Context:
         self._site.world.pulse(len(branches))
         yield None if branches else 0.0
         race.waiter = None
-        return [outcomes[index] for index in range(len(branches))]
+        ends = [outcomes[index] for index in range(len(branches))]
+        return [value for value, _ in ends], [error for _, error in ends if error][:1]
 
 
 async def _awaiting(awaitable: Awaitable[T]) -> T:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import reprlib
-from collections import deque
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from itertools import count
+from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.model.handlers.rows import BROKEN, UNMET
@@ -31,7 +32,8 @@ class Violation(NamedTuple):
     """How much it adds to the metric."""
 
 
-class Note(NamedTuple):
+@dataclass(slots=True)
+class Note:
     """An operation, at the time that its handler learnt the result."""
 
     order: int
@@ -40,6 +42,7 @@ class Note(NamedTuple):
     node: str
     verb: str
     key: Any
+    partition: Any
     reply: Reply
 
     def __str__(self) -> str:
@@ -48,7 +51,8 @@ class Note(NamedTuple):
         return f"{self.at:.6f}s  request {self.request} on {self.node}: {what}"
 
 
-class _Story(NamedTuple):
+@dataclass(slots=True)
+class _Story:
     """A key's last write with what led to it, after the write before that."""
 
     version: int
@@ -68,23 +72,25 @@ class Witness:
         self._order = count()
 
     def note(self, context: Context, verb: str, key: Any, reply: Reply) -> None:
-        if context._notes is None:
-            context._notes = deque(maxlen=_NOTES_OF_A_REQUEST)
         if verb == "range":
             reply = Reply(value=reply.value[:7])
-        node = context._site.node.name
-        context._notes.append(
-            Note(next(self._order), context.now, context.id, node, verb, key, reply)
+        site, order = context._site, next(self._order)
+        note = Note(
+            order, site.env.now, context.id, site.node.name, verb, key, partition_of(key), reply
         )
+        context._notes = (*context._notes[1 - _NOTES_OF_A_REQUEST :], note)
 
     def took_effect(self, context: Context, key: Hashable, version: int) -> None:
         story = self._stories.get(key)
         if story.raced if story else len(self._stories) >= _MOST_KEYS:
             return
-        notes, partition = context._notes or (), partition_of(key)
-        near = [n for n in notes if n.verb == "commit" or partition_of(n.key) == partition]
-        reads = [n.reply.version for n in near if n.verb in ("get", "lock") and n.key == key]
-        raced = bool(story and reads and reads[-1] < story.version != version)
+        partition, read, near = partition_of(key), inf, []
+        for note in context._notes:
+            if note.partition == partition or note.verb == "commit":
+                near.append(note)
+                if note.verb in ("get", "lock") and note.key == key:
+                    read = note.reply.version
+        raced = story is not None and read < story.version != version
         last = tuple(near[-_NOTES_OF_A_WRITE:])
         self._stories[key] = _Story(version, story.last if story else (), last, raced)
 

@@ -77,11 +77,11 @@ class Site:
     def seconds(self, duration: Any) -> float:
         if draws := self._draws.get(id(duration)):
             return next(draws)
+        if isinstance(duration, (int, float)) and 0 <= duration < inf:
+            return duration
         if isinstance(duration, Distribution):
             return next(self.world.durations(f"{self.path}.{duration!r}", duration))
-        if not isinstance(duration, int | float) or not 0 <= duration < inf:
-            raise Misuse(f"a duration is seconds, from 0 up, or a distribution, not {duration!r}")
-        return duration
+        raise Misuse(f"a duration is seconds, from 0 up, or a distribution, not {duration!r}")
 
     def backoff(self, retry: Retry) -> Backoff:
         if retry.budget:
@@ -95,7 +95,7 @@ class Site:
             if not isinstance(status, int) or not 100 <= status <= 599:
                 raise Misuse(f"it returned the status {status!r}, which is not from 100 to 599")
             outcome = _UNSERVED.get(status, "served" if status < 500 else "failed")
-            reply = Reply(outcome, value=detached(value), size=context._size, status=status)
+            reply = Reply(outcome, 0, detached(value), context._size, status)
             reply.promises = context._promises
             hash(reply.promises)
         except Exception as error:

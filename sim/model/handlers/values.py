@@ -32,7 +32,7 @@ def detached(value: Any) -> Any:
     if kind is dict:
         return {key: detached(each) for key, each in value.items()}
     if kind is list or kind is tuple:
-        return kind([detached(each) for each in value])
+        return kind([each if type(each) in _IMMUTABLE else detached(each) for each in value])
     return deepcopy(value)
 
 
@@ -40,7 +40,7 @@ class Tables:
     """A table's keys all have the same types, so that they can be sorted."""
 
     def __init__(self) -> None:
-        self._types: dict[str, tuple[type, ...]] = {}
+        self._types: dict[str, list[type]] = {}
 
     def check(self, key: Any, whole: bool = True) -> None:
         """`whole` is false for the beginning of a key."""
@@ -49,18 +49,18 @@ class Tables:
                 wanted = "an int, a str or a tuple" if whole else "a tuple"
                 raise Misuse(f"this key must be {wanted}, not {key!r}")
             return
-        types = tuple(map(type, key))
-        known = self._types.get(key[0]) if types[:1] == (str,) else None
-        if types == known:
+        types = [*map(type, key)]
+        known = self._types.get(key[0]) if key and types[0] is str else None
+        if known and types == (known if whole else known[: len(types)]):
             return
-        if types[:1] != (str,) or len(key) < 1 + whole or not set(types) <= {int, str, float}:
+        if types[:1] != [str] or len(key) < 1 + whole or not set(types) <= {int, str, float}:
             raise Misuse(
                 'a tuple key is a table\'s name and then ints, strs or floats, such as ("stock", 7)'
                 f", not {key!r}"
             )
-        if types[1:2] == (float,):
+        if types[1:2] == [float]:
             raise Misuse(f"the partition key of {key!r} must be an int or a str")
-        if known and (whole or types != known[: len(types)]):
+        if known:
             names = ", ".join(each.__name__ for each in known[1:])
             raise Misuse(f"the keys of {key[0]!r} are ({key[0]!r}, {names}), unlike {key!r}")
         if whole:

@@ -3,12 +3,13 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 TupleKey = tuple[Any, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Scan:
     """The payload of a range query. `after` and `before` are left out."""
 
@@ -17,6 +18,10 @@ class Scan:
     before: TupleKey | None = None
     limit: int | None = None
     reverse: bool = False
+
+
+def _past(keys: list[TupleKey], beginning: TupleKey) -> int:
+    return bisect_right(keys, beginning, key=itemgetter(slice(len(beginning))))
 
 
 class Index:
@@ -35,7 +40,7 @@ class Index:
     def add(self, key: TupleKey) -> None:
         keys = self._tables.setdefault(key[0], [])
         place = bisect_left(keys, key)
-        if keys[place : place + 1] != [key]:
+        if place == len(keys) or keys[place] != key:
             keys.insert(place, key)
 
     def remove(self, key: TupleKey) -> None:
@@ -45,11 +50,7 @@ class Index:
     def within(self, scan: Scan) -> Iterator[TupleKey]:
         """In the scan's order, whatever its limit."""
         keys = self._tables.get(scan.prefix[0], [])
-
-        def place(bisect: Any, bound: TupleKey) -> int:
-            return int(bisect(keys, bound, key=lambda key: key[: len(bound)]))
-
-        first = place(bisect_right, scan.after) if scan.after else place(bisect_left, scan.prefix)
-        end = place(bisect_left, scan.before) if scan.before else place(bisect_right, scan.prefix)
+        first = _past(keys, scan.after) if scan.after else bisect_left(keys, scan.prefix)
+        end = bisect_left(keys, scan.before) if scan.before else _past(keys, scan.prefix)
         places = range(first, end)
         return map(keys.__getitem__, places[::-1] if scan.reverse else places)

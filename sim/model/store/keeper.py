@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from itertools import repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.kernel import Signal, Task, Work
@@ -17,7 +18,7 @@ from sim.model.steps import fan_out
 from sim.model.store.copy import Copy
 from sim.model.store.index import Index
 from sim.model.store.locks import RowLocks, Txn
-from sim.model.store.placement import Homes, Placement, Salted, scatter, unsalted
+from sim.model.store.placement import Homes, Placement, Salted, salted_parts, scatter, unsalted
 from sim.model.store.shard import Shard
 from sim.model.world import World
 from sim.scenario.components.store import DataSettings, Sharding
@@ -38,7 +39,7 @@ _MISSING_KEYS = 2
 
 
 def newest(rows: list[Reply]) -> Reply:
-    return max(rows, key=lambda row: row.version)
+    return max(rows, key=attrgetter("version"))
 
 
 class AtNodes(dict[Copy, Service]):
@@ -128,14 +129,19 @@ class Keeper(Component[D]):
 
     def newest_row(self, key: Hashable) -> Reply:
         """The newest that is committed."""
-        return newest([s.latest(part) for part in self.parts(key) for s in self.homes(part)])
+        best = OK
+        for part in self.parts(key):
+            for shard in self.homes(part):
+                if (row := shard.latest(part)).version > best.version:
+                    best = row
+        return best
 
     def held(self, key: Hashable) -> int:
         return self.newest_row(key).version
 
     def load(self, key: Hashable, value: Any) -> None:
         """Give every copy a row to start with."""
-        row = self.initial[key] = Reply(version=next(self.world.versions), value=value)
+        row = self.initial[key] = Reply("served", next(self.world.versions), value)
         for part in self.parts(key):
             for shard in self.homes(part):
                 shard.install(part, row)
@@ -144,11 +150,7 @@ class Keeper(Component[D]):
 
     def safe(self, key: Hashable) -> int:
         """The version that a key keeps whichever replica takes over."""
-        return max(
-            min(copy.rows.get(part, OK).version for copy in shard.copies)
-            for part in self.parts(key)
-            for shard in self.homes(part)
-        )
+        return max([shard.safe(part) for part in self.parts(key) for shard in self.homes(part)])
 
     def unwritten(self, key: Hashable) -> Reply:
         """What the store started with."""
@@ -169,7 +171,7 @@ class Keeper(Component[D]):
         if row is None:
             if isinstance(value := write.applied_to(current.value), Reply):
                 return value
-            row = Reply(version=write.version or next(self.world.versions), value=value)
+            row = Reply("served", write.version or next(self.world.versions), value)
             if log:
                 self._logged[token] = row
                 expiries.append((now + log.keep, token))
@@ -177,11 +179,12 @@ class Keeper(Component[D]):
 
     def commit(self, shard: Shard, key: Hashable, row: Reply, write: Write) -> None:
         """Put a row into a shard, unless that has it or a newer one."""
-        if row.version > shard.latest(key).version:
+        old = shard.latest(key)
+        if row.version > old.version:
             if self._has_one_home or row.version > self.held(key):
                 self.world.audit.committed(self.name, write)
             shard.append(key, row, write)
-            if type(key) is tuple:
+            if old.value is None and type(key) is tuple:
                 self.index.add(key)
             if self.migration:
                 self.migration.note_write(key)
@@ -319,11 +322,11 @@ class Keeper(Component[D]):
     def _is_hot(self, key: Hashable) -> bool:
         return isinstance(key, int) and any(key in keys for keys in self._hot)
 
-    def parts(self, key: Hashable) -> list[Hashable]:
+    def parts(self, key: Hashable) -> tuple[Hashable, ...]:
         """The keys that a key's rows are kept under."""
         if not (salt := self.settings.salt) or not self._is_hot(key := unsalted(key)):
-            return [key]
-        return [Salted(key, part) for part in range(salt.ways)]
+            return (key,)
+        return salted_parts(key, salt.ways)
 
     def _forget_services(self, node: Node) -> None:
         """Those that hold a rate limiter, which was in the node's memory."""

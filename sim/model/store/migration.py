@@ -37,8 +37,8 @@ class Migration:
         self._moves: dict[Shard, list[Move]] = {shard: [] for shard in old.shards}
         surveyed = list(self._survey())
         for key in surveyed:
-            before = old.find(key)
-            if gaining := [shard for shard in new.find(key) if shard not in before]:
+            before, after = old.find(key), new.find(key)
+            if before != after and (gaining := [shard for shard in after if shard not in before]):
                 self._moves[before[0]].append((before, gaining))
         moved = sum(map(len, self._moves.values()))
         store.world.recorder.counter(store.name, "keys_moved").add(store.env.now, moved)
@@ -75,7 +75,8 @@ class Migration:
         while self._done != self._batches:
             yield from self._sender_ended.wait()
         self._left.set(0.0)
-        # The collector is off during a run, and the memo is part of a cycle.
+        # The collector is off during a run, and the memo puts all this in a cycle.
+        self._moves.clear()
         self._plan.cache_clear()
 
     def _survey(self) -> Iterator[Hashable]:
@@ -87,13 +88,8 @@ class Migration:
 
     def _make_plan(self, key: Any) -> tuple[Homes, Homes, int]:
         old, new = self._old.homes(key), self._new.homes(key)
-        return (
-            old,
-            new,
-            0
-            if old == new
-            else int(scatter(partition_of(key), _BATCH_ORDER) * self._batches[old[0]]),
-        )
+        place = 0.0 if old == new else scatter(partition_of(key), _BATCH_ORDER)
+        return old, new, int(place * self._batches[old[0]])
 
     def _send(self, owner: Shard) -> Task:
         env, moves, batches = self._env, self._moves[owner], self._batches[owner]

@@ -23,13 +23,18 @@ class Salted(NamedTuple):
     part: int
 
 
+@lru_cache(1024)
+def salted_parts(key: Hashable, ways: int) -> tuple[Salted, ...]:
+    return tuple(Salted(key, part) for part in range(ways))
+
+
 def unsalted(key: Hashable) -> Hashable:
     return key.key if isinstance(key, Salted) else key
 
 
 def partition_of(key: Any) -> Any:
     """A tuple key is placed by what follows its table's name, so that related rows lie together."""
-    return key[1] if type(key) is tuple and key[1:] else key
+    return key[1] if type(key) is tuple and len(key) > 1 else key
 
 
 def scatter(key: Any, purpose: int) -> float:

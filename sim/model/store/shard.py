@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from sim.kernel import Race, Signal, Task, Work
 from sim.model.data import Write
@@ -17,19 +18,20 @@ if TYPE_CHECKING:
     from sim.model.store.keeper import Keeper
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     key: Hashable
     row: Reply
     at: float
     write: Write
-    continued: bool = False
-    """Whether the next entry is of the same transaction."""
+    commit_end: int
+    """The position after the last entry of its transaction."""
 
 
 class Shard:
     """The primary shows a write to readers only once the mode lets it be acknowledged.
 
-    The log keeps what any copy has yet to apply.
+    The log keeps what any copy has yet to apply, unless that copy is gone for good.
     """
 
     def __init__(self, store: Keeper[Any], label: str) -> None:
@@ -63,8 +65,18 @@ class Shard:
 
     def latest(self, key: Hashable) -> Reply:
         """The newest row that is committed, whether or not readers are shown it yet."""
-        row, unshown = self.primary.rows.get(key, OK), self._unshown.get(key, OK)
-        return unshown if unshown.version > row.version else row
+        row = self.primary.rows.get(key, OK)
+        if self._unshown and (unshown := self._unshown.get(key, OK)).version > row.version:
+            return unshown
+        return row
+
+    def safe(self, key: Hashable) -> int:
+        """The version that a key keeps whichever replica takes over."""
+        version = self.primary.rows.get(key, OK).version
+        for copy in self.followers:
+            if not copy.node.gone:
+                version = min(version, copy.rows.get(key, OK).version)
+        return version
 
     def written_keys(self) -> list[Hashable]:
         return [*self.primary.rows, *self._unshown]
@@ -73,7 +85,8 @@ class Shard:
         if not self.followers:
             self.primary.keep(key, row)
             return
-        self._log[self.end] = Entry(key, row, self._env.now, write)
+        self._trim()
+        self._log[self.end] = Entry(key, row, self._env.now, write, self.end + 1)
         self.end += 1
         self._unshown[key] = row
         self._release()
@@ -81,13 +94,8 @@ class Shard:
 
     def bind(self, first: int) -> None:
         """Have the entries from `first` on, just appended, arrive and be applied all or none."""
-        for position in range(first, self.end - 1):
-            self._log[position] = self._log[position]._replace(continued=True)
-
-    def _commit_end(self, position: int) -> int:
-        while self._log[position].continued:
-            position += 1
-        return position + 1
+        for position in range(max(first, self._start), self.end):
+            self._log[position].commit_end = self.end
 
     def install(self, key: Hashable, row: Reply) -> None:
         """Give every copy a row that a migration has brought."""
@@ -117,7 +125,6 @@ class Shard:
             copy.awaited, copy.linked = True, False
             self.followers.append(copy)
         self.review()
-        self._trim()
 
     def set_in_service(self, in_service: bool) -> None:
         for copy in self._made:
@@ -220,7 +227,7 @@ class Shard:
             if due > env.now:
                 yield due - env.now
             if copy.linked and copy.linked_at == linked_at and copy.received < self.end:
-                copy.received = self._commit_end(copy.received)
+                copy.received = self._log[copy.received].commit_end
                 copy.arrivals.send()
                 if self._mode == "semi_sync":
                     self._report(copy)
@@ -232,7 +239,7 @@ class Shard:
             elif not copy.node.responsive:
                 yield from copy.node.until_responsive()
             else:
-                entries = self._commit_end(copy.applied) - copy.applied
+                entries = self._log[copy.applied].commit_end - copy.applied
                 reply = yield from copy.work(sum(islice(self._store.applies, entries)))
                 if reply.ok and copy.applied < copy.received and self._is_member(copy):
                     self._apply_next(copy)
@@ -241,8 +248,9 @@ class Shard:
         return copy in self.followers or copy is self.primary
 
     def _apply_next(self, copy: Copy) -> None:
-        for position in range(copy.applied, self._commit_end(copy.applied)):
-            entry = self._log[position]
+        end = self._log[copy.applied].commit_end
+        while copy.applied < end:
+            entry = self._log[copy.applied]
             copy.keep(entry.key, entry.row)
             copy.applied += 1
             self._store.record_lag(entry.at)
@@ -252,7 +260,6 @@ class Shard:
         elif self._mode == "sync":
             self._report(copy)
         self._readmit(copy)
-        self._trim()
 
     def _report(self, copy: Copy) -> None:
         position = copy.received if self._mode == "semi_sync" else copy.applied
@@ -278,20 +285,23 @@ class Shard:
             return
         if self._mode != "async":
             enough = min if self._mode == "sync" else max
-            confirmed = (copy.confirmed for copy in self.followers if copy.awaited)
-            position = enough(confirmed, default=position)
+            position = enough([c.confirmed for c in self.followers if c.awaited] or [position])
         while primary.applied < position:
-            key, row = self._log[primary.applied][:2]
-            primary.keep(key, row)
+            entry = self._log[primary.applied]
+            primary.keep(entry.key, entry.row)
             primary.applied += 1
-            if self._unshown.get(key) is row:
-                del self._unshown[key]
-        self.acknowledged = max(self.acknowledged, position)
+            if self._unshown.get(entry.key) is entry.row:
+                del self._unshown[entry.key]
+        if position > self.acknowledged:
+            self.acknowledged = position
         while self._writers and self._writers[0][0] <= self.acknowledged:
             self._writers.popleft()[1].settle(OK)
 
     def _trim(self) -> None:
-        applied = min([copy.applied for copy in self.copies])
+        applied = self.primary.applied
+        for copy in self.followers:
+            if copy.applied < applied and not copy.node.gone:
+                applied = copy.applied
         while self._start < applied:
             del self._log[self._start]
             self._start += 1

@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from heapq import merge
-from itertools import groupby, islice
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal
 
 from sim.kernel import Work
@@ -73,7 +73,7 @@ class Statements:
 
     def _rows(self, scan: Scan, copy: Copy, own: Mapping[Hashable, Write]) -> list[tuple[Any, Any]]:
         """What `copy` holds, under a transaction's `own` writes."""
-        store, deleted = self._store, []
+        store, held, limit = self._store, copy.rows, scan.limit
         keys = store.index.within(scan)
         if own:
             written = Index()
@@ -82,19 +82,25 @@ class Statements:
                     written.add(key)
             both = merge(keys, written.within(scan), reverse=scan.reverse)
             keys = (key for key, _ in groupby(both))
-
-        def present() -> Iterator[tuple[Any, Any]]:
-            for key in keys:
-                row = own.get(key) or copy.rows.get(key, OK)
-                if row.value is not None:
-                    yield key, row.value
-                elif key not in own and store.safe(key) == store.held(key) == row.version:
-                    deleted.append(key)
-
-        rows = list(islice(present(), scan.limit))
+        rows: list[tuple[Any, Any]] = []
+        deleted = []
+        for key in keys:
+            if len(rows) == limit:
+                break
+            value = (own[key] if own and key in own else held.get(key, OK)).value
+            if value is not None:
+                rows.append((key, value))
+            elif key not in own and self._is_everywhere(key, held.get(key, OK).version):
+                deleted.append(key)
         for key in deleted:
             store.index.remove(key)
         return rows
+
+    def _is_everywhere(self, key: Hashable, version: int) -> bool:
+        """Whether this is the key's newest version, and every copy has it."""
+        copies = self._store.homes(key)[0].copies
+        oldest = min(copy.rows.get(key, OK).version for copy in copies)
+        return oldest == self._store.held(key) == version
 
     def _in_transaction(self, shard: Shard, copy: Copy) -> Service:
         store, locks = self._store, self._locks
@@ -144,7 +150,7 @@ class Statements:
         if statement.verb == "commit":
             txn.rows, first = {}, shard.end
             for each, write in txn.writes.items():
-                txn.rows[each] = Reply(version=next(store.world.versions), value=write.value)
+                txn.rows[each] = Reply("served", next(store.world.versions), write.value)
                 store.commit(shard, each, txn.rows[each], write)
             shard.bind(first)
             return OK

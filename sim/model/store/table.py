@@ -109,7 +109,7 @@ class Table(Keeper[TableSettings]):
                 share.provision((getattr(settings, kind) or 0) / len(shares))
 
     def commit(self, shard: Shard, key: Hashable, row: Reply, write: Write) -> None:
-        if row.version > shard.latest(key).version:
+        if self._indexes and row.version > shard.latest(key).version:
             for index in self._indexes.values():
                 self.env.start(self._update(index, key, row))
         super().commit(shard, key, row, write)
@@ -140,9 +140,10 @@ class Table(Keeper[TableSettings]):
 
         def call(request: Request) -> Work[Reply]:
             shard = self.homes(request.key)[0]
-            if not all(limit.has_room() for limit, _ in charges[shard]):
-                shard.calls += 1
-                return at_once(_THROTTLED)
+            for limit, _ in charges[shard]:
+                if not limit.has_room():
+                    shard.calls += 1
+                    return at_once(_THROTTLED)
             for limit, amount in charges[shard]:
                 limit.take(amount)
             self._consumed[kind].add(self.env.now, total)

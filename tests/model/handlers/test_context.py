@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import weakref
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,26 @@ def test_gather_overlaps_its_branches_and_lets_all_end_before_raising():
 
     run(fan)
     assert log == [[0.5, 1], [], 3, 5]
+
+
+def test_an_error_from_gather_is_freed_without_the_collector():
+    class Broken(Exception):
+        pass
+
+    async def fan(ctx):
+        async def branch():
+            raise Broken
+
+        try:
+            await ctx.gather(branch(), branch())
+        except Broken as error:
+            caught = weakref.ref(error)
+        await ctx.sleep(1)
+        left.append(caught())
+
+    left = []
+    run(fan)
+    assert left == [None]
 
 
 def test_calls_and_messages_carry_copies_of_values():

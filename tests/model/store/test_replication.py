@@ -1,8 +1,13 @@
 """What writers wait for, what readers see, and what a failover keeps."""
 
+import gc
+
 import pytest
 
-from tests.model.store.designs import MIXED, even, marks, run, values
+from sim.model import simulate
+from sim.model.service import Reply
+from sim.scenario import Scenario
+from tests.model.store.designs import MIXED, even, marks, run, scenario, values
 
 WRITE_THEN_READ = [{"write": "db"}, {"read": "db"}]
 
@@ -153,3 +158,18 @@ def test_lag_covers_a_fault_that_ends_after_the_run(fault):
     events = [{"at": "3s", "for": "12s", **fault}]
     result = run({"replicas": 1}, even("100/s", "write"), events=events)
     assert result["db.lag_p99"].value == pytest.approx(15 - 3.1, rel=0.01)
+
+
+@pytest.mark.parametrize(("crash", "kept"), [({}, 0), ({"for": "20s"}, 900)])
+def test_writes_are_kept_only_for_a_replica_that_can_come_back(crash, kept):
+    events = [{"at": "0s", "crash": "db/0/1", **crash}]
+    file = scenario(replicated(), even("100/s", "write", keys=1), events=events)
+    design = Scenario(file).resolve()
+    counts = []
+
+    def count_rows(share):
+        if share in (0.1, 1):
+            counts.append(sum(type(each) is Reply for each in gc.get_objects()))
+
+    simulate(design, 0, count_rows)
+    assert counts[1] - counts[0] == pytest.approx(kept, abs=20)
