@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
@@ -98,7 +98,14 @@ class Audit:
             write = request.notes[slot] = _Watched(checker=checker, intent=intent)
         checker.begin_write(write.intent)
         if isinstance(given, Write):
-            return replace(write, value=given.value, change=given.change, token=write)
+            return _Watched(
+                given.value,
+                write.version,
+                given.change,
+                write,
+                checker=checker,
+                intent=write.intent,
+            )
         return write
 
     def end_write(self, write: Write, reply: Reply) -> None:

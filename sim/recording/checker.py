@@ -1,5 +1,6 @@
 """Judges a data set by what callers were told, what was committed and what is finally held."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache
@@ -76,7 +77,7 @@ class Checker:
         self._recorder = recorder
         self._clock = clock
         self._safe = safe
-        self._keys: dict[Hashable, _History] = {}
+        self._keys: dict[Hashable, _History] = defaultdict(_History)
         self._sessions: dict[tuple[int, Hashable], tuple[int, int]] = {}
         self._forget_at = 0
         self._diverted: dict[Hashable, set[VersionOf]] = {}
@@ -126,7 +127,8 @@ class Checker:
                 known = f"a session had read version {saw}"
                 self._tell_of_read("monotonic_read_violations", key, known, scope, began, version)
         if session is not None and version > saw:
-            self._history(key)
+            if key not in self._keys:
+                self._keys[key] = _History()
             self._note(session, key, 0, version)
 
     def begin_write(self, intent: Intent) -> None:
@@ -138,7 +140,7 @@ class Checker:
         intent.ended = now = self._clock()
         if version is None:
             return
-        history, ack = self._history(intent.key), Ack(version, now, intent.scope, intent.start)
+        history, ack = self._keys[intent.key], Ack(version, now, intent.scope, intent.start)
         if history.newest is None or version > history.newest.version:
             history.newest = ack
         if intent.session is not None:
@@ -156,7 +158,7 @@ class Checker:
 
     def committed(self, intent: Intent) -> None:
         """A store has made an attempt take effect."""
-        history, now = self._history(intent.key), self._clock()
+        history, now = self._keys[intent.key], self._clock()
         other, history.writer = history.writer, intent
         if intent.effects:
             self._recorder.counter(intent.scope, "duplicate_writes").add(intent.start)
@@ -188,7 +190,7 @@ class Checker:
         intent.effects -= 1
         if intent.effects:
             self._recorder.counter(intent.scope, "duplicate_writes").add(intent.start, -1)
-        history = self._history(intent.key)
+        history = self._keys[intent.key]
         if history.writer is intent:
             history.writer = None
         self._review(intent)
@@ -213,6 +215,8 @@ class Checker:
             version = held(key)
             for elsewhere in self._diverted.get(key, ()):
                 version = max(version, elsewhere(key))
+            if history.newest is None or history.newest.version <= version:
+                continue
             for ack, writes in [(history.last_pruned, history.pruned)] + [
                 (each, 1) for each in history.acks
             ]:
@@ -227,11 +231,6 @@ class Checker:
                 f"{ack.scope} was told at {ack.at:.6f}s that it had written version {ack.version}",
                 f"in the end the store holds version {held(key)}",
             )  # fmt: skip
-
-    def _history(self, key: Hashable) -> _History:
-        if key not in self._keys:
-            self._keys[key] = _History()
-        return self._keys[key]
 
     def _prune(self, key: Hashable, history: _History) -> None:
         safe, end = self._safe(key), self._recorder.recording.edges[-1]
