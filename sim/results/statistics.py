@@ -16,7 +16,7 @@ LOOKS = (5, 10, 20, 40)
 def critical_t(freedom: int, error: float) -> float:
     """The value that Student's t exceeds, on either side, with probability `error`.
 
-    Importing SciPy for this one number would take longer than a small simulation does.
+    SciPy has it too, but takes longer to import than a small simulation does to run.
     """
     odd = freedom % 2
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "windtunnel.plugins"
 
-_OURS = {"sim", "numpy", "prometheus_client", "pydantic", "pydantic_core", "scipy", "simpy"}
+_OURS = {"sim", "numpy", "prometheus_client", "pydantic", "pydantic_core", "simpy"}
 _NOT_THE_USERS = sys.stdlib_module_names | _OURS
 _loaded: dict[Path, bytes] = {}
 
