@@ -25,8 +25,6 @@ class Balancer(ABC, Generic[Node]):
 
     tracks_requests: ClassVar[bool] = False
     """Whether each `pick` must be followed by a `release`."""
-    uses_key: ClassVar[bool] = False
-    """Whether `pick` looks at its key."""
 
     def __init__(self) -> None:
         self._nodes: list[Node] = []
@@ -312,8 +310,6 @@ class StickyHash(Balancer[Node]):
     A node has `vnodes` × weight points on a hash ring. A node that is itself a valid key is
     placed by its value, so that separate balancers agree; any other by when it was first seen.
     """
-
-    uses_key = True
 
     def __init__(self, vnodes: int = 100) -> None:
         super().__init__()
