@@ -46,11 +46,11 @@ class _Misses:
 def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> _Misses:
     found = _Misses(beside_load=bool(missed))
     for slo in missed:
-        metric, above = slo.metric, slo.comparison[0] == ">"
+        metric = slo.metric
         if metric.violations or metric == CORRECTNESS["stale_read_ratio"]:
             found.sentences.append(causes.describe_incorrect(slo, design, recordings))
             continue
-        wants_better = above == (metric.better == "higher") or slo.comparison == "=="
+        wants_better = slo.wants_better or slo.comparison == "=="
         slow, refused = wants_better and metric.series in _TIMES, False
         counts_unserved = metric.series in _OUTCOMES or (slow and metric.per == "offered")
         if wants_better and counts_unserved:

@@ -45,8 +45,7 @@ class Growth:
         waits = owner in (self.queue, *self.behind) or (not owner and bool(self.behind))
         worsens = metric.unit == "seconds" or metric.per == "offered"
         worsens |= metric.series in ("waiting", "backlog", "max_backlog")
-        wants_better = (slo.comparison[0] == ">") == (metric.better == "higher")
-        return waits and worsens and wants_better and slo.span(design)[1] > self.since
+        return waits and worsens and slo.wants_better and slo.span(design)[1] > self.since
 
     def describe(self) -> str:
         return (
@@ -164,11 +163,9 @@ def _steady_times(
 
 def _level_since(design: Design, client: str) -> float:
     """When a client's rate last changes, which may be after the run."""
-    from sim.model.arrivals import load_of
-
     if design.clients[client].replay:
         return math.inf
-    stretches = list(load_of(design, client, design.duration + max(design.drain, design.window)))
+    stretches = list(design.load(client, design.duration + max(design.drain, design.window)))
     other = (s.end for s in stretches if not s.first_rate == s.last_rate == stretches[-1].last_rate)
     return max(other, default=0.0)
 

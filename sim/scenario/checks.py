@@ -17,10 +17,11 @@ from sim.scenario.salvage import salvage
 
 
 def _times(design: Design) -> Iterator[Problem]:
+    too_long = f"must be at most {limits.LONGEST_DURATION / 86_400:g}d"
     if design.duration > limits.LONGEST_DURATION:
-        yield ("duration",), f"must be at most {limits.LONGEST_DURATION / 86_400:g}d"
+        yield ("duration",), too_long
     elif design.drain > limits.LONGEST_DURATION:
-        yield ("drain",), f"must be at most {limits.LONGEST_DURATION / 86_400:g}d"
+        yield ("drain",), too_long
     elif design.warmup >= design.duration:
         ends = units.spell_duration(design.duration)
         yield ("warmup",), f"must be shorter than the duration, {ends}, which includes it"

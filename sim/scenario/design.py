@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ from sim.scenario.events import Event
 from sim.scenario.handlers import Handler
 from sim.scenario.limits import MOST_EVENTS, MOST_PARTS
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Whole
+from sim.scenario.traffic import Stretch
 
 MOST_WINDOWS_BY_DEFAULT = 600
 
@@ -93,6 +95,27 @@ class Design(Settings):
         """The settings of a client or a component, and each that it is later given."""
         first = self.clients.get(name) or self.components[name]
         return [first, *(change.settings for change in self._changes if change.name == name)]
+
+    def client_versions(self, name: str) -> list[Client]:
+        return [each for each in self.versions(name) if isinstance(each, Client)]
+
+    def client_periods(self, name: str, until: float) -> list[tuple[float, float, Client]]:
+        """From when to when each version of a client holds. One that starts too late is empty."""
+        starts = [0.0, *(change.at for change in self._changes if change.name == name)]
+        periods = zip(pairwise([*starts, until]), self.client_versions(name), strict=True)
+        return [(start, min(end, until), client) for (start, end), client in periods]
+
+    def load(self, client: str, until: float) -> Iterator[Stretch]:
+        """A client's rate up to `until`, with its live changes and the load factor."""
+        for since, to, version in self.client_periods(client, until):
+            for start, end, first, last in version.rate.stretches() if version.rate else ():
+                if start >= to:
+                    break
+                low, high = max(start, since), min(end, to)
+                if low < high:
+                    slope, factor = (last - first) / (end - start), self.load_factor
+                    rates = (factor * (first + slope * (time - start)) for time in (low, high))
+                    yield Stretch(low, high, *rates)
 
     def with_changes(self, changes: list[Change]) -> Self:
         """A copy that has these changes, and has worked nothing out yet."""
@@ -192,7 +215,7 @@ class Design(Settings):
             return list(dict.fromkeys(filter(None, client.replay.routes.values())))
         if client.replay and not endpoint:
             return self.components[component].endpoint_names(self)
-        mixes = [each.mix or {} for each in self.versions(name) if isinstance(each, Client)]
+        mixes = [each.mix or {} for each in self.client_versions(name)]
         mixed = list(dict.fromkeys(endpoint for mix in mixes for endpoint in mix))
         return mixed or [self.endpoint_of(component, endpoint)]
 
@@ -229,8 +252,7 @@ class Design(Settings):
 
         for name, client in self.clients.items():
             for endpoint in self.client_endpoints(name):
-                for version in self.versions(name):
-                    assert isinstance(version, Client)
+                for version in self.client_versions(name):
                     link = Link(("to",), split_target(client.to)[0], endpoint, version)
                     follow(name, name, link, client.key_space, False)
         return found

@@ -29,10 +29,10 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not path or not value or value.startswith("#"):
         hint = "such as app.nodes=4. The value null removes a setting"
         raise refusal([f"{quoted(text)} is not PATH=VALUE, {hint}."])
-    document = read_yaml(value, f"the value of {path}")
-    if document.complaints:
-        raise refusal(f"the value of {path}: {each.text}" for each in document.complaints)
-    return path, document.data
+    parsed = read_yaml(value, f"the value of {path}")
+    if parsed.complaints:
+        raise refusal(f"the value of {path}: {each.text}" for each in parsed.complaints)
+    return path, parsed.data
 
 
 def _parts(data: Data) -> dict[str, str]:

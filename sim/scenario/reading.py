@@ -34,7 +34,7 @@ _TOO_MUCH = (
 
 
 @dataclass
-class Document:
+class Parsed:
     """Plain data, in which every key is text, and the line of each place in it."""
 
     data: Any = None
@@ -51,21 +51,21 @@ class _Builder:
     """Builds from the parser's events, so that limits hold before anything is expanded."""
 
     def __init__(self, stream: Iterator[Any]) -> None:
-        self.document = Document()
+        self.parsed = Parsed()
         self.line = 1
         self._stream = stream
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = self._characters = 0
 
-    def build(self) -> Document:
+    def build(self) -> Parsed:
         starts = (each for each in self._stream if isinstance(each, events.DocumentStartEvent))
         for _ in starts:
             data = self._value(self._next(), ())
-            if data is not None and self.document.data is not None:
+            if data is not None and self.parsed.data is not None:
                 raise ValueError('holds a second document. Remove the "---" before it.')
             if data is not None:
-                self.document.data = data
-        return self.document
+                self.parsed.data = data
+        return self.parsed
 
     def _next(self) -> Any:
         event = next(self._stream)
@@ -79,7 +79,7 @@ class _Builder:
             raise ValueError(_TOO_MUCH)
 
     def _value(self, event: Any, place: Place) -> Any:
-        self.document.lines.setdefault(place, self.line)
+        self.parsed.lines.setdefault(place, self.line)
         if len(place) > limits.MOST_NESTING:
             raise ValueError(_TOO_DEEP)
         if isinstance(event, events.AliasEvent):
@@ -111,7 +111,7 @@ class _Builder:
     def _mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
-        lines = self.document.lines
+        lines = self.parsed.lines
         while not isinstance(event := self._next(), events.MappingEndEvent):
             if not isinstance(event, events.ScalarEvent):
                 raise ValueError("a key must be plain text.")
@@ -120,7 +120,7 @@ class _Builder:
             here = (*place, key)
             if key in own:
                 message = f"{quoted(key)} is given twice, first on line {lines[here]}"
-                self.document.complaints.append(Complaint.about_key(here, message))
+                self.parsed.complaints.append(Complaint.about_key(here, message))
             lines[here] = self.line
             value = self._value(self._next(), here)
             if key != "<<":
@@ -158,7 +158,7 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
     )
 
 
-def read_yaml(source: bytes | str, name: str) -> Document:
+def read_yaml(source: bytes | str, name: str) -> Parsed:
     """Raises InputError, starting with `name`, for what cannot be read as data at all."""
     builder = _Builder(YAML(typ="safe", pure=True).parse(source))
     try:
@@ -175,7 +175,7 @@ def read_yaml(source: bytes | str, name: str) -> Document:
     raise refusal([f"{name}:{line}: {problem}"])
 
 
-def read_file(path: Path) -> Document:
+def read_file(path: Path) -> Parsed:
     try:
         with path.open("rb") as file:
             source = file.read(limits.MOST_FILE_BYTES + 1)

@@ -12,7 +12,7 @@ from sim.scenario.design import Design
 from sim.scenario.limits import MOST_VARIANTS
 from sim.scenario.overrides import Data, Override
 from sim.scenario.problems import Complaint, Place, refusal, unknown
-from sim.scenario.reading import Document, plain, read_file
+from sim.scenario.reading import Parsed, plain, read_file
 from sim.scenario.wording import FILE_KEYS, described
 from sim.text import printable
 
@@ -33,7 +33,7 @@ class Scenario:
     expect_to_fail: list[str]
 
     def __init__(self, mapping: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> None:
-        self._open(Document(plain(mapping)), None, Path(folder))
+        self._open(Parsed(plain(mapping)), None, Path(folder))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -70,13 +70,13 @@ class Scenario:
         """A setting as it would be written, defaults included; None where it is absent."""
         return overrides.value_at(self.resolve(variant, set).spelled(), path)
 
-    def _open(self, document: Document, path: Path | None, folder: Path) -> None:
-        self.path, self.data, self._folder = path, document.data, folder.absolute()
+    def _open(self, parsed: Parsed, path: Path | None, folder: Path) -> None:
+        self.path, self.data, self._folder = path, parsed.data, folder.absolute()
         if not isinstance(self.data, dict):
             what = "text" if isinstance(self.data, str) else described(self.data)
             message = f"a scenario is a mapping of duration, clients and components. This is {what}"
-            raise refusal(self._lines(document, [Complaint.at((), message)]))
-        complaints = [*document.complaints, *self._read_variants(), *self._read_expectations()]
+            raise refusal(self._lines(parsed, [Complaint.at((), message)]))
+        complaints = [*parsed.complaints, *self._read_variants(), *self._read_expectations()]
         # A section whose entries are all commented out reads as null.
         written = {key: value for key, value in self.data.items() if value is not None}
         base = {key: value for key, value in written.items() if key not in FILE_KEYS}
@@ -93,7 +93,7 @@ class Scenario:
                 complaints += _of_variant(("variants", name), applied, misfits, found, of_base)
         self._registered = len(REGISTERED)
         if complaints or of_base:
-            raise refusal(self._lines(document, [*of_base, *complaints]))
+            raise refusal(self._lines(parsed, [*of_base, *complaints]))
 
     def _read_variants(self) -> Iterator[Complaint]:
         self.variants = {BASE: {}}
@@ -125,9 +125,9 @@ class Scenario:
                 message = unknown("variant", name, self.variants)
                 yield Complaint.about_key(("expect_to_fail", index), message)
 
-    def _lines(self, document: Document, complaints: Iterable[Complaint]) -> Iterator[str]:
-        for each in sorted(complaints, key=lambda each: document.line(each.place) or 0):
-            line = document.line(each.place) or 1
+    def _lines(self, parsed: Parsed, complaints: Iterable[Complaint]) -> Iterator[str]:
+        for each in sorted(complaints, key=lambda each: parsed.line(each.place) or 0):
+            line = parsed.line(each.place) or 1
             yield f"{self.path}:{line}: {each.text}" if self.path else each.text
 
 

@@ -40,6 +40,11 @@ class Slo:
     hold: float | None = None
     """How long an alert's comparison must hold before it fires."""
 
+    @property
+    def wants_better(self) -> bool:
+        """Whether its comparison points the way that the metric improves, as `p99 < 1s` does."""
+        return (self.comparison[0] == ">") == (self.metric.better == "higher")
+
     def span(self, design: Design) -> tuple[float, float]:
         """The time that it covers."""
         return self.during or (design.warmup, design.duration)

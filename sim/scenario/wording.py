@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from sim.scenario.base import Settings
@@ -55,9 +56,8 @@ def _locate(error: ErrorDetails, top: Shape) -> tuple[Place, Shape | None]:
     return tuple(place), holder
 
 
-def _unit(holder: Shape | None, key: str | int) -> str:
+def _unit(field: FieldInfo | None) -> str:
     """The unit that a field's bounds are in."""
-    field = holder and holder.fields and holder.fields.get(str(key))
     if not field:
         return ""
     optional = (getattr(each, "__metadata__", ()) for each in get_args(field.annotation))
@@ -66,16 +66,14 @@ def _unit(holder: Shape | None, key: str | int) -> str:
     return next((_UNITS[name] for name in names if name in _UNITS), "")
 
 
-def _words(holder: Shape | None, key: str | int) -> list[str]:
+def _words(field: FieldInfo | None) -> list[str]:
     """The fixed words that a field takes."""
-    field = holder and holder.fields and holder.fields.get(str(key))
     options = alternatives(field.annotation) if field else ()
     return [word for option in options for word in get_args(option) if isinstance(word, str)]
 
 
-def _mapping_to_write(holder: Shape | None, key: str | int, written: Any) -> str:
+def _mapping_to_write(field: FieldInfo | None, key: str | int, written: Any) -> str:
     """Such as `. Write retry: {attempts: 3}` for `retry: 3`."""
-    field = holder and holder.fields and holder.fields.get(str(key))
     options = alternatives(field.annotation) if field else ()
     section = next((each for each in options if is_a(each, Settings)), None)
     if section is None:
@@ -113,7 +111,8 @@ def _is_mismatch(error: ErrorDetails) -> bool:
 
 def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
     kind, written, context = error["type"], error["input"], error.get("ctx", {})
-    words = _words(holder, key)
+    field = holder.fields.get(str(key)) if holder and holder.fields else None
+    words = _words(field)
     if kind in ("value_error", "assertion_error"):
         message = sentence(" ".join(str(context["error"]).splitlines()))
         return f"{message} It can also be {' or '.join(words)}" if words else message
@@ -125,9 +124,7 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
         return f"cannot be {described(written)}. {suggestion(written, words)}"
     if kind in _BOUNDS:
         (bound,) = context.values()
-        return (
-            f"must be {_BOUNDS[kind]} {f'{bound:_f}'.rstrip('0').rstrip('.')}{_unit(holder, key)}"
-        )
+        return f"must be {_BOUNDS[kind]} {f'{bound:_f}'.rstrip('0').rstrip('.')}{_unit(field)}"
     if kind in ("too_short", "too_long"):
         if not written:
             return "cannot be empty"
@@ -136,7 +133,7 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
     if wanted := _WANTED.get(kind.partition("_")[0]):
         hint = ". Put it in quotes" if wanted == "text" and isinstance(written, int | float) else ""
         if kind == "model_type":
-            hint = _mapping_to_write(holder, key, written)
+            hint = _mapping_to_write(field, key, written)
         return f"must be {wanted}, but is {described(written)}{hint}"
     return error["msg"].replace("Input should", "must")
 

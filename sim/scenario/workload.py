@@ -103,11 +103,9 @@ def _requests(design: Design, name: str, steps: float) -> float | None:
     if replay:
         until = span * replay.speed * design.load_factor
         return _logged(replay.path, replay.path.stat().st_mtime_ns, until, steps)
-    starts = [0.0, *(change.at for change in design.changes if change.name == name)]
     total = 0.0
-    for client, start, end in zip(design.versions(name), starts, [*starts[1:], span], strict=True):
-        assert isinstance(client, Client)
-        count = _arrivals(client.rate, start, min(end, span)) if client.rate else client.users or 0
+    for start, end, client in design.client_periods(name, span):
+        count = _arrivals(client.rate, start, end) if client.rate else client.users or 0
         if count is None:
             return None
         total += count * design.load_factor
@@ -141,7 +139,7 @@ def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
                 f" the most is {limits.MOST_ENTRIES:,}. Scale the model down"
             )  # fmt: skip
     users = {
-        name: max(getattr(each, "users", None) or 0 for each in design.versions(name))
+        name: max(each.users or 0 for each in design.client_versions(name))
         for name in design.clients
     }
     if (crowd := round(sum(users.values()) * design.load_factor)) > design.max_in_flight:
@@ -167,9 +165,13 @@ def _chores(design: Design, nodes: Mapping[str, int]) -> Iterator[tuple[Place, f
             yield ("events", index), nodes[event.targets()[0].partition("/")[0]] / event.mtbf
 
 
+def _node_counts(design: Design) -> dict[str, int]:
+    return {name: len(design.node_names(name)) for name in design.components}
+
+
 def work_of(design: Design) -> float:
     """About the most steps that one run of a valid design can take."""
-    nodes = {name: len(design.node_names(name)) for name in design.components}
+    nodes = _node_counts(design)
     total = (design.duration + design.drain) * sum(steps for _, steps in _chores(design, nodes))
     effort = Effort(design)
     for name in design.clients:
@@ -179,7 +181,7 @@ def work_of(design: Design) -> float:
 
 
 def too_large(design: Design) -> Iterator[Problem]:
-    nodes = {name: len(design.node_names(name)) for name in design.components}
+    nodes = _node_counts(design)
     yield from _too_wide(design, nodes)
     effort, span = Effort(design), design.duration + design.drain
     work = {place: span * each_second for place, each_second in _chores(design, nodes)}
