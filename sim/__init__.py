@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sim.model.handlers.rows import Rows as Rows
     from sim.model.handlers.values import Response as Response
     from sim.results.comparison import Comparison as Comparison
-    from sim.results.document import read_document as read_document
+    from sim.results.reading import read_document as read_document
     from sim.results.result import Result as Result
     from sim.scenario import Scenario as Scenario
     from sim.scenario.calls import Retry as Retry
@@ -73,7 +73,7 @@ _HOMES = {
     "compare": "sim.experiments.study",
     "handler": "sim.scenario.handlers",
     "limit": "sim.experiments.limit",
-    "read_document": "sim.results.document",
+    "read_document": "sim.results.reading",
     "run": "sim.experiments.study",
     "size": "sim.experiments.size",
     "sweep": "sim.experiments.sweep",

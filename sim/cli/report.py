@@ -19,7 +19,7 @@ def report(
 ) -> None:
     """Draw the report of a result.json again, without simulating."""
     from sim.report.output import write_report
-    from sim.results.document import is_as_written, read_document
+    from sim.results.reading import is_as_written, read_document
     from sim.text import printable
 
     file = result / "result.json" if result.is_dir() else result

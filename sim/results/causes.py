@@ -1,4 +1,4 @@
-"""What is behind a missed SLO: who refused requests, what brought load, what made data wrong."""
+"""What is behind a missed SLO: who refused requests, and what brought load."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,15 @@ import numpy as np
 from sim.recording.recording import Recording, covers
 from sim.results import measure
 from sim.results.document import Unserved
+from sim.results.reach import upstream
 from sim.results.saturation import queues_feeding
 from sim.results.wording import describe_time
 from sim.scenario import Slo
 from sim.scenario.components.cache import CacheSettings
-from sim.scenario.components.store import DataSettings, StoreSettings
-from sim.scenario.components.store_replication import Primary
-from sim.scenario.design import Design, Route
-from sim.scenario.handlers import CHECKED
+from sim.scenario.components.store import DataSettings
+from sim.scenario.design import Design
 from sim.scenario.metrics import CALLS
-from sim.units import format_duration, format_value
+from sim.units import format_value
 
 _FATES = {
     "timeout": "timed out",
@@ -32,7 +31,6 @@ _FATES = {
     "breaker": "were rejected by an open breaker at {}",
     "throttled": "were throttled by {}",
 }
-_OLD_READS = ("stale_reads", "own_writes_missed", "backward_reads")
 
 
 def unserved(
@@ -42,7 +40,7 @@ def unserved(
     shares: dict[tuple[str, str], float] = defaultdict(float)
     for run in recordings:
         windows = [measure.windows_between(run, *span)]
-        offered = measure.totals(run, scope, "offered", windows)[0]
+        offered = measure.total_between(run, scope, "offered", *span)
         counts = [(cause, v) for (below, cause), v in run.causes.items() if covers(scope, below)]
         for (reason, by), values in [
             *counts,
@@ -76,14 +74,14 @@ def describe_unserved(slo: Slo, parts: Sequence[Unserved], design: Design) -> st
 
 def describe_imbalance(design: Design, recordings: Sequence[Recording], name: str) -> str:
     """Empty unless one partition of a table gets far more than its share."""
-    span = [measure.windows_between(recordings[0], design.warmup, design.duration)]
-    [[times]] = measure.over_time(recordings, name, [DataSettings.metrics["imbalance"]], span)
+    span = measure.after_warmup(recordings[0], design)
+    times = measure.overall(recordings, name, DataSettings.metrics["imbalance"], span)
     return f"Its hottest partition got {times:.1f} times the mean load." if times > 2 else ""
 
 
 def describe_moves(run: Recording, name: str, span: tuple[float, float]) -> str:
     """Empty unless a store was rebalancing at some time in the span."""
-    if not measure.totals(run, name, "rows_to_move", [measure.windows_between(run, *span)]).any():
+    if not measure.total_between(run, name, "rows_to_move", *span):
         return ""
     moving = np.flatnonzero(run.values(name, "rows_to_move"))
     since, until = (describe_time(run.edges[i]) for i in (moving[0], moving[-1] + 1))
@@ -129,138 +127,22 @@ def describe_pressures(
     """What gave a component more to do, while it was in trouble, than its users asked for."""
     first = recordings[0]
     spans = [measure.windows_between(first, 0, span[0]), measure.windows_between(first, *span)]
-    upstream = _upstream(design.routes, {name})
+    callers = upstream(design.routes, name)
     for caller, settings in design.components.items():
-        if isinstance(settings, CacheSettings) and caller in upstream - {name}:
+        if isinstance(settings, CacheSettings) and caller in callers - {name}:
             hits = settings.metrics["hit_ratio"]
             start = measure.grid_within(first, design, *span)[:2]
             [[before, *then]] = measure.over_time(recordings, caller, [hits], [spans[0], *start])
             if then and 1 - min(then) > max(2 * (1 - before), 0.05):
                 was, now = (format_value(float(x), "fraction") for x in (before, min(then)))
                 yield f"The hit ratio of {caller} fell from {was} to {now}."
-    repeats = {
-        scope: measure.over_time(recordings, scope, [CALLS["attempts_per_request"]], spans[1:])[0][
-            0
-        ]
+    repeats = [
+        measure.overall(recordings, scope, CALLS["attempts_per_request"], spans[1])
         for scope in (*design.clients, *design.components)
-        if scope in upstream
-    }
-    if most := max((each for each in repeats.values() if each > 1.5), default=0):
+        if scope in callers
+    ]
+    if most := max((each for each in repeats if each > 1.5), default=0):
         yield f"Retries or hedges made {most:.1f} attempts of each request."
     yield describe_moves(first, name, span)
     for queue in queues_feeding(design, name):
         yield describe_backlog(recordings, queue)
-
-
-def _upstream(routes: Sequence[Route], names: set[str]) -> set[str]:
-    """These, and all whose calls can reach them."""
-    callers = {route.caller for route in routes if route.link.component in names}
-    return names if callers <= names else _upstream(routes, names | callers)
-
-
-def describe_incorrect(slo: Slo, design: Design, recordings: Sequence[Recording]) -> str:
-    """Names what, on the requests' way, can cause this violation. Empty if nothing is known to."""
-    series = slo.metric.series
-    routes = [r for r in design.routes if slo.scope.partition(".")[0] in ("", r.client)]
-    if not any(run.values(slo.scope, series).any() for run in recordings):
-        return ""
-    if slo.metric.per == CHECKED:
-        name = slo.name.rpartition(".")[2]
-        cases = [run.evidence[name][0] for run in recordings if name in run.evidence]
-        return f"The first of {name}: {cases[0]}." if cases else ""
-    reached = list(dict.fromkeys(route.link.component for route in routes))
-    if series in _OLD_READS:
-        opening = "Old values {}come from"
-        found = [text for name in reached for text in _old_values(design, recordings, name)]
-    elif series in ("lost_writes", "discarded_writes"):
-        opening = "Acknowledged writes {}get lost in"
-        ways = _losses if series == "lost_writes" else _failover
-        found = [text for name in reached for text in ways(design, recordings, name)]
-    elif series in ("duplicate_writes", "reordered_writes"):
-        return _repeats(design, recordings, routes)
-    else:
-        return ""
-    sure = len(found) == 1
-    return f"{opening.format('' if sure else 'can ')} {'; or '.join(found)}." if found else ""
-
-
-def _happened(recordings: Sequence[Recording], scope: str, series: str) -> bool:
-    return any(run.values(scope, series).any() for run in recordings)
-
-
-def _old_values(design: Design, recordings: Sequence[Recording], name: str) -> Iterator[str]:
-    settings = design.components[name]
-    if isinstance(settings, CacheSettings) and _happened(recordings, name, "hits"):
-        writes = any(r.link.component == name and r.endpoint == "write" for r in design.routes)
-        if settings.local:
-            yield f"{name}, where a write reaches only its own node's copy"
-        elif not writes:
-            yield f"{name}, which writes do not pass through"
-        elif settings.leases or settings.writes != "invalidate":
-            yield f"the entries of {name}"
-        else:
-            yield f"{name}, where a miss that races a write can keep the value from before it"
-    if isinstance(settings, StoreSettings):
-        copies = settings.replication.homes
-        reads, writes_ = (
-            n or copies // 2 + 1 for n in (settings.replication.r, settings.replication.w)
-        )
-        if reads + writes_ <= copies:
-            yield (
-                f"{name}, where reads of {reads} and writes of {writes_} in {copies} copies "
-                "need not overlap"
-            )
-        yield from _failover(design, recordings, name)
-    reads_copies = any(
-        getattr(each, "read_from", None) != Primary() for each in design.versions(name)
-    )
-    if isinstance(settings, DataSettings) and reads_copies:
-        lags = [run.tally(name, "lag", range(len(run.edges) - 1)) for run in recordings]
-        if longest := max((lag.percentile(1, None) for lag in lags if lag.count), default=0):
-            yield f"the replicas of {name}, which lag by up to {format_duration(longest)}"
-
-
-def _failover(design: Design, recordings: Sequence[Recording], name: str) -> Iterator[str]:
-    settings = design.components[name]
-    lags = isinstance(settings, StoreSettings) and settings.replication.mode == "async"
-    if lags and _happened(recordings, name, "failovers"):
-        yield f"the failover of {name}, whose primary acknowledges a write before a replica has it"
-
-
-def _losses(design: Design, recordings: Sequence[Recording], name: str) -> Iterator[str]:
-    settings = design.components[name]
-    if isinstance(settings, CacheSettings) and settings.writes == "write_behind":
-        yield f"{name}, which acknowledges a write before it sends it on"
-    yield from _failover(design, recordings, name)
-
-
-def _repeats(design: Design, recordings: Sequence[Recording], routes: Sequence[Route]) -> str:
-    stores = {
-        route.link.component: settings
-        for route in routes
-        if isinstance(settings := design.components[route.link.component], DataSettings)
-        and route.endpoint == "write"
-    }
-    upstream = _upstream(routes, set(stores))
-    senders = [
-        f"the {kind} of {route.caller}"
-        for route in routes
-        if route.link.component in upstream
-        for kind, happens in (
-            ("retries", route.link.options.retry),
-            ("hedges", route.link.options.hedge),
-            ("redeliveries", _happened(recordings, route.caller, "redeliveries")),
-        )
-        if happens
-    ]
-    logs = [
-        f"{name} remembers a write for {format_duration(each.idempotency.keep)}"
-        if each.idempotency
-        else f"{name} has no idempotency log"
-        for name, each in stores.items()
-    ]
-    if not (senders and logs):
-        return ""
-    return (
-        f"Writes come again with {' or '.join(dict.fromkeys(senders))}, and {' and '.join(logs)}."
-    )

@@ -39,7 +39,7 @@ def caveats(
             f"{overload.queue}. Their figures cover only the time until then."
         )
         return [Caveat(kind="overload", message=message)]
-    span = measure.windows_between(recordings[0], design.warmup, design.duration)
+    span = measure.after_warmup(recordings[0], design)
     if endless:
         message = f"Overloaded: {endless.describe()}, so a longer run would look worse."
         growing = [Caveat(kind="overload", message=message)]
@@ -51,6 +51,7 @@ def caveats(
         *growing,
         *(() if growing else _short_warmup(design, recordings)),
         *_unfinished(recordings, span),
+        *_logs_that_do_not_fit(design, recordings[0]),
         *_few_samples(design, slos, recordings),
     ]
 
@@ -62,8 +63,8 @@ def _discarded(
         return
     for slo in slos:
         count = discarded_writes(slo, design, recordings)
-        span = [measure.windows_between(recordings[0], *slo.span(design))]
-        lost = (measure.totals(run, slo.scope, "lost_writes", span)[0] for run in recordings)
+        span = slo.span(design)
+        lost = (measure.total_between(run, slo.scope, "lost_writes", *span) for run in recordings)
         if count and not any(lost):
             yield Caveat(
                 kind="discarded_writes",
@@ -109,8 +110,7 @@ def _growing_queues(
     for parts in (4, 16):
         if len(span) < parts:
             return
-        cuts = np.linspace(span.start, span.stop, parts + 1).round().astype(int).tolist()[-5:]
-        spans = [range(*pair) for pair in pairwise(cuts)]
+        spans = measure.equal_parts(span, parts)[-4:]
         for name in design.components:
             levels = np.array([waiting(design, run, name, spans) for run in recordings])
             rises, average = np.diff(levels), levels.mean(axis=0)
@@ -177,10 +177,31 @@ def _unfinished(recordings: Sequence[Recording], span: range) -> Iterator[Caveat
         )
 
 
+def _logs_that_do_not_fit(design: Design, run: Recording) -> Iterator[Caveat]:
+    for name in (name for name, client in design.clients.items() if client.replay):
+        ended = np.flatnonzero(run.values(name, "log_ended"))
+        if not ended.size:
+            yield Caveat(
+                kind="replay",
+                message=f"The run ends before the log of {name} does, after "
+                f"{run.values(name, 'offered').sum():,.0f} requests. Raise duration to replay all.",
+            )
+        elif design.duration - (end := run.edges[ended[0] + 1]) > 0.1 * (
+            design.duration - design.warmup
+        ):
+            yield Caveat(
+                kind="replay",
+                message=f"The log of {name} runs out by {describe_time(end)}, so rates and "
+                "utilisation are averaged over the time after it too. Lower duration.",
+            )
+
+
 def _few_samples(
     design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]
 ) -> Iterator[Caveat]:
     """Of the percentiles that SLOs name, and the p99 that every summary shows."""
+    counted = all(client.requests for client in design.clients.values())
+    cure = "Raise users or requests." if counted else "Raise duration."
     asked = [(slo.name, slo.during) for slo in slos if not slo.every]
     for name, during in dict.fromkeys([*asked, ("p99", None)]):
         scope, metric = design.metric(name) or ("", CALLS["mean"])
@@ -194,5 +215,5 @@ def _few_samples(
         ):
             yield Caveat(
                 kind="few_samples",
-                message=f"{name} rests on too few samples: {each:,.0f} a run. Raise duration.",
+                message=f"{name} rests on too few samples: {each:,.0f} a run. {cure}",
             )

@@ -24,7 +24,7 @@ def series_unit(metric: Metric) -> Unit:
 
 def charts(design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]) -> Charts:
     edges = measure.grid_edges(design)
-    measured = measure.windows_between(recordings[0], design.warmup, design.duration)
+    measured = measure.after_warmup(recordings[0], design)
     return Charts(
         edges=edges,
         series=_series(design, slos, recordings, measure.spans_of(recordings[0], edges)),

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from sim.recording.recording import Recording
 from sim.results import causes
 from sim.results.document import Diagnosis, Unserved
+from sim.results.incorrect import describe_incorrect
+from sim.results.reach import downstream
 from sim.results.saturation import Load, load_of
 from sim.results.slow import (
     describe_time_spent,
-    downstream,
     holder,
     sampled_requests,
     slow_requests,
@@ -48,7 +49,7 @@ def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[S
     for slo in missed:
         metric = slo.metric
         if metric.violations or metric == CORRECTNESS["stale_read_ratio"]:
-            found.sentences.append(causes.describe_incorrect(slo, design, recordings))
+            found.sentences.append(describe_incorrect(slo, design, recordings))
             continue
         wants_better = slo.wants_better or slo.comparison == "=="
         slow, refused = wants_better and metric.series in _TIMES, False

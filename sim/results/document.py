@@ -6,50 +6,16 @@ only when they are written.
 
 import hashlib
 import math
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sim.errors import InputError
+from sim.results.numbers import Measurement, Number, Points
 from sim.scenario.metrics import Unit
 
-MOST_CHARACTERS = 500_000_000
-_CHECKSUM = ',"checksum":'
+CHECKSUM = ',"checksum":'
 Verdict = Literal["pass", "fail", "inconclusive"]
-
-
-def _write_number(value: float) -> float | None:
-    return float(f"{value:.9g}") if math.isfinite(value) else None
-
-
-def _write_points(points: list[float]) -> list[Any]:
-    def write(point: float) -> float | str | None:
-        if not math.isfinite(point):
-            return None if math.isnan(point) else "inf"
-        rounded = float(f"{point:.6g}" if 0.99 < point < 1 else f"{point:.4g}")
-        return int(rounded) if rounded.is_integer() else rounded
-
-    return [write(point) for point in points]
-
-
-def _read_points(points: Any) -> Any:
-    return [math.nan if p is None else p for p in points] if isinstance(points, list) else points
-
-
-Number = Annotated[float, PlainSerializer(_write_number, when_used="json")]
-Points = Annotated[
-    list[float], BeforeValidator(_read_points), PlainSerializer(_write_points, when_used="json")
-]
-"""Values to draw. In the file, `"inf"` is infinite and `null` is no data."""
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
 class Part(BaseModel):
@@ -166,6 +132,7 @@ class Caveat(Part):
         "few_samples",
         "unfinished",
         "discarded_writes",
+        "replay",
     ]
     message: str
 
@@ -273,6 +240,17 @@ class Variant(Part):
     """The design as a file would spell it, with every default filled in."""
     charts: Charts
 
+    @property
+    def is_priced(self) -> bool:
+        return self.metrics["cost"].value > 0
+
+    def judgement(self, slo: str) -> Judgement | None:
+        return next((each for each in self.slos if each.slo == slo), None)
+
+    def is_whole(self, slo: Judgement) -> bool:
+        """Whether an SLO covers the same time as `metrics` do, in one piece."""
+        return not slo.every and slo.during == (self.warmup, self.duration)
+
 
 class Difference(Part):
     """`variant` minus `against`, paired run by run."""
@@ -312,7 +290,7 @@ class Trial(Part):
     runs: int
     cut_short: bool
     """A run missed an SLO, which rules out a pass, so the other runs were not made."""
-    cost: Number
+    cost: Measurement
     load: Number
     """Requests offered per second."""
     metrics: dict[str, Estimate]
@@ -371,7 +349,7 @@ class Document(Part):
     exploration: Exploration | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "Document":
+    def _fits_together(self) -> "Document":
         if not self.variants or sorted(self.ranking) != sorted(self.variants):
             raise ValueError("the ranking must name each variant")
         for charts in (each.charts for each in self.variants.values()):
@@ -381,32 +359,8 @@ class Document(Part):
         return self
 
     def to_json(self) -> str:
-        return _with_checksum(self.model_dump_json()[:-1]) + "\n"
+        return with_checksum(self.model_dump_json()[:-1]) + "\n"
 
 
-def _with_checksum(body: str) -> str:
-    return f'{body}{_CHECKSUM}"{hashlib.sha256(body.encode()).hexdigest()[:16]}"}}'
-
-
-def is_as_written(path: Path) -> bool:
-    """Whether a result.json that could be read is unchanged since Windtunnel wrote it."""
-    text = path.read_text(encoding="utf-8-sig").strip()
-    return text == _with_checksum(text.rpartition(_CHECKSUM)[0])
-
-
-def read_document(path: Path | str) -> Document:
-    """Read a result.json. Raises `InputError` if it is not one."""
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(MOST_CHARACTERS + 1)
-        if len(text) > MOST_CHARACTERS:
-            raise InputError(f"{path}: is longer than {MOST_CHARACTERS:,} characters.")
-        return Document.model_validate_json(text)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = "".join(f"{part}: " for part in first["loc"][-1:])
-        raise InputError(f"{path}: not a result.json of format 1: {where}{first['msg']}") from None
+def with_checksum(body: str) -> str:
+    return f'{body}{CHECKSUM}"{hashlib.sha256(body.encode()).hexdigest()[:16]}"}}'

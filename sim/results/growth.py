@@ -10,6 +10,7 @@ import numpy as np
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
+from sim.results.reach import upstream
 from sim.scenario import Slo
 from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
@@ -73,11 +74,7 @@ def _holds_messages(design: Design, name: str) -> bool:
 
 
 def _behind(design: Design, name: str) -> frozenset[str]:
-    found = [name]
-    for callee in found:
-        callers = {route.caller for route in design.routes if route.link.component == callee}
-        found += [c for c in callers if c not in found and not _holds_messages(design, c)]
-    return frozenset(found)
+    return upstream((r for r in design.routes if not _holds_messages(design, r.caller)), name)
 
 
 def _level(design: Design, run: Recording, name: str, queued: bool) -> Floats:
@@ -105,8 +102,7 @@ def _growth(
         windows = measure.windows_between(first, start, end)
         if len(windows) < 4:
             continue
-        cuts = np.linspace(windows.start, windows.stop, 5).round().astype(int).tolist()
-        spans = [range(*pair) for pair in pairwise(cuts)]
+        spans = measure.equal_parts(windows, 4)
         quarters, seconds = over(spans), measure.seconds(first, spans)
         steps = np.diff(quarters.mean(axis=0))
         gain = float(steps.sum())

@@ -27,6 +27,16 @@ def windows_between(recording: Recording, start: float, end: float) -> range:
     return range(int(first), int(max(first, last)))
 
 
+def after_warmup(recording: Recording, design: Design) -> range:
+    """The windows that metrics cover."""
+    return windows_between(recording, design.warmup, design.duration)
+
+
+def equal_parts(span: range, count: int) -> list[range]:
+    cuts = np.linspace(span.start, span.stop, count + 1).round().astype(int).tolist()
+    return [range(*pair) for pair in pairwise(cuts)]
+
+
 def grid_edges(design: Design) -> list[float]:
     """The regular grid, with a shorter last window where the duration asks for one."""
     count = max(1, math.ceil((design.duration - _SAME_TIME) / design.window))
@@ -71,6 +81,10 @@ def sums(recording: Recording, values: Floats, spans: Sequence[range]) -> Floats
 
 def totals(recording: Recording, scope: str, series: str, spans: Sequence[range]) -> Floats:
     return sums(recording, recording.values(scope, series), spans)
+
+
+def total_between(recording: Recording, scope: str, series: str, start: float, end: float) -> float:
+    return float(totals(recording, scope, series, [windows_between(recording, start, end)])[0])
 
 
 def seconds(recording: Recording, spans: Sequence[range]) -> Floats:
@@ -150,6 +164,11 @@ def over_time(
             runs = ratio(runs, np.array([seconds(run, spans) for run in recordings]))
         found[metric] = known_mean(runs)
     return [found[metric] for metric in metrics]
+
+
+def overall(recordings: Sequence[Recording], scope: str, metric: Metric, span: range) -> float:
+    """`over_time` for one metric and one span."""
+    return float(over_time(recordings, scope, [metric], [span])[0][0])
 
 
 def listed_metrics(design: Design, scope: str, percentiles: Sequence[str]) -> dict[str, Metric]:

@@ -268,7 +268,7 @@ class Result:
         return found
 
     def _estimate(self, scope: str, metric: Metric) -> Estimate:
-        span = measure.windows_between(self.recordings[0], self.design.warmup, self.design.duration)
+        span = measure.after_warmup(self.recordings[0], self.design)
         runs = [float(measure.measure(run, scope, metric, [span])[0]) for run in self.recordings]
         return estimate(runs, metric.unit, None if metric.violations else ERROR)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sim.recording.recording import Recording, SampledRequest, covers
 from sim.results.document import TimeSpent
+from sim.results.reach import downstream
 from sim.results.saturation import Load, start_of
 from sim.scenario import Slo
 from sim.scenario.components.cache import CacheSettings
@@ -46,14 +47,6 @@ def slowest(traces: list[SampledRequest]) -> list[SampledRequest]:
     weights = np.cumsum([trace.weight for trace in reversed(traces)])
     count = int(np.searchsorted(weights, weights[-1] / 100)) + 1 if traces else 0
     return traces[len(traces) - max(least, count) :]
-
-
-def downstream(design: Design, name: str) -> list[str]:
-    reached = [name]
-    for caller in reached:
-        callees = (route.link.component for route in design.routes if route.caller == caller)
-        reached += [callee for callee in dict.fromkeys(callees) if callee not in reached]
-    return reached
 
 
 def holder(design: Design, name: str, traces: list[SampledRequest], cores: dict[str, Load]) -> str:

@@ -11,7 +11,7 @@ from sim.errors import InputError
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.document import Estimate, Judgement, Verdict, WorstWindow
+from sim.results.document import WORST_FIRST, Estimate, Judgement, Verdict, WorstWindow
 from sim.results.growth import Growth
 from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, next_run, spread
 from sim.results.wording import show, unit_as_in, with_interval
@@ -59,8 +59,7 @@ def error_of(design: Design) -> float:
 
 def overall(judgements: Sequence[Judgement]) -> Verdict | None:
     verdicts = {each.verdict for each in judgements}
-    worst_first: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
-    return next((verdict for verdict in worst_first if verdict in verdicts), None)
+    return next((verdict for verdict in WORST_FIRST if verdict in verdicts), None)
 
 
 def slo_spans(slo: Slo, design: Design, recording: Recording) -> list[range]:
@@ -76,7 +75,7 @@ def slo_spans(slo: Slo, design: Design, recording: Recording) -> list[range]:
     return measure.spans_of(recording, edges)
 
 
-class _Test:
+class _Criterion:
     """The quantity on which an SLO is judged: for a percentile, the share within its limit."""
 
     def __init__(self, slo: Slo) -> None:
@@ -174,32 +173,36 @@ def judge(
     slo: Slo, design: Design, recordings: Sequence[Recording], growing: Sequence[Growth] = ()
 ) -> Judgement:
     """Raises `InputError` if the SLO's times are not boundaries of the recorded windows."""
-    test, spans = _Test(slo), slo_spans(slo, design, recordings[0])
+    criterion, spans = _Criterion(slo), slo_spans(slo, design, recordings[0])
     shown, judged, samples = [], [], 0.0
     for run in recordings:
-        values, counts = test.observe(run, spans)
-        worst = test.worst(values)
+        values, counts = criterion.observe(run, spans)
+        worst = criterion.worst(values)
         judged.append(math.nan if worst is None else float(values[worst]))
         samples += float(counts[counts > 0].mean()) if counts.any() else 0
-        own = measure.measure(run, slo.scope, slo.metric, spans) if test.by_share else values
+        own = measure.measure(run, slo.scope, slo.metric, spans) if criterion.by_share else values
         # The window with the fewest requests in time need not have the highest percentile.
         known = [value for value in own.tolist() if not math.isnan(value)]
         shown.append(max(known, key=Bound(slo.comparison, slo.limit).miss, default=math.nan))
     error = None if slo.metric.violations else error_of(design)
-    value, found = estimate(shown, slo.metric.unit, error), estimate(judged, test.unit, error)
-    verdict, reason = test.decide(found, samples, max(np.nan_to_num(shown)))
-    early = design.runs == "auto" and len(recordings) < LOOKS[-1] and not test.is_exact
+    value, found = estimate(shown, slo.metric.unit, error), estimate(judged, criterion.unit, error)
+    verdict, reason = criterion.decide(found, samples, max(np.nan_to_num(shown)))
+    early = design.runs == "auto" and len(recordings) < LOOKS[-1] and not criterion.is_exact
     if early and verdict == "pass" and not _agrees(value, slo):
         # A few runs can all miss a rare burst and agree on 100%; their percentiles still scatter.
         verdict, reason = "inconclusive", "But the percentile's interval reaches past the limit."
     if (
         early
         and verdict == "pass"
-        and test.caps_percentile
+        and criterion.caps_percentile
         and _may_miss_bursts(slo, design, recordings, shown)
     ):
         verdict, reason = "inconclusive", "But slow requests come in bursts that runs can miss."
-    if test.by_share and found.state == "ok" and not (verdict == "pass" and _agrees(value, slo)):
+    if (
+        criterion.by_share
+        and found.state == "ok"
+        and not (verdict == "pass" and _agrees(value, slo))
+    ):
         needs = "needs" if slo.comparison[0] == "<" else "needs under"
         reason = (
             f"{with_interval(found)} {'were served' if slo.metric.per else 'were'} within "
@@ -230,8 +233,8 @@ def judge(
         during=slo.span(design),
         every=slo.every,
         confidence=1 - error_of(design),
-        within=found if test.by_share else None,
-        worst_window=_worst_window(slo, test, design, recordings, spans, judged),
+        within=found if criterion.by_share else None,
+        worst_window=_worst_window(slo, criterion, design, recordings, spans, judged),
     )
 
 
@@ -239,8 +242,10 @@ def discarded_writes(slo: Slo, design: Design, recordings: Sequence[Recording]) 
     """For an SLO on `lost_writes`, the mean count a run within its scope and span. Otherwise 0."""
     if slo.metric.series != "lost_writes":
         return 0.0
-    span = [measure.windows_between(recordings[0], *slo.span(design))]
-    counts = [measure.totals(run, slo.scope, "discarded_writes", span) for run in recordings]
+    span = slo.span(design)
+    counts = [
+        measure.total_between(run, slo.scope, "discarded_writes", *span) for run in recordings
+    ]
     return float(np.mean(counts))
 
 
@@ -250,6 +255,8 @@ def _left_out(slo: Slo, design: Design, recordings: Sequence[Recording], verdict
         return f"Give {slo.scope or 'the components'} a cost, such as cost: 0.17/h."
     if slo.name == "cost" and (free := design.unpriced()):
         return f"It leaves out what gives no cost: {', '.join(free)}."
+    if slo.metric.per == "reads" and not any(r.values(slo.scope, "reads").any() for r in recordings):
+        return "Nothing was read, or a cache serves pages made by a handler or from other keys."
     if verdict == "pass" and (count := discarded_writes(slo, design, recordings)):
         return f"But discarded_writes is {format_value(count, 'count')}."
     return ""
@@ -282,20 +289,20 @@ def _agrees(value: Estimate, slo: Slo) -> bool:
 
 def _worst_window(
     slo: Slo,
-    test: _Test,
+    criterion: _Criterion,
     design: Design,
     recordings: Sequence[Recording],
     spans: list[range],
     judged: list[float],
 ) -> WorstWindow | None:
     """The worst run's worst tile or, for an SLO without tiles, its worst window of the grid."""
-    index = test.worst(np.array(judged))
+    index = criterion.worst(np.array(judged))
     if index is None or slo.metric.per == CHECKED:  # An invariant is checked only at the end.
         return None
     run = recordings[index]
     if not slo.every:
         spans = measure.grid_within(run, design, *slo.span(design))
-    worst = test.worst(test.observe(run, spans)[0])
+    worst = criterion.worst(criterion.observe(run, spans)[0])
     if worst is None:
         return None
     span = spans[worst]

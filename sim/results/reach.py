@@ -1,0 +1,23 @@
+"""Which clients and components a call can reach, or come from."""
+
+from collections.abc import Iterable, Sequence
+
+from sim.scenario.design import Design, Route
+
+
+def downstream(design: Design, name: str) -> list[str]:
+    """It and all that its calls can reach, nearest first."""
+    return _reached([name], [(route.caller, route.link.component) for route in design.routes])
+
+
+def upstream(routes: Iterable[Route], *names: str) -> frozenset[str]:
+    """These, and all whose calls can reach them along the routes."""
+    return frozenset(_reached(names, [(route.link.component, route.caller) for route in routes]))
+
+
+def _reached(starts: Sequence[str], edges: Sequence[tuple[str, str]]) -> list[str]:
+    reached = list(starts)
+    for name in reached:
+        onward = dict.fromkeys(end for start, end in edges if start == name)
+        reached += [each for each in onward if each not in reached]
+    return reached
