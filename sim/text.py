@@ -12,3 +12,8 @@ def printable(text: str) -> str:
         return ascii(character)[1:-1] if unsafe or reorders else character
 
     return "".join(map(spell, text))
+
+
+def printable_lines(text: str) -> str:
+    """The same, but line breaks stay."""
+    return "\n".join(map(printable, text.split("\n")))

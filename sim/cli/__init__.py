@@ -13,6 +13,7 @@ from sim import __version__
 from sim.cli import explore, fit, report, scenarios, simulate
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
+from sim.text import printable_lines
 
 BAD_INPUT, OUR_FAULT, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
@@ -73,12 +74,10 @@ def _about(
 
 
 def _stop(status: int, message: str, error: BaseException) -> NoReturn:
-    from sim.text import printable
-
     if message:
         message = " ".join([message, *getattr(error, "__notes__", ())])
         with suppress(OSError):
-            typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
+            typer.echo(printable_lines(message), err=True)
     try:
         sys.stdout.flush()
     except OSError:

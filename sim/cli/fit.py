@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from sim.cli.options import Png
+from sim.cli.options import NoReport, Out, Png, announce
+from sim.text import printable
 
 if TYPE_CHECKING:
     from sim.calibration import LogSummary
@@ -40,18 +41,14 @@ def fit(
     unit: Annotated[
         str | None, typer.Option(help="ns, us, ms or s, where the file states no unit.")
     ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where the report goes.", show_default="reports/<stem>/"),
-    ] = None,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Write no files.")] = False,
+    out: Out = None,
+    no_report: NoReport = False,
     png: Png = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")] = False,
 ) -> None:
     """Turn measured latencies into a distribution to paste, or a request log into a client."""
     from sim.calibration import is_log
     from sim.report.output import write_page
-    from sim.text import printable
 
     if series is None and unit is None and is_log(file):
         findings = _fit_log(file)
@@ -65,7 +62,7 @@ def fit(
     if not no_report:
         stem = Path(file.name.removesuffix(".gz")).stem.strip(".") or "fit"
         page = write_page(findings.draw(), out or Path("reports", stem), png=png)
-        typer.echo(printable(f"Report: {page}"), err=as_json)
+        announce(page, as_json=as_json)
 
 
 def _fit_latencies(file: Path, series: str | None, unit: str | None) -> _Findings:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sim.errors import InputError
+from sim.text import printable
 
 if TYPE_CHECKING:
     from sim.experiments.runner import Progress
@@ -30,6 +31,11 @@ Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE", help="Load your own Python code first. May repeat."),
 ]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where the report goes.", show_default="reports/<stem>/"),
+]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Write no files.")]
 Png = Annotated[bool, typer.Option("--png", help="Also write each chart as a PNG, in charts/.")]
 
 
@@ -50,11 +56,8 @@ class Shared:
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
     ] = None
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where the report goes.", show_default="reports/<stem>/"),
-    ] = None
-    no_report: Annotated[bool, typer.Option("--no-report", help="Write no files.")] = False
+    out: Out = None
+    no_report: NoReport = False
     png: Png = False
     as_json: Annotated[bool, typer.Option("--json", help="Print result.json and nothing else.")] = (
         False
@@ -65,6 +68,11 @@ def overrides_of(assignments: list[str] | None) -> dict[str, Any]:
     from sim.scenario import parse_assignment
 
     return dict(map(parse_assignment, assignments or ()))
+
+
+def announce(page: Path, *, as_json: bool = False) -> None:
+    """Say where the report is: on standard error, if standard output holds JSON."""
+    typer.echo(printable(f"Report: {page}"), err=as_json)
 
 
 def simulating(command: Callable[..., "Document"]) -> Callable[..., None]:
@@ -86,8 +94,8 @@ def simulating(command: Callable[..., "Document"]) -> Callable[..., None]:
 
 def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None:
     from sim.experiments.study import Study
+    from sim.report.output import write_report
     from sim.report.terminal import print_summary
-    from sim.text import printable
 
     folder = options.out or Path("reports", options.file.stem.strip(".") or "scenario")
     runs: Any = options.runs
@@ -112,13 +120,14 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
         if not options.no_report:
             _check_writable(folder)
         document = answer(study)
-        written = None if options.no_report else _write(document, folder, options.png)
+        if not options.no_report:
+            page = write_report(document, folder, png=options.png, result=True)
     if options.as_json:
         typer.echo(document.to_json().encode(), nl=False)
     else:
         print_summary(document)
-    if written:
-        typer.echo(printable(f"Report: {written}"), err=options.as_json)
+    if not options.no_report:
+        announce(page, as_json=options.as_json)
     raise typer.Exit(0 if document.passed else 1)
 
 
@@ -134,13 +143,6 @@ def _check_writable(folder: Path) -> None:
             f"{folder}: cannot write the report there ({error.strerror}). Use --out or --no-report."
         ) from None
     check_folder(folder)
-
-
-def _write(document: "Document", folder: Path, png: bool) -> Path:
-    """Returns the file to open."""
-    from sim.report.output import write_report
-
-    return write_report(document, folder, png=png, result=True)
 
 
 @contextmanager

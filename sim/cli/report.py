@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sim.cli.options import Png
+from sim.cli.options import Png, announce
 from sim.errors import InputError
 
 
@@ -20,7 +20,6 @@ def report(
     """Draw the report of a result.json again, without simulating."""
     from sim.report.output import write_report
     from sim.results.reading import is_as_written, read_document
-    from sim.text import printable
 
     file = result / "result.json" if result.is_dir() else result
     document = read_document(file)
@@ -35,4 +34,4 @@ def report(
             f"{file}: its parts do not fit together ({error!r}). It has been edited since it was"
             " written. Run the scenario again."
         ) from None
-    typer.echo(printable(f"Report: {page}"))
+    announce(page)

@@ -23,9 +23,9 @@ from sim.report.style import (
     shorten,
     text_width,
 )
-from sim.report.trials import figures_of, spell
+from sim.report.trials import figures_of
 from sim.results.document import Estimate, Exploration, Outcome, Trial
-from sim.results.wording import bare_value, describe_settings, display_unit
+from sim.results.wording import bare_value, describe_settings, display_unit, spell_setting
 from sim.units import format_value
 
 _MOST_LINES = 6
@@ -64,7 +64,7 @@ class _Axis:
 
 
 def _values(trials: Sequence[Trial], path: str) -> list[str]:
-    distinct = {spell(each.settings[path]): each.settings[path] for each in trials}
+    distinct = {spell_setting(each.settings[path]): each.settings[path] for each in trials}
     numeric = all(isinstance(value, int | float) for value in distinct.values())
     return sorted(distinct, key=distinct.__getitem__) if numeric else list(distinct)
 
@@ -79,7 +79,7 @@ def _axis(exploration: Exploration, path: str) -> _Axis:
         return _Axis("load", loads, within or only)
     numeric = all(type(each.settings[path]) in (int, float) for each in trials)
     at = {v: float(v) if numeric else float(i) for i, v in enumerate(_values(trials, path))}
-    places = {each.label: at[spell(each.settings[path])] for each in trials}
+    places = {each.label: at[spell_setting(each.settings[path])] for each in trials}
     return _Axis(path, places, [(place, value) for value, place in at.items()])
 
 
@@ -193,6 +193,9 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
     values = np.array([each.value for each in figures])
     shades = scales.fitting(values, figures[0].unit).share(values)
     higher_is_better = ">" in name
+    if np.isinf(values).any():
+        # The darkest shade is kept for them, or the worst finite value would look as bad.
+        shades = np.where(np.isinf(values), 1, 0.6 * shades)
     colours = load_colours(shades := 1 - shades if higher_is_better else shades)
     widest = max(text_width(bare_value(each), 11) for each in figures)
     tall = 26 if len(rows) <= 16 else 14
@@ -213,8 +216,8 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
             )
         canvas.text((left + canvas.width) / 2, canvas.height - 8, across, INK, ha="center")
         for trial, figure, colour, shade in zip(trials, figures, colours, shades, strict=True):
-            x = left + wide * columns.index(spell(trial.settings[across]))
-            y = 20 + tall * rows.index(spell(trial.settings[down]))
+            x = left + wide * columns.index(spell_setting(trial.settings[across]))
+            y = 20 + tall * rows.index(spell_setting(trial.settings[down]))
             canvas.box(x, y, wide - (wide > 6), tall - 1, f"#{bytes(colour).hex()}")
             if trial.verdict == "pass":
                 canvas.box(x, y + tall - 4, wide - (wide > 6), 3, BLUE)
@@ -245,7 +248,7 @@ def cost_chart(exploration: Exploration, chosen: Trial | None) -> Chart:
         for limit in limits:
             plot.curve([across.low, across.high], [limit] * 2, LIMIT_LOOK, 1.2)
         for trial, latency in zip(trials, latencies, strict=True):
-            if math.isnan(latency):
+            if math.isnan(latency) or math.isnan(trial.cost):
                 continue
             x, y = float(plot.x(trial.cost)), _height(plot, latency)
             canvas.dot(x, y, 4.5, _VERDICTS[trial.verdict].colour if trial.verdict else MUTED)

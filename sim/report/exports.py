@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from sim.report.blocks import Block, Cards, Cell, Facts, Fold, Page, Table
@@ -21,36 +21,38 @@ def to_csv(document: Document) -> str:
     names = list(
         dict.fromkeys(n for each in document.variants.values() for n in each.charts.series)
     )
-    # The byte order mark is what makes a spreadsheet read names as UTF-8.
-    text = io.StringIO()
-    text.write("\ufeff")
-    writer = csv.writer(text)
-    writer.writerow(["variant", "start", "end", *map(_inert, names)])
-    for label, variant in document.variants.items():
-        windows = list(pairwise(variant.charts.edges))
-        found = (values_of(variant, name) for name in names)
-        columns = [[math.nan] * len(windows) if each is None else each.tolist() for each in found]
-        for window, *values in zip(windows, *columns, strict=True):
-            numbers = ("" if math.isnan(value) else f"{value:.6g}" for value in values)
-            writer.writerow([_inert(label), *(f"{edge:.9g}" for edge in window), *numbers])
-    return text.getvalue()
+
+    def rows() -> Iterator[list[str]]:
+        for label, variant in document.variants.items():
+            windows = list(pairwise(variant.charts.edges))
+            found = (values_of(variant, name) for name in names)
+            columns = [[math.nan] * len(windows) if v is None else v.tolist() for v in found]
+            for window, *values in zip(windows, *columns, strict=True):
+                yield [_inert(label), *(f"{edge:.9g}" for edge in window), *map(_csv_cell, values)]
+
+    return _csv(["variant", "start", "end", *names], rows())
 
 
 def trials_to_csv(exploration: Exploration) -> str:
     """A row for each design that was tried."""
-
-    def cell(value: str | float) -> str:
-        if isinstance(value, str):
-            return _inert(value)
-        return "" if math.isnan(value) else f"{value:.6g}"
-
     rows = csv_rows(exploration)
     names = list(dict.fromkeys(name for row in rows for name in row))
+    return _csv(names, ([_csv_cell(row.get(name, "")) for name in names] for row in rows))
+
+
+def _csv(header: list[str], rows: Iterable[list[str]]) -> str:
     text = io.StringIO()
-    text.write("\ufeff")
-    cells = ([cell(row.get(name, "")) for name in names] for row in rows)
-    csv.writer(text).writerows([list(map(_inert, names)), *cells])
-    return text.getvalue()
+    writer = csv.writer(text)
+    writer.writerow(map(_inert, header))
+    writer.writerows(rows)
+    # The byte order mark is what makes a spreadsheet read names as UTF-8.
+    return f"\ufeff{text.getvalue()}"
+
+
+def _csv_cell(value: str | float) -> str:
+    if isinstance(value, str):
+        return _inert(value)
+    return "" if math.isnan(value) else f"{value:.6g}"
 
 
 def _inert(text: str) -> str:

@@ -10,12 +10,12 @@ from sim.report import style
 from sim.report.blocks import Page
 from sim.report.canvas import NARROW, WIDE, drawing, to_svg
 from sim.report.cast import MOST_DRAWN
-from sim.text import printable
+from sim.text import printable, printable_lines
 
 
 def _as_text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(printable, value.split("\n")))
+        return printable_lines(value)
     return value
 
 

@@ -89,8 +89,7 @@ def tail_chart(cast: Cast) -> Chart | None:
         (1 / (1 - share), slo.limit)
         for each in cast.variants.values()
         for slo in each.slos
-        if 0.5 <= (share := percentile_share(slo.metric) or 0) < 1
-        and (slo.every, slo.during) == (None, (each.warmup, each.duration))
+        if 0.5 <= (share := percentile_share(slo.metric) or 0) < 1 and each.is_whole(slo)
     }
     drawn = list(lines.values())
     across = scales.percentiles(1 - 1 / max(line.edges[-1] for line in drawn))

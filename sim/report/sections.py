@@ -21,9 +21,8 @@ from sim.report.diagram import diagram_of
 from sim.report.requests import tail_chart, time_spent_chart, waterfall
 from sim.report.timeline import Timeline
 from sim.results.document import Document, Variant
-from sim.results.wording import plural
+from sim.results.wording import describe_durations, describe_runs, either
 from sim.scenario import dump_yaml
-from sim.units import format_duration
 
 _COMPONENT_METRICS = ("goodput", "availability", "served_p99", "max_utilization", "queue_length")
 
@@ -71,18 +70,10 @@ def by_variant(cast: Cast, blocks_of: Callable[[Variant], Iterable[Block | None]
     return [Tabs(tabs)] if tabs else []
 
 
-def _either(values: Iterable[str]) -> str:
-    return " or ".join(dict.fromkeys(values))
-
-
 def _about(document: Document) -> str:
-    variants = document.variants.values()
-    fewest, most = (pick(each.runs for each in variants) for pick in (min, max))
-    runs = plural(most, "run") if fewest == most else f"{fewest} to {most} runs"
-    runs += f" of {_either(format_duration(each.duration) for each in variants)}"
-    if len(variants) > 1:
-        runs = f"{len(variants)} variants, each in {runs}"
-    return f"Simulated: {runs}"
+    count = len(document.variants)
+    each = f"{count} variants, each in " if count > 1 else ""
+    return f"Simulated: {each}{describe_runs(document)} of {describe_durations(document)}"
 
 
 def _system(variant: Variant) -> Iterable[Block]:
@@ -111,7 +102,7 @@ def _requests(variant: Variant) -> Iterable[Block | None]:
 
 
 def _reproduce(document: Document, cast: Cast) -> list[Block]:
-    seeds = _either(str(each.seed) for each in document.variants.values())
+    seeds = either(str(each.seed) for each in document.variants.values())
     facts = Facts([("Seed", seeds), ("Version", f"Windtunnel {document.version}")])
     scenarios = [
         Fold(f"The scenario of {label}, with every default", [Code(dump_yaml(each.scenario))])

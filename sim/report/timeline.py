@@ -26,7 +26,7 @@ from sim.report.style import (
     text_width,
 )
 from sim.results.document import Judgement, NodeLoad, Variant
-from sim.results.wording import describe_time, display_unit, plural
+from sim.results.wording import describe_time, display_unit, either, plural
 from sim.scenario.metrics import percentile_share
 from sim.units import format_duration, format_value
 
@@ -139,8 +139,8 @@ class Timeline:
 
     def blocks(self) -> list[Block]:
         variants = self._cast.variants.values()
-        windows = dict.fromkeys(format_duration(each.charts.edges[1]) for each in variants)
-        text = f"Each point covers {' or '.join(windows)}."
+        windows = either(format_duration(each.charts.edges[1]) for each in variants)
+        text = f"Each point covers {windows}."
         if any(each.runs > 1 for each in variants):
             text += " Percentiles are pooled over the runs, and other figures averaged."
         if any(each.warmup for each in variants):

@@ -4,21 +4,17 @@ import math
 from collections.abc import Iterator
 
 from sim.results.document import Document, Estimate, Exploration, Trial
-from sim.results.wording import describe_settings, plural
-from sim.units import format_duration, format_value
+from sim.results.wording import describe_durations, plural, spell_setting
+from sim.units import format_value
 
 CUT_SHORT = "* Not all runs were made: the search needed no more."
-
-
-def spell(value: object) -> str:
-    return describe_settings({"": value})[1:]
 
 
 def describe_effort(document: Document, exploration: Exploration) -> str:
     """Such as `12 designs in 44 runs of 60s`."""
     runs = plural(sum(each.runs for each in exploration.trials), "run")
-    lengths = dict.fromkeys(format_duration(each.duration) for each in document.variants.values())
-    return f"{plural(len(exploration.trials), 'design')} in {runs} of {' or '.join(lengths)}"
+    designs = plural(len(exploration.trials), "design")
+    return f"{designs} in {runs} of {describe_durations(document)}"
 
 
 def figures_of(trial: Trial) -> dict[str, Estimate]:
@@ -33,7 +29,9 @@ def row_names(exploration: Exploration) -> tuple[str, list[str]]:
         heading, names = "", [each.label for each in exploration.trials]
     else:
         heading = ", ".join(exploration.varied)
-        names = [", ".join(map(spell, each.settings.values())) for each in exploration.trials]
+        names = [
+            ", ".join(map(spell_setting, each.settings.values())) for each in exploration.trials
+        ]
     return heading, [n + "*" * t.cut_short for n, t in zip(names, exploration.trials, strict=True)]
 
 
@@ -67,7 +65,7 @@ def csv_rows(exploration: Exploration) -> list[dict[str, str | float]]:
     for trial in exploration.trials:
         row: dict[str, str | float] = {"trial": trial.label}
         row |= {"verdict": trial.verdict or "", "runs made": trial.runs, "cost": trial.cost}
-        row |= {path: spell(trial.settings[path]) for path in exploration.varied}
+        row |= {path: spell_setting(trial.settings[path]) for path in exploration.varied}
         row |= {"load": trial.load, "bottleneck": trial.bottleneck or ""}
         for name, each in {**trial.metrics, **{slo.slo: slo for slo in trial.slos}}.items():
             row[name] = each.value

@@ -242,7 +242,7 @@ class Variant(Part):
 
     @property
     def is_priced(self) -> bool:
-        return self.metrics["cost"].value > 0
+        return "cost" in self.metrics and self.metrics["cost"].value > 0
 
     def judgement(self, slo: str) -> Judgement | None:
         return next((each for each in self.slos if each.slo == slo), None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sim.recording.recording import Recording
 from sim.results.reach import upstream
+from sim.results.wording import either
 from sim.scenario import Slo
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.components.store import DataSettings, StoreSettings
@@ -118,6 +119,4 @@ def _repeats(design: Design, recordings: Sequence[Recording], routes: Sequence[R
     ]
     if not (senders and logs):
         return ""
-    return (
-        f"Writes come again with {' or '.join(dict.fromkeys(senders))}, and {' and '.join(logs)}."
-    )
+    return f"Writes come again with {either(senders)}, and {' and '.join(logs)}."

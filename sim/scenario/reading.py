@@ -16,7 +16,7 @@ from sim.errors import InputError
 from sim.scenario import limits
 from sim.scenario.base import Settings
 from sim.scenario.problems import Complaint, Place, quoted, refusal
-from sim.text import printable
+from sim.text import printable, printable_lines
 
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -225,4 +225,4 @@ def dump_yaml(data: Any) -> str:
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(plain(data), text)
-    return "\n".join(map(printable, text.getvalue().split("\n")))
+    return printable_lines(text.getvalue())

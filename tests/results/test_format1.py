@@ -1,6 +1,8 @@
 """Files that 0.1.0 read and wrote. Every later release must open them, so never write them anew."""
 
+import csv
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -44,3 +46,15 @@ def test_a_stored_scenario_means_what_it_did():
     for name, variant in stored("compare")["variants"].items():
         assert_holds(scenario.resolve(name).spelled(), variant["scenario"])
         assert_holds(Scenario(variant["scenario"]).resolve().spelled(), variant["scenario"])
+
+
+def test_a_trial_without_a_cost_is_read_written_and_drawn(tmp_path):
+    written = stored("size")
+    written["exploration"]["trials"][0]["cost"] = None
+    (tmp_path / "size.json").write_text(json.dumps(written), encoding="utf-8")
+    document = sim.read_document(tmp_path / "size.json")
+    assert math.isnan(document.exploration.trials[0].cost)
+    assert json.loads(document.to_json())["exploration"]["trials"][0]["cost"] is None
+    assert "no data" in write_report(document, tmp_path).read_text(encoding="utf-8")
+    with (tmp_path / "trials.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["cost"] for row in csv.DictReader(file)] == ["", "0.5", "0.6"]
