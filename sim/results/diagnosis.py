@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 from sim.recording.recording import Recording
 from sim.results import causes
@@ -84,36 +86,53 @@ def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[S
     return found
 
 
-def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> Diagnosis:
-    """`missed` are the SLOs that do not pass, the worst first."""
+class _Loads(NamedTuple):
+    """By component."""
+
+    cores: dict[str, Load]
+    """A link counts in place of its component's cores where it is the fuller of the two."""
+    links: dict[str, Load]
+    """The links that do so."""
+    full_pools: dict[str, Load]
+    brief: dict[str, Load]
+    """Short spells of saturation that did no harm, and that `cores` therefore leaves out."""
+
+
+def _loads(design: Design, recordings: Sequence[Recording], harmless: bool) -> _Loads:
     cores, pools, links = (
         {n: load for n in design.components if (load := load_of(design, recordings, n, *series))}
         for series in (("busy", "cores"), ("threads_busy", "threads"), ("link_busy", "link"))
     )
-    # A link counts in place of its component's cores where it is the fuller of the two.
     links = {
         n: load for n, load in links.items() if n not in cores or load.average > cores[n].average
     }
     cores |= links
+    brief = {n: load for n, load in cores.items() if harmless and _is_brief(design, load)}
+    cores |= {n: replace(load, saturated_at=None, saturated_for=0) for n, load in brief.items()}
+    pools = {n: load for n, load in pools.items() if not (harmless and _is_brief(design, load))}
+    return _Loads(cores, links, {n: load for n, load in pools.items() if load.saturated_for}, brief)
+
+
+def _last_holder(holders: dict[str, str], name: str) -> str:
+    """Where a chain of pools ends, each held by requests that wait for the next."""
+    seen = [name]
+    while (name := holders.get(name, name)) not in seen:
+        seen.append(name)
+    return name
+
+
+def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> Diagnosis:
+    """`missed` are the SLOs that do not pass, the worst first."""
     misses = _explain(design, recordings, missed)
     stopped = [run.overload.queue for run in recordings if run.overload]
     # Saturation is a bottleneck only where it costs something that the file asks for.
     harmless = (not missed or misses.beside_load) and not stopped
-    brief = {n: load for n, load in cores.items() if harmless and _is_brief(design, load)}
-    cores |= {n: replace(load, saturated_at=None, saturated_for=0) for n, load in brief.items()}
-    pools = {n: load for n, load in pools.items() if not (harmless and _is_brief(design, load))}
-    full_pools = {name: load for name, load in pools.items() if load.saturated_for}
+    cores, links, full_pools, brief = _loads(design, recordings, harmless)
     traces = sampled_requests(design, recordings)
     slow = slow_requests(design, traces, misses.slow)
     pooled = [*full_pools, *(s.component for t in slow for s in t.spans if s.activity == "pool")]
     holders = {name: holder(design, name, traces, cores) for name in dict.fromkeys(pooled)}
-
-    def blame(name: str) -> str:
-        seen = [name]
-        while (name := holders.get(name, name)) not in seen:
-            seen.append(name)
-        return name
-
+    blame = partial(_last_holder, holders)
     breakdown = time_spent(slow, blame)
     waiting: dict[str, float] = defaultdict(float)
     for part in breakdown:
