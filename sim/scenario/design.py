@@ -160,13 +160,17 @@ class Design(Settings):
         classes = dict.fromkeys(map(type, self._all_settings()))
         return [each for each in classes if not is_built_in(each)]
 
+    @cached_property
+    def priced(self) -> frozenset[str]:
+        """The components that give a cost at any time, if only of zero."""
+        return frozenset(name for name, each in self.component_versions() if each.cost is not None)
+
     def unpriced(self) -> list[str]:
         """The components that give no cost. A local cache runs on its callers' nodes."""
         return [
             name
             for name, settings in self.components.items()
-            if self.scopes[name]["cost"] != metrics.COST["cost"]
-            and not getattr(settings, "local", False)
+            if name not in self.priced and not getattr(settings, "local", False)
         ]
 
     def has_link(self, component: str) -> bool:
@@ -261,8 +265,7 @@ class Design(Settings):
     def scopes(self) -> dict[str, metrics.Catalog]:
         """What can stand before a metric's name, and the metrics there. `""` is all clients."""
         of_clients = {**metrics.CALLS, **metrics.CORRECTNESS}
-        priced = {name for name, each in self.component_versions() if each.cost is not None}
-        of_all = {**(metrics.COST if priced else metrics.UNPRICED)}
+        of_all = {**(metrics.COST if self.priced else metrics.UNPRICED)}
         for step in self.handlers:
             of_clients |= step.own_metrics()
             of_all |= step.invariant_metrics()
@@ -273,7 +276,7 @@ class Design(Settings):
             with suppress(KeyError, RecursionError):
                 scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
         scopes |= {name: settings.metrics for name, settings in self.components.items()}
-        for name in self.components.keys() - priced:
+        for name in self.components.keys() - self.priced:
             scopes[name] = {**scopes[name], **metrics.UNPRICED}
         for name in filter(self.has_link, self.components):
             scopes[name] = {**scopes[name], **metrics.LINK}
