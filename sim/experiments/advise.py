@@ -127,6 +127,7 @@ class Adviser:
             # Where the file gives no prices, fewer cores and parts stand in for a lower cost.
             sum(cores_of(design, name) + 1 for name in design.components),
             len(attempt.remedies),
+            sum(each.bandwidth or 0 for each in design.components.values()),
             len(list(_side_effects(result, self._base))),
             sum(bool(each.assumption) for each in attempt.remedies),
             result["p99"].value,
@@ -186,6 +187,11 @@ class Adviser:
             )
         if not self._attempts:
             return f"{base.label} {trials.describe_miss(base)}. No known remedy fits its symptoms."
+        if winner is base:
+            return (
+                f"{base.label} {trials.describe_miss(base)}. "
+                f"No remedy does better, of {len(self._attempts)} tried."
+            )
         if not winner.passed:
             return (
                 f"No remedy meets every SLO, of {len(self._attempts)} tried. "

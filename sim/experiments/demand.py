@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from sim.scenario import parse_slo
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
-from sim.scenario.components.app import AppSettings, Cpu, Parallel, Sequence, Step
+from sim.scenario.components.app import AppSettings, Cpu, Parallel, Sequence, ServerSettings, Step
 from sim.scenario.components.balancer import BalancerSettings
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.components.store import StoreSettings
@@ -34,7 +34,7 @@ def cores_of(design: Design, name: str) -> float:
     settings = design.components[name]
     nodes = range(len(settings.node_names()))
     speed = (
-        sum(map(settings.node_speed, nodes)) if isinstance(settings, AppSettings) else len(nodes)
+        sum(map(settings.node_speed, nodes)) if isinstance(settings, ServerSettings) else len(nodes)
     )
     return float(speed * (getattr(settings, "cores", None) or 0))
 

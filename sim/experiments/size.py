@@ -35,7 +35,7 @@ def size(
     one_down: bool = False,
     **options: Unpack[Options],
 ) -> Findings:
-    """Find the cheapest settings that pass: with `one_down`, also after losing any one node."""
+    """Find the cheapest settings that pass: with `one_down`, also less one varied node."""
     with Study(scenario, **options) as study:
         return Sizing(study, vary, variant, one_down).answer()
 
@@ -50,7 +50,7 @@ class Sizing:
         self._prices: dict[Point, float | None] = {}
         self._loads: dict[Point, list[tuple[float, str]]] = {}
         """The least that components must be busy, the busiest first."""
-        self._spared: dict[str, None] = {}
+        self._spared: dict[Point, list[str]] = {}
         """The components that lose a node."""
         demand, extent = Demand(), {}
         for point in self._grid.points:
@@ -76,7 +76,7 @@ class Sizing:
         whole = candidate_at(self._study, self._variant, settings)
         if not self._one_down:
             return [whole]
-        reduced = []
+        reduced, self._spared[point] = [], []
         for name in dict.fromkeys(path.partition(".")[0] for path in settings):
             component = whole.design.components.get(name)
             field, least = ("replicas", 0) if hasattr(component, "replicas") else ("nodes", 1)
@@ -87,7 +87,7 @@ class Sizing:
             ):
                 raise InputError(f"--one-down needs a fixed {path}, but it changes in the run.")
             if count > least:
-                self._spared[name] = None
+                self._spared[point].append(name)
                 label = f"{whole.label}, one of {name} down"
                 lost = {**settings, path: count - 1}
                 reduced.append(candidate_at(self._study, self._variant, lost, label))
@@ -212,7 +212,8 @@ class Sizing:
         best, cost = self._tried[shown[0]].label, self._prices[shown[0]]
         claim = "cheapest" if len(set(self._prices.values())) > 1 else "smallest"
         text = f"{best} is the {claim} {'found ' * bool(self._unexplained())}that meets every SLO"
-        text += " with one node down" * self._one_down
+        if self._one_down:
+            text += f" with one node of {' or '.join(self._spared[shown[0]])} down"
         text += f", at {format_value(cost, 'per_hour')}." if cost else "."
         for result in results[1:]:
             text += f" The next below, {result.label}, {trials.describe_miss(result)}."
@@ -262,13 +263,17 @@ class Sizing:
             )
         if passing and not best and len(self._order) == len(grid.points) > 1:
             yield "The answer is the low end of the range, so less may also do."
+        point = passing[0] if passing else self._order[0]
+        design = self._candidates(point)[-1].design
         if self._one_down:
             yield (
-                f"One down: a node of {' or '.join(self._spared)} is gone for the whole run and "
-                "gets no traffic, but is paid for. To see the time until a loss is noticed, add "
-                "a crash event."
+                "One down: the node is gone for the whole run and gets no traffic, but is paid "
+                "for. To see the time until a loss is noticed, add a crash event."
             )
-        design = self._candidates(passing[0] if passing else self._order[0])[-1].design
+            varied = dict.fromkeys(path.partition(".")[0] for path in grid.axes)
+            for name in (n for n in varied if n in design.components):
+                if name not in self._spared[point]:
+                    yield f"{name} has no node or replica to spare, so its loss was not tried."
         if any(self._prices.values()) and (unpriced := design.unpriced()):
             yield f"The cost leaves out what gives none: {', '.join(unpriced)}."
         if self._measured:

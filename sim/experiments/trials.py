@@ -44,7 +44,7 @@ def pursue(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
     """Add the runs that the design's `runs` asks for. Stops once one misses, unless told not to."""
     for count in looks(result.design):
         if count > result.runs:
-            if not to_the_end and _has_a_miss(result):
+            if not to_the_end and _runs_that_miss(result):
                 break
             jobs = [Job(result.design, run) for run in range(result.runs, count)]
             more = [run for _, run in sorted(study.runner.run(jobs), key=lambda pair: pair[0])]
@@ -58,8 +58,8 @@ def passes(result: Result) -> bool:
     return result.passed and is_complete(result)
 
 
-def _has_a_miss(result: Result) -> bool:
-    return any(Result(result.candidate, [run]).verdict == "fail" for run in result.recordings)
+def _runs_that_miss(result: Result) -> int:
+    return sum(Result(result.candidate, [run]).verdict == "fail" for run in result.recordings)
 
 
 def offered_rate(result: Result) -> float:
@@ -126,6 +126,7 @@ def describe_miss(result: Result) -> str:
     if slo.verdict == "fail":
         return f"fails {slo.slo}, at {with_interval(slo)}"
     runs = plural(result.runs, "run")
+    runs += f" ({missed} missed)" if (missed := _runs_that_miss(result)) else ""
     return f"is inconclusive on {slo.slo} after {runs}, which does not count as passing"
 
 

@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import pytest
+import simpy
 
 import sim
+from sim import plugins
 from sim.scenario import dump_yaml
 from tests.experiments.designs import app, fleet, stack
 
@@ -124,3 +126,43 @@ def test_advice_calls_a_step_by_its_name():
     paths = {path for each in trials for path in each.settings if ".endpoints." in path}
     assert "app.endpoints.view.page.read" in paths
     assert not any(".view.1" in path for path in paths)
+
+
+def test_a_link_is_sized_for_its_traffic_and_idle_cores_are_not_blamed():
+    source = fleet("100/s", slos=["p90 < 200ms"])
+    source["components"]["app"] = app({"cpu": "1ms"}, bandwidth="2Mbit/s", reply_size="50kB")
+    found = sim.advise(source)
+    assert found.best == {"app.bandwidth": "50Mbit/s"}  # 40Mbit/s at 80%.
+    assert not any("nodes" in each.label for each in found.trials)
+
+
+@pytest.mark.parametrize("on_a_core", [True, False])
+def test_a_component_of_ones_own_gets_more_nodes(on_a_core):
+    @plugins.register("one_at_a_time")
+    class OneAtATime(plugins.Component):
+        async def call(self, ctx):
+            if on_a_core:
+                return await ctx.compute(0.05)
+            with ctx.state.setdefault("turn", simpy.Resource(ctx.env)).request() as turn:
+                await ctx.wait_for(turn)
+                await ctx.sleep(0.05)
+
+    source = fleet("50/s")
+    source["components"]["app"] = {"type": "one_at_a_time"}
+    assert sim.advise(source, jobs=1).best == {"app.nodes": 4}  # 2.5 nodes' work, at 80%.
+
+
+def test_an_invariant_that_a_failover_breaks_calls_for_semi_sync():
+    def vanished(db: sim.Rows, told):
+        yield from (sim.Violation("gone") for n in told if db.get(("order", n)) is None)
+
+    @sim.handler("take_order", invariants=[vanished])
+    async def take_order(ctx: sim.Context, db: sim.Store):
+        await db.put(("order", ctx.id), True)
+        ctx.promise(ctx.id)
+
+    store = {"write": "1ms", "replicas": 1, "replication": {"delay": "100ms"}}
+    source = stack(store | {"failover": {"detect": "200ms"}}, slos=["vanished == 0"], duration="2s")
+    source["components"]["app"] = app({"handler": "take_order", "db": "db"})
+    found = sim.advise(source | {"events": [{"at": "1s", "crash": "db/0"}]}, jobs=1)
+    assert found.best == {"db.replication.mode": "semi_sync"}

@@ -99,3 +99,10 @@ def test_an_autoscaled_fleet_is_ranked_by_its_measured_cost():
 def test_it_needs_slos():
     with pytest.raises(sim.InputError, match="needs SLOs"):
         sim.size(fleet(slos=[]), {"app.nodes": "1..4"})
+
+
+def test_one_down_says_whose_node_it_took():
+    vary = {"app.nodes": "3..4", "db.shards": "6..7"}
+    found = sim.size(stack(), vary, one_down=True, runs=1)
+    assert "with one node of app down" in found.summary
+    assert any(note.startswith("db has no node or replica to spare") for note in found.notes)

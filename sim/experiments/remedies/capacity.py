@@ -6,8 +6,9 @@ from typing import Any
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
 from sim.results.wording import plural
 from sim.scenario.calls import split_target
-from sim.scenario.components.app import AppSettings
+from sim.scenario.components.app import ServerSettings
 from sim.scenario.components.cache import CacheSettings
+from sim.scenario.components.custom import Component
 from sim.scenario.components.store import DataSettings, StoreSettings
 from sim.scenario.components.table import TableSettings
 from sim.units import format_duration, format_value, spell_bandwidth, spell_cost, spell_duration
@@ -24,10 +25,16 @@ def _sizes(count: int, pressure: float) -> list[int]:
 
 
 def more_nodes(seen: Symptoms) -> Remedies:
-    for name in seen.strained:
-        fleet, symptom = seen.design.components[name], seen.describe_strain(name)
-        if isinstance(fleet, AppSettings | CacheSettings):
-            for nodes in _sizes(fleet.nodes, seen.pressure(name)):
+    short = {name: (seen.pressure(name), seen.describe_strain(name)) for name in seen.strained}
+    for name, _ in seen.of_type(Component):
+        # Its own code may queue calls where no core shows it.
+        if name not in short and seen.time_share(name, "wait", "lock") > 0.5:
+            behind = seen.total(name, "offered") / max(seen.total(name, "completed"), 1)
+            short[name] = behind, f"slow requests wait inside {name}"
+    for name, (pressure, symptom) in short.items():
+        fleet = seen.design.components[name]
+        if isinstance(fleet, ServerSettings | CacheSettings):
+            for nodes in _sizes(fleet.nodes, pressure):
                 changes = {f"{name}.nodes": nodes}
                 if scaler := getattr(fleet, "autoscale", None):
                     changes[f"{name}.autoscale.min"] = nodes
@@ -37,10 +44,20 @@ def more_nodes(seen: Symptoms) -> Remedies:
 
 def widen_links(seen: Symptoms) -> Remedies:
     for name, component in seen.design.components.items():
-        if component.bandwidth and (used := seen.peak(f"{name}.link_utilization")) > _TARGETS[0]:
-            symptom = f"the link of {name} is {used:.0%} in use at the peak"
-            for times in (2, 10):
-                wider = spell_bandwidth(times * component.bandwidth)
+        if not (now := component.bandwidth):
+            continue
+        used = seen.peak(f"{name}.link_utilization")
+        # Even on an idle link, a large reply takes its time.
+        if used > _TARGETS[0] or seen.time_share(name, "network") > 0.5:
+            symptom = f"replies wait for the link of {name}, which is {used:.0%} in use at the peak"
+            # On a link that is swamped, no reply gets through to be measured.
+            endpoints = component.endpoint_names(seen.design)
+            stated = max(seen.design.reply_size(name, each) or 0 for each in endpoints)
+            size = seen.value(f"{name}.bytes_per_reply") or stated
+            asked = seen.peak(f"{name}.offered") * size
+            enough = max(2 * now, asked / _TARGETS[0])
+            for times in (1, 2, 5):
+                wider = spell_bandwidth(float(f"{8 * times * enough:.2g}") / 8)
                 changes, note = {f"{name}.bandwidth": wider}, "Bandwidth costs nothing."
                 yield Remedy(f"{wider} for {name}", symptom, changes, note)
 
@@ -140,7 +157,7 @@ def _new_cache(seen: Symptoms, store: str, symptom: str) -> Remedies:
 def tune_caches(seen: Symptoms) -> Remedies:
     for name, cache in seen.of_type(CacheSettings):
         origin = split_target(cache.to)[0]
-        if seen.missed("stale_read_ratio", "_violations") and not cache.leases:
+        if seen.wrong("stale_read_ratio", "_violations") and not cache.leases:
             symptom = f"stale reads come through {name}"
             yield Remedy(f"leases in {name}", symptom, {f"{name}.leases": True})
         if cache.local and any(

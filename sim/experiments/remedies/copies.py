@@ -11,10 +11,10 @@ _STALE = ("stale_read_ratio", "_violations")
 
 def keep_copies(seen: Symptoms) -> Remedies:
     for name, store in seen.of_type(StoreSettings):
-        replication, stale = f"{name}.replication", seen.missed(*_STALE)
+        replication, stale = f"{name}.replication", seen.wrong(*_STALE)
         down = seen.faults(name, "crash") and seen.value(f"{name}.availability") < 1
         if store.replication.mode == "quorum":
-            if stale or down or seen.missed("lost_writes", "discarded_writes"):
+            if stale or down or seen.wrong("lost_writes", "discarded_writes"):
                 copies = max(3, store.replication.homes)
                 sizes = {"n": copies, "r": copies // 2 + 1, "w": copies // 2 + 1}
                 changes: dict[str, Any] = {f"{replication}.{k}": v for k, v in sizes.items()}
@@ -29,7 +29,7 @@ def keep_copies(seen: Symptoms) -> Remedies:
             }
             note = "A dead primary is noticed and replaced in 1s."
             yield Remedy(f"failover for {name}", f"{name} loses a node", changes, note)
-        if store.replicas and seen.missed("lost_writes", "discarded_writes"):
+        if store.replicas and seen.wrong("lost_writes", "discarded_writes"):
             symptom = f"{name} acknowledges writes that no replica has yet"
             yield Remedy(f"semi-sync {name}", symptom, {f"{replication}.mode": "semi_sync"})
         if store.replicas and stale:
@@ -46,7 +46,7 @@ def write_once(seen: Symptoms) -> Remedies:
         written = any(
             r.link.component == name and r.endpoint == "write" for r in seen.design.routes
         )
-        if written and seen.missed("duplicate_writes", "reordered_writes"):
+        if written and seen.wrong("duplicate_writes", "reordered_writes"):
             yield Remedy(
                 f"request IDs in {name}",
                 f"repeated attempts write to {name} again",

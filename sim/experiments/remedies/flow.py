@@ -5,7 +5,7 @@ from typing import Any
 
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
 from sim.scenario.calls import split_target
-from sim.scenario.components.app import AppSettings, CallStep, Cpu, Step, Wait
+from sim.scenario.components.app import AppSettings, CallStep, Cpu, ServerSettings, Step, Wait
 from sim.scenario.components.balancer import BalancerSettings
 from sim.scenario.components.queue import QueueSettings
 from sim.units import format_value, spell_cost, spell_duration, spell_rate
@@ -130,7 +130,7 @@ def widen_pools(seen: Symptoms) -> Remedies:
                     f"{wanted} {noun} for {owner}", f"{owner} runs out of {noun}", {path: wanted}
                 )
 
-    for name, app in seen.of_type(AppSettings):
+    for name, app in seen.of_type(ServerSettings):
         if app.max_concurrent:
             yield from wider(name, f"{name}.max_concurrent", app.max_concurrent, name, "threads")
     for call in seen.calls_to(*seen.design.components):

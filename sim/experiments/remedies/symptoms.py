@@ -14,6 +14,7 @@ from sim.scenario import overrides
 from sim.scenario.calls import Link, split_target
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.events import Event
+from sim.scenario.handlers import CHECKED
 from sim.units import format_value
 
 _BUSY = 0.75
@@ -84,6 +85,12 @@ class Symptoms:
         """Whether an SLO on any of these metrics, in any scope, does not pass."""
         return any(s.verdict != "pass" and s.metric.endswith(metrics) for s in self.result.slos)
 
+    def wrong(self, *metrics: str) -> bool:
+        """Whether these correctness metrics miss an SLO, or may be what breaks an invariant."""
+        failed = (self.design.metric(s.metric) for s in self.result.slos if s.verdict != "pass")
+        broken = any(found and found[1].per == CHECKED for found in failed)
+        return self.missed(*metrics) or (broken and any(map(self.value, metrics)))
+
     def calls_to(self, *names: str) -> list[Call]:
         found = (Call(r.caller, r.link) for r in self.design.routes if r.link.component in names)
         return list({call.target_path: call for call in found}.values())
@@ -108,13 +115,21 @@ class Symptoms:
         parts = self.result.diagnosis.slow_requests
         return sum(p.share for p in parts if p.component == name and p.activity in activities)
 
+    def total(self, name: str, *series: str) -> float:
+        """Over all windows and runs."""
+        runs = self.result.recordings
+        return float(sum(run.values(name, each).sum() for run in runs for each in series))
+
     def service_time(self, name: str) -> float:
-        """Core-seconds for each call."""
-        busy, done = (
-            sum(run.values(name, series).sum() for run in self.result.recordings)
-            for series in ("busy", "completed")
+        """Core-seconds for each call, of those that ended or are held up beyond its cores."""
+        levels = (
+            run.values(name, "waiting") / np.diff(run.edges) for run in self.result.recordings
         )
-        return float(busy / done) if done else 0.0
+        # A window holds its mean level, which a growing queue has passed by the window's end.
+        queued = sum(float((each + np.diff(each, prepend=0) / 2).max()) for each in levels)
+        unserved = self.total(name, "rejected", "failed", "timed_out")
+        done = max(self.total(name, "completed"), self.total(name, "offered") - unserved - queued)
+        return self.total(name, "busy") / done if done else 0.0
 
     def pressure(self, name: str) -> float:
         """Work that arrives at the peak over what the file's cores can do. It can pass 1."""
