@@ -56,6 +56,8 @@ class Audit:
         self._world = world
         self._design = world.design
         self._checkers: dict[str, Checker] = {}
+        self._undated: set[str] = set()
+        """The scopes that read cached pages whose age is not known."""
         self._way_down = cache(self._find_way_down)
         self._reaches = cache(self._find_operations)
 
@@ -81,6 +83,8 @@ class Audit:
             )
         if operation == "write":
             return self._writing(store, path.removesuffix(".fallback"), inner)
+        if self._hides_reads(store):
+            inner = self._noting_undated(inner)
         return self._reading(self._checkers[store], not all(map(self._passes_on, between)), inner)
 
     def source(self, component: str, endpoint: str) -> str:
@@ -144,6 +148,24 @@ class Audit:
             for endpoint, flow in group.flows.items():
                 if self._reaches(split_target(self._design.clients[name].to)[0], endpoint):
                     recording.series[flow.scope, "reads"] = recording.values(flow.scope, "served")
+
+    def withhold_undated_reads(self, recording: Recording) -> None:
+        """The reads that could be judged would pass for all, though they leave out every hit."""
+        for scope in sorted(self._undated):
+            for wider in (scope, scope.partition(".")[0], ""):
+                for series in ("reads", "stale_reads"):
+                    recording.series[wider, series] = 0 * recording.values(wider, series)
+
+    def _hides_reads(self, last: str) -> bool:
+        """Whether the end of a way down is a cache of pages that are made from other data."""
+        return any("read" in self._reaches(*call[:2]) for call in self._calls(last, "read"))
+
+    def _noting_undated(self, inner: Service) -> Service:
+        def call(request: Request) -> Work[Reply]:
+            self._undated.add(request.flow.scope)
+            return inner(request)
+
+        return call
 
     def _reading(self, checker: Checker, through_app: bool, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:

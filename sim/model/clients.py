@@ -195,6 +195,7 @@ class ClientGroup:
             session = next(sessions) if entry.address is None else known
             env.start(self._send(self.flows[endpoint], key, session))
             self._world.pulse(1)
+        self._world.recorder.counter(self.name, "log_ended").add(env.now)
 
 
 def _implied_routes(endpoints: list[str]) -> dict[str, str | None]:

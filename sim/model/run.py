@@ -112,6 +112,7 @@ def _finish(world: World) -> Recording:
         _gather_traces(world)
     recording = world.recorder.finish()
     world.audit.add_unwatched_reads(recording)
+    world.audit.withhold_undated_reads(recording)
     for callee, callers in world.callers.items():
         for caller in callers:
             counter = world.traffic.get((caller, callee))

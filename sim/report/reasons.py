@@ -52,7 +52,10 @@ def _explain(variant: Variant) -> str:
     for name in [each for each in missed if each in variant.evidence][:1]:
         case = "; ".join(lines := variant.evidence[name])
         case = case if len(case) < 200 else f"{lines[0]} (step by step under Requests)"
-        parts.append(f"{metric_title(name)}, the first case: {case}.")
+        if lines[0] not in parts[0]:
+            parts.append(f"{metric_title(name)}, the first case: {case}.")
+        elif lines[1:]:
+            parts.append("It is shown step by step under Requests.")
     return " ".join(filter(None, parts))
 
 

@@ -11,14 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from sim.report import trials
-from sim.results.document import Document, Exploration, Judgement, Variant
+from sim.results.document import WORST_FIRST, Document, Exploration, Judgement, Variant
 from sim.results.statistics import ERROR
 from sim.results.verdicts import Bound
 from sim.results.wording import (
     bare_value,
     describe_difference,
+    describe_runs,
     describe_worst_window,
-    plural,
     with_interval,
 )
 from sim.text import printable
@@ -58,9 +58,7 @@ def print_summary(document: Document) -> None:
 def _summary(document: Document, most: int, details: int) -> Iterator[RenderableType]:
     variants = document.variants
     first = next(iter(variants.values()))
-    runs = sorted({each.runs for each in variants.values()})
-    count = plural(runs[0], "run") if len(runs) == 1 else f"{runs[0]} to {runs[-1]} runs"
-    effort = f"  {count} of {format_duration(first.duration)}, seed {first.seed}"
+    effort = f"  {describe_runs(document)} of {format_duration(first.duration)}, seed {first.seed}"
     if explored := document.exploration:
         effort = f"  {trials.describe_effort(document, explored)}, seed {first.seed}"
     yield text(document.name or "Scenario", "bold").append(effort, "not bold dim")
@@ -99,7 +97,7 @@ def _more(count: int) -> Iterator[Text]:
 
 
 def _worst_first(slos: Sequence[Judgement]) -> list[Judgement]:
-    return sorted(slos, key=lambda each: ("fail", "inconclusive", "pass").index(each.verdict))
+    return sorted(slos, key=lambda each: WORST_FIRST.index(each.verdict))
 
 
 def _one(variant: Variant) -> Iterator[RenderableType]:
@@ -118,7 +116,7 @@ def _one(variant: Variant) -> Iterator[RenderableType]:
     pairs = [("p50", "availability"), ("p99", "goodput"), ("served_p99", "cost")]
     shown = {name: with_interval(variant.metrics[name]) for pair in pairs for name in pair}
     rows = [[cell for name in pair for cell in (name, shown[name])] for pair in pairs]
-    if not variant.metrics["cost"].value > 0:
+    if not variant.is_priced:
         rows[-1][2:] = "mean", with_interval(variant.metrics["mean"])
     yield table((), rows)
     yield ""
@@ -162,6 +160,8 @@ def _several(document: Document, most: int, details: int) -> Iterator[Renderable
     paired = [each for each in paired if each.against == baseline and each.variant in ranked]
     telling = {each.slo for each in paired if each.value}
     # One violation fails an exact SLO, however unclear the difference in the mean.
+    unclear = {each.slo for each in paired if each.finding == "no clear difference"}
+    telling -= unclear & {slo.slo for slo in slos if slo.comparison == "=="}
     inexact_first = sorted(slos, key=lambda slo: slo.comparison == "==")
     subject = next((slo.slo for slo in inexact_first if slo.slo in telling), None)
     if shown := [each for each in paired if each.slo == subject][:details]:
@@ -190,7 +190,7 @@ def _columns(ranked: dict[str, Variant], asked: list[str]) -> dict[str, list[str
     """Cells by heading: the SLOs, then the usual figures, for as long as there is room."""
 
     def cell(variant: Variant, name: str, interval: bool) -> str:
-        slo = next((each for each in variant.slos if each.slo == name), None)
+        slo = variant.judgement(name)
         if (found := slo or variant.metrics.get(name)) is None:
             return ""
         shown = with_interval(found) if interval else bare_value(found)
@@ -209,7 +209,7 @@ def _columns(ranked: dict[str, Variant], asked: list[str]) -> dict[str, list[str
     ]
     fixed = {"": list(ranked), "SLOs" if asked else " ": verdicts}
     costs = [cell(each, "cost", False) for each in variants]
-    last = {"cost": costs} if any(each.metrics["cost"].value > 0 for each in variants) else {}
+    last = {"cost": costs} if any(each.is_priced for each in variants) else {}
     covered = {slo.metric for each in variants for slo in each.slos}
     # Figures for all clients and the whole run would mislead beside SLOs that single some out.
     narrow = any(

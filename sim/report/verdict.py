@@ -48,11 +48,7 @@ def slo_cell(slo: Judgement | None) -> Cell:
 
 
 def _is_priced(document: Document) -> bool:
-    return any(figure_of(each, "cost") > 0 for each in document.variants.values())
-
-
-def _slo(variant: Variant, text: str) -> Judgement | None:
-    return next((each for each in variant.slos if each.slo == text), None)
+    return any(each.is_priced for each in document.variants.values())
 
 
 def _difference(document: Document, label: str, against: str, name: str) -> Difference | None:
@@ -60,10 +56,6 @@ def _difference(document: Document, label: str, against: str, name: str) -> Diff
     return next(
         (d for d in document.differences if (d.variant, d.against, d.metric) == wanted), None
     )
-
-
-def _is_whole(slo: Judgement, variant: Variant) -> bool:
-    return not slo.every and slo.during == (variant.warmup, variant.duration)
 
 
 def cards(document: Document, cast: Cast) -> Cards:
@@ -77,7 +69,8 @@ def cards(document: Document, cast: Cast) -> Cards:
         paired = _difference(document, rival, base, metric) if metric else None
         if paired is None:
             return Card(title, cells)
-        note = describe_difference(paired)
+        # The title may be an SLO, whose spelling says whether a bandwidth is shown in bits.
+        note = describe_difference(paired.model_copy(update={"slo": title}))
         if paired.finding in ("better", "worse", "higher", "lower"):
             note = note.replace(paired.finding, f"{paired.finding} in {rival}", 1)
         return Card(title, cells, note[0].upper() + note[1:])
@@ -89,11 +82,11 @@ def cards(document: Document, cast: Cast) -> Cards:
 
     slos = {slo.slo: slo for each in leads for slo in each.slos}.values()
     # Paired differences cover the whole run, so they do not go with a narrower SLO.
-    whole = {slo.slo: slo.metric for slo in slos if _is_whole(slo, leads[0])}
+    whole = {slo.slo: slo.metric for slo in slos if leads[0].is_whole(slo)}
     # One violation fails an exact SLO, however unclear the difference in the mean.
     paired = {slo.slo: whole.get(slo.slo) for slo in slos if slo.comparison != "=="}
     of_slos = [
-        card(s.slo, [slo_cell(_slo(each, s.slo)) for each in leads], paired.get(s.slo))
+        card(s.slo, [slo_cell(each.judgement(s.slo)) for each in leads], paired.get(s.slo))
         for s in slos
     ]
     usual = {
@@ -138,7 +131,7 @@ def slo_table(document: Document, cast: Cast) -> Table:
         rows = [[Cell(s.slo), slo_cell(s), Cell("", _why(s))] for v in variants for s in v.slos]
         return Table(["SLO", "Result", ""], rows, note)
     slos = list(dict.fromkeys(slo.slo for each in variants for slo in each.slos))
-    shown = {slo.metric for each in variants for slo in each.slos if _is_whole(slo, each)}
+    shown = {slo.metric for each in variants for slo in each.slos if each.is_whole(slo)}
     # The ranking and its summary go by these, so they fill the room that the SLOs leave.
     names = [name for name in ("p99", "availability") if name not in shown]
     names = [n for n in names if len({figure_of(each, n) for each in variants}) > 1]
@@ -146,7 +139,7 @@ def slo_table(document: Document, cast: Cast) -> Table:
     rows = [
         [
             _name_cell(label, each, cast, with_changes=True),
-            *(slo_cell(_slo(each, text)) for text in slos),
+            *(slo_cell(each.judgement(text)) for text in slos),
             *(estimate_cell(each.metrics.get(name)) for name in names),
         ]
         for label, each in _ranked(document)

@@ -23,7 +23,7 @@ _ENDED = ("completed", "failed", "timed_out", "rejected")
 
 @dataclass(frozen=True)
 class Growth:
-    """A queue that rises under a steady load until the run ends."""
+    """A queue that rises under a steady or repeating load until the run ends."""
 
     queue: str
     """The component or the client."""
@@ -35,6 +35,8 @@ class Growth:
     """Otherwise a load just short of the capacity could still explain it."""
     behind: frozenset[str]
     """The clients and components that wait in it. Nobody waits for a message queue's backlog."""
+    repeats: bool
+    """Whether the load comes in cycles."""
 
     @property
     def overloads(self) -> bool:
@@ -49,9 +51,10 @@ class Growth:
         return waits and worsens and slo.wants_better and slo.span(design)[1] > self.since
 
     def describe(self) -> str:
+        load = "repeating" if self.repeats else "steady"
         return (
             f"the queue at {self.queue} grows by {format_value(self.per_second, 'per_second')} "
-            f"under a steady load, to {self.waiting:,.0f} at the end"
+            f"under a {load} load, to {self.waiting:,.0f} at the end"
         )
 
 
@@ -98,11 +101,10 @@ def _growth(
         areas = measure.sums(first, (levels * np.diff(first.edges)).T, spans)
         return areas.T / measure.seconds(first, spans)
 
+    periods = [cycle[1] for client in _clients(design, name) if (cycle := _cycle(design, client))]
     for start, end in _steady_times(design, recordings, name):
-        windows = measure.windows_between(first, start, end)
-        if len(windows) < 4:
+        if not (spans := _quarters(design, first, start, end, periods)):
             continue
-        spans = measure.equal_parts(windows, 4)
         quarters, seconds = over(spans), measure.seconds(first, spans)
         steps = np.diff(quarters.mean(axis=0))
         gain = float(steps.sum())
@@ -111,7 +113,7 @@ def _growth(
         if (
             gain < max(_LEAST_GAIN, noise * (0.4 + 1 / math.sqrt(runs)))
             or steps.min() < gain / 10
-            or levels[:, -1].mean() < quarters[:, 3].mean()
+            or (not periods and levels[:, -1].mean() < quarters[:, 3].mean())
             # Its own load is ebbing, as behind a cache that warms up.
             or rates[3] < 0.9 * rates[1] - 2 * math.sqrt(rates[1] / seconds[1] / runs)
         ):
@@ -127,15 +129,40 @@ def _growth(
         clear &= bool((quarters[:, 3] > quarters[:, 1]).mean() >= 0.8)
         length = seconds.sum() - (seconds[0] + seconds[3]) / 2
         behind = frozenset[str]() if _holds_messages(design, name) else _behind(design, name)
-        return Growth(name, start, gain / length, float(levels[:, -1].mean()), clear, behind)
+        waiting = float(levels[:, -1].mean())
+        return Growth(name, start, gain / length, waiting, clear, behind, bool(periods))
     return None
+
+
+def _quarters(
+    design: Design, run: Recording, start: float, end: float, periods: Sequence[float]
+) -> list[range]:
+    """Four spans that get the same load, and so whole cycles of it. None if there is no room."""
+    if periods:
+        cycle = math.lcm(*(max(1, round(1e6 * each)) for each in (design.window, *periods))) / 1e6
+        end = math.floor(end / design.window + 1e-9) * design.window
+        length = math.floor((end - start) / 4 / cycle + 1e-9) * cycle
+        cuts = run.edges.searchsorted(end - length * np.arange(4, -1, -1) - 1e-7).tolist()
+        spans = [range(*pair) for pair in pairwise(cuts)]
+    else:
+        spans = measure.equal_parts(measure.windows_between(run, start, end), 4)
+    return spans if all(spans) else []
+
+
+def _clients(design: Design, name: str) -> set[str]:
+    return {r.client for r in design.routes if name in (r.client, r.link.component)}
+
+
+def _cycle(design: Design, client: str) -> tuple[float, float] | None:
+    rate = getattr(design.versions(client)[-1], "rate", None)
+    return rate.cycle() if rate else None
 
 
 def _steady_times(
     design: Design, recordings: Sequence[Recording], name: str
 ) -> Iterator[tuple[float, float]]:
     """The last long time without an event in which the load is as it stays, and its later half."""
-    clients = {r.client for r in design.routes if name in (r.client, r.link.component)}
+    clients = _clients(design, name)
     # A closed loop slows down with the queue, and a log comes to an end.
     if not any(design.clients[client].rate for client in clients):
         return
@@ -158,7 +185,9 @@ def _steady_times(
 
 
 def _level_since(design: Design, client: str) -> float:
-    """When a client's rate last changes, which may be after the run."""
+    """When a client's rate last changes, which may be after the run, or begins to repeat."""
+    if cycle := _cycle(design, client):
+        return cycle[0]
     if design.clients[client].replay:
         return math.inf
     stretches = list(design.load(client, design.duration + max(design.drain, design.window)))

@@ -155,7 +155,9 @@ class Result:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        judged = list(zip(self._slos, self.slos, strict=True))
+        pairs = zip(self._slos, self.slos, strict=True)
+        # A ratio of no reads has nothing to explain but its lack of data, which its reason does.
+        judged = [(s, j) for s, j in pairs if (s.metric.per, j.state) != ("reads", "no_data")]
         missed = [slo for bad in ("fail", "inconclusive") for slo, j in judged if j.verdict == bad]
         return diagnose(self.design, self.recordings, missed)
 

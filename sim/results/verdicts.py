@@ -255,7 +255,9 @@ def _left_out(slo: Slo, design: Design, recordings: Sequence[Recording], verdict
         return f"Give {slo.scope or 'the components'} a cost, such as cost: 0.17/h."
     if slo.name == "cost" and (free := design.unpriced()):
         return f"It leaves out what gives no cost: {', '.join(free)}."
-    if slo.metric.per == "reads" and not any(r.values(slo.scope, "reads").any() for r in recordings):
+    if slo.metric.per == "reads" and not any(
+        r.values(slo.scope, "reads").any() for r in recordings
+    ):
         return "Nothing was read, or a cache serves pages made by a handler or from other keys."
     if verdict == "pass" and (count := discarded_writes(slo, design, recordings)):
         return f"But discarded_writes is {format_value(count, 'count')}."

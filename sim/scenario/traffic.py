@@ -27,6 +27,10 @@ class Profile(KeyedChoice, family="rate profile"):
         """Cover all time from zero, in order. A stretch that never ends is level."""
         raise NotImplementedError
 
+    def cycle(self) -> tuple[float, float] | None:
+        """If it repeats for ever: from when, and with what period."""
+        return None
+
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
         if isinstance(written, Mapping):
@@ -123,6 +127,9 @@ class Bursts(Profile):
 
     bursts: RepeatedSurge
 
+    def cycle(self) -> tuple[float, float]:
+        return self.bursts.at, self.bursts.every
+
     def stretches(self) -> Iterator[Stretch]:
         surge, quiet_since = self.bursts, 0.0
         for start in (surge.at + turn * surge.every for turn in count()):
@@ -145,6 +152,9 @@ class Daily(Profile):
     """A sine wave that starts low: `{daily: {low: 10/s, high: 90/s, period: 24h}}`."""
 
     daily: Cycle
+
+    def cycle(self) -> tuple[float, float]:
+        return 0.0, self.daily.period
 
     def stretches(self) -> Iterator[Stretch]:
         cycle, pieces = self.daily, 96

@@ -53,3 +53,13 @@ def test_a_comparison_shows_limits_intervals_and_differences_on_one_screen(capsy
     assert re.match(r"v1 +pass +5\d.*ms \(\d.*ms to \d.*ms\)", best)
     assert "∞ *" in next(line for line in lines if line.startswith("base "))
     assert "v1 better: +100 pts within 200ms" in [" ".join(line.split()) for line in lines]
+
+
+def test_violations_against_none_are_never_called_no_clear_difference(capsys):
+    of = design(runs=3, slos=["failed == 0"])
+    runs = {"base": (1, 2, 9), "sound": (0, 0, 0)}
+    results = [
+        result(of, [recording(of, [0.1] * 100, n) for n in failed], label)
+        for label, failed in runs.items()
+    ]
+    assert "no clear" not in " ".join(lines_of(Comparison(results).document, capsys))

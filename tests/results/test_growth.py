@@ -65,3 +65,23 @@ def test_searches_stop_short_of_overload():
     assert sized.best == {"app.cores": 2}
     assert "app.cores=1, is overloaded at app" in sized.summary
     assert 90 < sim.limit(source, jobs=1).document.exploration.limit.rate < 105
+
+
+def bursts(peak, every="5s"):
+    return {"bursts": {"base": "60/s", "peak": peak, "for": "1s", "every": every}}
+
+
+@pytest.mark.parametrize(
+    ("rate", "overloaded"),
+    [
+        (bursts("400/s"), True),  # A mean of 128/s.
+        (bursts("220/s"), False),  # 92/s.
+        (bursts("250/s", "2.5s"), True),  # 136/s, and cycles that end inside windows.
+        ({"daily": {"low": "60/s", "high": "200/s", "period": "6s"}}, True),
+        ({"daily": {"low": "10/s", "high": "170/s", "period": "6s"}}, False),
+        ({"daily": {"low": "20/s", "high": "160/s", "period": "60s"}}, False),  # One rising flank.
+    ],
+)
+def test_a_repeating_load_is_judged_by_its_mean(rate, overloaded):
+    found = run(rate)
+    assert (found.overloaded, found.passed) == (overloaded, not overloaded)

@@ -80,3 +80,37 @@ def test_egress_is_shown_as_its_slo_spells_it(limit, unit):
 def test_a_miss_that_load_does_not_explain_still_has_a_diagnosis():
     summary = run(slos=["offered < 10"]).diagnosis.summary
     assert summary.startswith("Load does not explain the miss on offered")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "warning"), [(4, "runs out by 4s"), (10, None), (20, "after 100 requests")]
+)
+def test_a_log_that_does_not_fit_the_run_is_named(tmp_path, seconds, warning):
+    log = tmp_path / "log.csv"
+    lines = (f"{(n + 0.5) / 10:.3f},get\n" for n in range(10 * seconds))
+    log.write_text("time,endpoint\n" + "".join(lines))
+    found = run(clients={"users": {"to": "app", "replay": {"file": str(log)}}})
+    said = [each.message for each in found.warnings if each.kind == "replay"]
+    assert [warning in each for each in said] == ([True] if warning else [])
+
+
+def test_pages_of_unknown_age_are_not_counted_as_fresh():
+    keys = {"keys": {"count": 5}}
+    clients = {
+        "users": {"to": "cache.read", "rate": "50/s", **keys},
+        "staff": {"to": "db", "rate": "20/s", "mix": {"read": 0.5, "write": 0.5}, **keys},
+    }
+    components = {
+        "cache": {"type": "cache", "to": "app.page", "capacity": 5, "ttl": "2s"},
+        "app": {"type": "app", "endpoints": {"page": {"handler": "page_of_row", "db": "db"}}},
+        "db": {"type": "store"},
+    }
+
+    @sim.handler("page_of_row")
+    async def page(ctx: sim.Context, db: sim.Reader):
+        return await db.get(ctx.key)
+
+    found = run(clients=clients, components=components, slos=["stale_read_ratio < 1%"])
+    assert math.isnan(found["users.stale_read_ratio"].value)
+    assert found["staff.stale_read_ratio"].value == 0
+    assert found.verdict == "fail" and "made by a handler" in found.slos[0].reason

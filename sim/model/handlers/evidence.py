@@ -96,5 +96,12 @@ class Witness:
 
     def tell(self, violation: Violation) -> list[str]:
         stories = [self._stories[key] for key in violation.keys if key in self._stories]
-        notes = {note.order: note for each in stories for note in (*each.before, *each.last)}
-        return [str(violation.message), *(str(notes[n]) for n in sorted(notes)[-_MOST_LINES:])]
+        # Half a story misleads, so whole ones are told: the first races, then the last writes.
+        stories.sort(key=lambda s: (0, s.last[-1].order) if s.raced else (1, -s.last[-1].order))
+        notes: dict[int, Note] = {}
+        for each in stories:
+            more = notes | {note.order: note for note in (*each.before, *each.last)}
+            if len(more) > _MOST_LINES:
+                break
+            notes = more
+        return [str(violation.message), *(str(notes[n]) for n in sorted(notes))]
