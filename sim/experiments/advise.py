@@ -10,6 +10,7 @@ from sim.experiments import trials
 from sim.experiments.demand import cores_of
 from sim.experiments.findings import Findings
 from sim.experiments.remedies import Remedy, remedies_for
+from sim.experiments.remedies.symptoms import Symptoms
 from sim.experiments.study import Options, Source, Study
 from sim.results.document import Exploration, Trial
 from sim.results.result import Candidate, Result
@@ -160,7 +161,12 @@ class Adviser:
         notes = [f"In {base.label}: {base.diagnosis.summary}"] if base.diagnosis.summary else []
         if not winner.passed and winner is not base:
             notes.append(f"With the closest: {winner.diagnosis.summary}")
-        if self._attempts and not any(each.cost for each in listed):
+        if broken := Symptoms(winner).broken_invariants():
+            notes.append(
+                f"Look for the cause of {', '.join(broken)} in the handler's logic, which advice "
+                "never changes. sim run shows the first case step by step."
+            )
+        if self._attempts and not any(each.cost > 0 for each in listed):
             notes.append("The file gives no costs, so remedies with fewer cores come first.")
         if self._broken:
             notes.append(

@@ -166,3 +166,9 @@ def test_an_invariant_that_a_failover_breaks_calls_for_semi_sync():
     source["components"]["app"] = app({"handler": "take_order", "db": "db"})
     found = sim.advise(source | {"events": [{"at": "1s", "crash": "db/0"}]}, jobs=1)
     assert found.best == {"db.replication.mode": "semi_sync"}
+
+
+def test_a_race_is_laid_at_the_handlers_door():
+    file = Path(__file__).parents[2] / "scenarios" / "booking.yaml"
+    found = sim.advise(file, runs=1, set={"duration": "3s"})
+    assert any("double_bookings in the handler's logic" in note for note in found.notes)

@@ -85,11 +85,14 @@ class Symptoms:
         """Whether an SLO on any of these metrics, in any scope, does not pass."""
         return any(s.verdict != "pass" and s.metric.endswith(metrics) for s in self.result.slos)
 
+    def broken_invariants(self) -> list[str]:
+        failed = (s.metric for s in self.result.slos if s.verdict != "pass")
+        return [n for n in failed if (found := self.design.metric(n)) and found[1].per == CHECKED]
+
     def wrong(self, *metrics: str) -> bool:
         """Whether these correctness metrics miss an SLO, or may be what breaks an invariant."""
-        failed = (self.design.metric(s.metric) for s in self.result.slos if s.verdict != "pass")
-        broken = any(found and found[1].per == CHECKED for found in failed)
-        return self.missed(*metrics) or (broken and any(map(self.value, metrics)))
+        suspect = self.broken_invariants() and any(map(self.value, metrics))
+        return self.missed(*metrics) or bool(suspect)
 
     def calls_to(self, *names: str) -> list[Call]:
         found = (Call(r.caller, r.link) for r in self.design.routes if r.link.component in names)

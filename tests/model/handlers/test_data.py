@@ -177,6 +177,20 @@ def test_a_violation_fails_its_slo_and_shows_the_race():
     assert result.check("short == 0 during 5s..6s").verdict != "pass"
 
 
+def test_races_on_many_keys_are_shown_whole_and_the_earliest_first():
+    async def add(ctx, db: sim.Store):
+        for key in "abcd":
+            await db.put(key, (await db.get(key) or 0) + 1)
+
+    def short(db):
+        yield sim.Violation("too few", "dcba")
+
+    with pytest.raises(AssertionError) as failure:
+        run(add, users=2, declared={"invariants": [short]}).assert_slos("short == 0")
+    shown = [line.split()[5:7] for line in str(failure.value).splitlines() if "→" in line]
+    assert shown == [[verb, repr(key)] for key in "ab" for verb in ("get", "get", "put", "put")]
+
+
 @pytest.mark.parametrize("verdict", [None, False, [False]])
 def test_an_invariant_that_yields_no_violations_proper_cannot_pass(verdict):
     async def idle(ctx):
