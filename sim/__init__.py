@@ -85,7 +85,7 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'sim' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        return globals().setdefault(name, getattr(import_module(_HOMES[name]), name))
 
     def __dir__():
         return [*_HOMES, "__version__"]

@@ -41,9 +41,9 @@ def cores_of(design: Design, name: str) -> float:
 
 def expected_requests(design: Design, client: str, start: float, end: float) -> float:
     """Of a client that has a `rate`; otherwise zero."""
-    from sim.model.arrivals import expected_arrivals, load_of
+    from sim.model.arrivals import expected_arrivals
 
-    before, until = (sum(map(expected_arrivals, load_of(design, client, t))) for t in (start, end))
+    before, until = (sum(map(expected_arrivals, design.load(client, t))) for t in (start, end))
     return until - before
 
 

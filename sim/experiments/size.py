@@ -118,7 +118,8 @@ class Sizing:
                     break
             deciding = results[0] if trials.passes(results[index]) else results[index]
             trial = trials.trial_of(deciding, self._grid.settings(point))
-            whole = {"label": group[-1].label, "cost": self._prices[point]}
+            cost = self._prices[point] if group[-1].design.priced else np.nan
+            whole = {"label": group[-1].label, "cost": cost}
             self._tried[point] = trial.model_copy(update=whole)
             self._distance[point] = trials.shortfall(deciding)
             if trial.verdict == "pass":

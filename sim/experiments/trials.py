@@ -105,7 +105,7 @@ def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
         verdict=result.verdict if is_complete(result) or not result.passed else "inconclusive",
         runs=result.runs,
         cut_short=not is_complete(result),
-        cost=cost_of(result),
+        cost=cost_of(result) if result.design.priced else np.nan,
         load=offered_rate(result),
         metrics={name: Estimate(**brief(result[name])) for name in names if name != "cost"},
         slos=[

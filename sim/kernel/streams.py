@@ -26,7 +26,7 @@ class Streams:
         return np.random.default_rng(int.from_bytes(digest))
 
     def draws(self, name: str, sample: Sampler, version: str = "") -> Iterator[Any]:
-        """Endless values, drawn in blocks. The same name and version give the same iterator."""
+        """Endless numbers, drawn in blocks. The same name and version give the same iterator."""
         if (name, version) not in self._open:
             self._open[name, version] = chain.from_iterable(self._blocks(name, sample))
         return self._open[name, version]
@@ -37,7 +37,6 @@ class Streams:
     def _blocks(self, name: str, sample: Sampler) -> Iterator[Iterable[Any]]:
         rng, size = self.generator(name), _FIRST_BLOCK
         while True:
-            block = sample(rng, size)
             # A view makes each number only when it is needed, which spares the CPU's cache.
-            yield block.tolist() if block.dtype.hasobject else block.data
+            yield sample(rng, size).data
             size = min(2 * size, _LARGEST_BLOCK)

@@ -5,30 +5,12 @@ is stepped over, and variants that differ in load still see the same pattern.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from sim.scenario.clients import Client
-from sim.scenario.design import Design
 from sim.scenario.traffic import Stretch
 
 _BLOCK = 2048
-
-
-def load_of(design: Design, client: str, until: float) -> Iterator[Stretch]:
-    """The client's rate up to `until`, with its live changes and the load factor."""
-    starts = [0.0, *(change.at for change in design.changes if change.name == client), until]
-    for (since, to), version in zip(pairwise(starts), design.versions(client), strict=True):
-        assert isinstance(version, Client)
-        for start, end, first, last in version.rate.stretches() if version.rate else ():
-            if start >= min(to, until):
-                break
-            low, high = max(start, since), min(end, to, until)
-            if low < high:
-                slope, factor = (last - first) / (end - start), design.load_factor
-                rates = (factor * (first + slope * (time - start)) for time in (low, high))
-                yield Stretch(low, high, *rates)
 
 
 def expected_arrivals(stretch: Stretch) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.kernel import Task, Work
-from sim.model.arrivals import arrival_times, expected_arrivals, load_of
+from sim.model.arrivals import arrival_times, expected_arrivals
 from sim.model.calls import connect
 from sim.model.door import door
 from sim.model.node import Node
@@ -72,7 +72,7 @@ class ClientGroup:
         self._keys: Iterator[Any] = self._space.draws(name) if self._space else repeat(None)
         self._luck = world.streams.uniforms(f"{name}.traces")
         self._users: set[int] = set()
-        expected = sum(map(expected_arrivals, load_of(design, name, design.duration)))
+        expected = sum(map(expected_arrivals, design.load(name, design.duration)))
         affordable = 1 + int(_TRACED_STEPS / Effort(design).of_client(name))
         size = min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS else 0
         self.traces = TraceSample(world.env.clock, size, expected)
@@ -114,12 +114,13 @@ class ClientGroup:
     def _mix(self, mix: dict[str, float] | None) -> Iterator[Flow]:
         if not mix:
             return repeat(next(iter(self.flows.values())))
-        flows, bounds = np.array([self.flows[each] for each in mix]), np.cumsum(list(mix.values()))
-        return self._world.streams.draws(
+        flows, bounds = [self.flows[each] for each in mix], np.cumsum(list(mix.values()))
+        indexes = self._world.streams.draws(
             f"{self.name}.mix",
-            lambda rng, size: flows[bounds.searchsorted(rng.random(size) * bounds[-1], "right")],
+            lambda rng, size: bounds.searchsorted(rng.random(size) * bounds[-1], "right"),
             repr(mix),
         )
+        return map(flows.__getitem__, indexes)
 
     def _send(self, flow: Flow, key: Any, session: int | None) -> Work[Reply]:
         if self._space is self._sessions:
@@ -146,7 +147,7 @@ class ClientGroup:
         poisson = self.settings.arrivals == "poisson"
         rng = world.streams.generator(f"{self.name}.arrivals") if poisson else None
         sessions = self._sessions.draws(self.name) if self._sessions.count else repeat(None)
-        load = load_of(design, self.name, design.duration + design.drain)
+        load = design.load(self.name, design.duration + design.drain)
         for times in arrival_times(load, rng):
             for time, key, session in zip(times, self._keys, sessions, strict=False):
                 yield time - env.now

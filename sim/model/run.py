@@ -16,13 +16,24 @@ from sim.recording.recording import Recording
 from sim.scenario.design import Design
 
 _LONGEST_SETTLING = 3600.0
+_MOST_NEW_OBJECTS = 1_000_000
 
 
 def simulate(
     design: Design, run: int, progress: Callable[[float], None] | None = None
 ) -> Recording:
     """One replication. `progress` is told the share of the duration that has passed."""
-    return play(build(design, run), progress)
+    # Requests make no cycles, and the collector would walk all that are in flight again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    collections = gc.get_count()[1:]
+    try:
+        return play(build(design, run), progress)
+    finally:
+        # The model is one large cycle. Unless a collection has aged it, it is all still young.
+        gc.collect(0 if gc.get_count()[1:] == collections else 2)
+        if collecting:
+            gc.enable()
 
 
 def build(design: Design, run: int) -> World:
@@ -44,19 +55,12 @@ def build(design: Design, run: int) -> World:
 
 
 def play(world: World, progress: Callable[[float], None] | None = None) -> Recording:
-    # Requests make no cycles, and the collector would walk all that are in flight again and again.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with suppress(Overloaded), world.handlers.in_charge() if world.handlers else nullcontext():
-            _measure(world, progress)
-            _drain(world)
-            _gather_traces(world)
-            _settle(world)
-        return _finish(world)
-    finally:
-        if collecting:
-            gc.enable()
+    with suppress(Overloaded), world.handlers.in_charge() if world.handlers else nullcontext():
+        _measure(world, progress)
+        _drain(world)
+        _gather_traces(world)
+        _settle(world)
+    return _finish(world)
 
 
 def _measure(world: World, progress: Callable[[float], None] | None) -> None:
@@ -66,6 +70,8 @@ def _measure(world: World, progress: Callable[[float], None] | None) -> None:
         finally:
             world.recorder.close_window()
         world.check_load()
+        if gc.get_count()[0] > _MOST_NEW_OBJECTS:
+            gc.collect(0)  # Users' handlers may leave cycles behind.
         if progress:
             progress(edge / world.design.duration)
 

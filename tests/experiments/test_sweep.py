@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 import sim
@@ -42,3 +44,12 @@ def test_too_many_points_are_refused():
 def test_a_point_that_is_stopped_in_its_warmup_still_has_its_cost():
     found = sim.sweep(fleet("5000/s", warmup="2s", max_in_flight=50), {"app.nodes": [3]})
     assert found.trials[0].cost == pytest.approx(0.3) and "overloaded" in found.summary
+
+
+@pytest.mark.parametrize("search", [sim.sweep, sim.size])
+def test_a_trial_has_no_cost_unless_the_file_gives_one(search):
+    unpriced, free = (
+        search(fleet(), {"app.nodes": [5]}, set={"app.cost": cost}).trials[0].cost
+        for cost in (None, "0/h")
+    )
+    assert math.isnan(unpriced) and free == 0

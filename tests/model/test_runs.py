@@ -1,5 +1,6 @@
 """What a run counts, and how it ends."""
 
+import gc
 import math
 from statistics import NormalDist
 
@@ -9,6 +10,7 @@ import pytest
 import sim
 from sim.model import simulate
 from sim.model.keys import zipf_ranks
+from sim.model.world import World
 
 
 def one_app(client, steps, app=None, **top):
@@ -173,3 +175,15 @@ def test_a_client_keyed_by_session_reads_its_own_record():
     )
     # Of 500 reads, 1/e on average come after one of their session's writes, which average one.
     assert result["read_your_writes_violations"].value == pytest.approx(500 / math.e, rel=0.3)
+
+
+def test_nothing_of_a_run_outlives_it():
+    def worlds():
+        return sum(type(each) is World for each in gc.get_objects())
+
+    endpoints = {"endpoints": {"a": [{"cpu": "1ms"}], "b": [{"cpu": "1s"}]}}
+    client = {"rate": "100/s", "mix": {"a": "50%", "b": "50%"}, "timeout": "1s"}
+    gc.collect()
+    before = worlds()
+    record(one_app(client, [], endpoints))
+    assert worlds() <= before

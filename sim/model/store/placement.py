@@ -13,7 +13,7 @@ from sim.model.store.shard import Shard
 from sim.scenario.components.store import Range, Sharding
 
 Homes = tuple[Shard, ...]
-MOST_MEMOISED_KEYS = 2**17
+MOST_MEMOISED_KEYS = 2**15
 
 
 class Salted(NamedTuple):
