@@ -38,6 +38,7 @@ variants:
     coordinator.endpoints.load.workers.retry: {attempts: 8}
     scheduler.retry: {attempts: 5, backoff: constant, base: 3s}
   # A chunk always goes to the same keys, and a job that is run again skips its finished tasks.
+  # The store still sees some chunks put twice (duplicate_writes), which now does no harm.
   idempotent:
     coordinator.endpoints.load.workers.retry: {attempts: 8}
     scheduler.retry: {attempts: 5, backoff: constant, base: 3s}

@@ -1,7 +1,11 @@
 """What a handler can catch, and what stops the run when it goes wrong."""
 
 import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from sim.errors import InputError
 from sim.model.service import Outcome, Refusal, Reply
@@ -56,6 +60,29 @@ def blame(error: BaseException, who: str, when: str) -> HandlerError:
     if any("asyncio" in Path(frame.filename).parts for frame in told.stack):
         lines.append(NOT_ASYNCIO)
     return HandlerError(f"{who} raised an exception {when}:", *lines)
+
+
+@contextmanager
+def awaits_required() -> Iterator[None]:
+    """An operation without its `await` does nothing, so the run's results would be wrong.
+
+    Python only warns, from a place where nothing can be raised, so the error comes at the end.
+    """
+    forgotten: dict[str, None] = {}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", "coroutine .* was never awaited", RuntimeWarning)
+        show = warnings.showwarning
+
+        def note(message: Any, category: Any, filename: str, lineno: int, *rest: Any) -> None:
+            if "was never awaited" not in str(message):
+                show(message, category, filename, lineno, *rest)
+            elif not filename.startswith(_OURS):  # Else a crash or an exception dropped it.
+                forgotten[f"{filename}:{lineno}: {message}, so it did nothing. Add await."] = None
+
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield
+    if forgotten:
+        raise HandlerError(*forgotten)
 
 
 NOT_ASYNCIO = (

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sim.errors import InputError
 from sim.kernel import Task, Work
 from sim.model.handlers.context import REQUEST_ID, Code, Context
-from sim.model.handlers.errors import Misuse, blame
+from sim.model.handlers.errors import Misuse, awaits_required, blame
 from sim.model.handlers.evidence import Violation, Witness
 from sim.model.handlers.rows import Data, Rows
 from sim.model.handlers.site import Site
@@ -129,12 +129,13 @@ class Runtime:
     @contextmanager
     def in_charge(self) -> Iterator[None]:
         """For the whole run. Left to the collector, handlers' `finally` blocks would run later."""
-        try:
-            with watchdog(self._position):
-                yield
-        finally:
-            for process in self._processes.values():
-                process.kill()
+        with awaits_required():
+            try:
+                with watchdog(self._position):
+                    yield
+            finally:
+                for process in self._processes.values():
+                    process.kill()
 
     def waiting_for_locks(self, node: Node) -> int:
         return sum(map(len, self.process_on(node).locks.values()))

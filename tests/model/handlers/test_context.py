@@ -280,3 +280,20 @@ def test_mistakes_are_named(mistake, message, monkeypatch):
 
     with pytest.raises(sim.HandlerError, match=message):
         run(wrong)
+
+
+def test_a_forgotten_await_is_an_error_that_names_the_line():
+    async def forgetful(ctx):
+        ctx.compute(1)
+
+    with pytest.raises(sim.HandlerError, match=r"test_context.py:\d+: .*compute.* Add await"):
+        run(forgetful)
+
+
+def test_an_operation_that_a_crash_keeps_from_being_awaited_is_no_error():
+    async def planning(ctx):
+        later = ctx.compute(1)
+        await ctx.sleep(5)
+        await later
+
+    assert run(planning, events=[{"at": "1s", "crash": "app"}])["failed"].value == 1
