@@ -79,7 +79,11 @@ class Environment(simpy.Environment):
         try:
             while True:
                 self.task = task
-                sleep = next(task, None)
+                # CPython resumes a generator more quickly by `for` than by `next`.
+                for sleep in task:  # noqa: B007
+                    break
+                else:
+                    sleep = None
                 if sleep is None:
                     if ready:
                         task = ready.popleft()

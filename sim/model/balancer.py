@@ -160,7 +160,8 @@ class LoadBalancer(Fleet[BalancerSettings]):
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return refuse(request)
-            return usable[policies[key].pick(identity and who(request))].services[endpoint](request)
+            name = policies[key].pick(None if identity is None else who(request))
+            return usable[name].services[endpoint](request)
 
         return forward
 

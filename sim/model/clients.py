@@ -148,12 +148,13 @@ class ClientGroup:
         rng = world.streams.generator(f"{self.name}.arrivals") if poisson else None
         sessions = self._sessions.draws(self.name) if self._sessions.count else repeat(None)
         load = design.load(self.name, design.duration + design.drain)
+        start, send = env.start, self._send
         for times in arrival_times(load, rng):
             for time, key, session in zip(times, self._keys, sessions, strict=False):
                 yield time - env.now
                 if self.stopped:
                     return
-                env.start(self._send(next(self._next_flows), key, session))
+                start(send(next(self._next_flows), key, session))
             world.pulse(len(times))
 
     def _closed_loop(self, user: int) -> Task:
