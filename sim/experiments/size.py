@@ -276,7 +276,7 @@ class Sizing:
                 if name not in self._spared[point]:
                     yield f"{name} has no node or replica to spare, so its loss was not tried."
         if any(self._prices.values()) and (unpriced := design.unpriced()):
-            yield f"The cost leaves out what gives none: {', '.join(unpriced)}."
+            yield f"The cost leaves out what has no price: {', '.join(unpriced)}."
         if self._measured:
             yield "The cost changes during the run, so the points are ranked by its measured mean."
         elif not any(self._prices.values()):

@@ -18,9 +18,11 @@ _TELLING = {
 """By metric or else by unit, the size below which a difference explains nothing."""
 
 
-def describe_changes(variant: Variant, most: int) -> str:
-    """In at most so many characters."""
+def describe_changes(label: str, variant: Variant, most: int) -> str:
+    """In at most so many characters. Empty where the label says it already."""
     text = describe_settings(variant.overrides).replace('"', "")
+    if text == label:
+        return ""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
@@ -31,7 +33,7 @@ def reasons(cast: Cast) -> Facts:
     if rival != base:
         beside_the_point = _only_incorrect(before) and after.verdict == "pass"
         entries += [
-            (f"Change in {rival}", describe_changes(after, 240)),
+            (f"Change in {rival}", describe_changes(rival, after, 240)),
             (f"In {rival}", "" if beside_the_point else _explain(after)),
             ("What moved", ";\n".join(_movers(before, after))),
         ]

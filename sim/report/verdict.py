@@ -110,7 +110,7 @@ def cards(document: Document, cast: Cast) -> Cards:
 
 
 def _name_cell(label: str, variant: Variant, cast: Cast, with_changes: bool) -> Cell:
-    changes = describe_changes(variant, 70) if with_changes else ""
+    changes = describe_changes(label, variant, 70) if with_changes else ""
     return Cell(label, changes, look=cast.looks.get(label))
 
 

@@ -220,6 +220,8 @@ class Comparison(Mapping[str, Result]):
         # The SLOs that are closest to their limits come first, as they decide the ranking.
         shared = [s for s in best.slos if all(s.slo in _slos_of(each) for each in peers)]
         tightest = {s.slo: strain(s) for s in peers[0].slos}
+        names = [each.label for each in (best, *peers)]
+        tied = f"{among} ({', '.join(names[:4])}{', …' * (len(names) > 4)})"
         for slo in sorted(shared, key=lambda s: -max(strain(s), tightest[s.slo])):
             findings = {slo_difference(best, each, slo.slo).finding for each in peers}
             claim = f"the {'highest' if slo.comparison[0] == '>' else 'lowest'} {slo.metric}"
@@ -227,8 +229,8 @@ class Comparison(Mapping[str, Result]):
             if findings == {"better"}:
                 return f"{opening} Among {among}, {best.label} has {claim}: {with_interval(slo)}."
             if findings != {"same"}:
-                return f"{opening} Among {among}, none clearly has {claim}."
-        return f"{opening} The SLOs do not tell {among} apart."
+                return f"{opening} Among {tied}, none clearly has {claim}."
+        return f"{opening} The SLOs do not tell {tied} apart."
 
     @cached_property
     def document(self) -> Document:

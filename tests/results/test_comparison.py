@@ -28,7 +28,7 @@ def test_variants_that_the_slos_do_not_tell_apart_have_no_winner():
     of = design(runs=2, slos=["availability >= 99%"])
     runs = {"base": recording(of, [0.09] * 100), "quick": recording(of, [0.01] * 100)}
     compared = Comparison([result(of, [run] * 2, label) for label, run in runs.items()])
-    assert compared.summary.endswith("The SLOs do not tell them apart.")
+    assert compared.summary.endswith("The SLOs do not tell them (base, quick) apart.")
 
 
 def test_a_difference_of_shares_stays_within_a_hundred_points():
