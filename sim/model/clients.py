@@ -103,10 +103,8 @@ class ClientGroup:
             self._thinking = world.durations(f"{self.name}.think", settings.think)
         else:
             self._thinking = repeat(0.0)
-        self._user_count = settings.users and max(
-            1, round(settings.users * world.design.load_factor)
-        )
-        for user in range(self._user_count or 0):
+        self._user_count = world.design.scaled_users(settings.users) if settings.users else 0
+        for user in range(self._user_count):
             if user not in self._users:
                 self._users.add(user)
                 self._env.start(self._closed_loop(user))
@@ -160,7 +158,7 @@ class ClientGroup:
     def _closed_loop(self, user: int) -> Task:
         for _ in islice(count(), self.settings.requests):
             yield next(self._thinking)
-            if self.stopped or user >= (self._user_count or 0):
+            if self.stopped or user >= self._user_count:
                 self._users.remove(user)
                 return
             self._world.pace.turn(self.name, "requests")

@@ -87,7 +87,7 @@ class Keys:
         for name, client in design.clients.items():
             sessions = max(getattr(each, "population", 0) for each in design.versions(name))
             if client.users:
-                sessions = max(1, round(sessions * design.load_factor))
+                sessions = design.scaled_users(sessions)
             if client.replay:
                 log = survey(client.replay.path)
                 sessions = sessions or len(log.addresses)

@@ -121,12 +121,9 @@ def _finish(world: World) -> Recording:
     world.audit.withhold_undated_reads(recording)
     for callee, callers in world.callers.items():
         for caller in callers:
-            counter = world.traffic.get((caller, callee))
-            counted = (
-                np.array(counter.values[:-1]) if counter else np.zeros(len(recording.edges) - 1)
-            )
-            only = len(callers) == 1
-            recording.traffic[caller, callee] = (
-                recording.values(callee, "offered") if only else counted
-            )
+            if len(callers) == 1:
+                attempts = recording.values(callee, "offered")
+            else:
+                attempts = np.array(world.traffic[caller, callee].values[:-1])
+            recording.traffic[caller, callee] = attempts
     return recording

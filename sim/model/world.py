@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -55,7 +56,7 @@ class World:
         self.callers: dict[str, dict[str, None]] = {}
         for route in design.routes:
             self.callers.setdefault(route.link.component, {})[route.caller] = None
-        self.traffic: dict[tuple[str, str], Counter] = {}
+        self.traffic: dict[tuple[str, str], Counter] = defaultdict(self.recorder.new_counter)
         self.audit = Audit(self)
         self.handlers: Runtime | None = None
         self.versions = count(1)
@@ -109,8 +110,7 @@ class World:
         """Count a link's calls. A callee with one caller needs no more than its own meter."""
         if len(self.callers.get(callee, ())) < 2:
             return inner
-        counter = self.traffic.setdefault((caller, callee), self.recorder.new_counter())
-        env = self.env
+        env, counter = self.env, self.traffic[caller, callee]
 
         def call(request: Request) -> Work[Reply]:
             counter.add(env.now)

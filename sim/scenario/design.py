@@ -202,6 +202,10 @@ class Design(Settings):
         in_place = [c.keys for c in self.clients.values() if isinstance(c.keys, KeySpace)]
         return {**self.keys, DEFAULT_SPACE: in_place[0]} if in_place else self.keys
 
+    def scaled_users(self, users: int) -> int:
+        """How many of a closed loop's users there are under `load_factor`."""
+        return max(1, round(users * self.load_factor))
+
     def endpoint_of(self, component: str, endpoint: str | None) -> str:
         """`read` also stands for the one endpoint of a cache that is in front of an app."""
         if endpoint and endpoint != "read":

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
+from sim.results.reach import downstream
 from sim.results.wording import plural
 from sim.scenario.calls import split_target
 from sim.scenario.components.app import ServerSettings
@@ -169,7 +170,7 @@ def tune_caches(seen: Symptoms) -> Remedies:
                 {f"{name}.local": False, f"{name}.network": "0.3ms"},
                 f"A shared {name} is 0.3ms away, costs nothing and does not fail.",
             )
-        if not set(seen.downstream(origin)) & set(seen.strained):
+        if not set(downstream(seen.design, origin)) & set(seen.strained):
             continue
         misses = f"{origin} is strained by the misses of {name}"
         if not (cache.coalesce or cache.leases):

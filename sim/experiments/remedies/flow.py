@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
+from sim.results.reach import downstream
 from sim.scenario.calls import split_target
 from sim.scenario.components.app import AppSettings, CallStep, Cpu, ServerSettings, Step, Wait
 from sim.scenario.components.balancer import BalancerSettings
@@ -122,7 +123,7 @@ def widen_pools(seen: Symptoms) -> Remedies:
         full = seen.time_share(owner, "pool") + seen.time_share(callee, "pool") > 0.2
         if (full or seen.value(f"{owner}.rejected")) and not any(
             seen.peak(f"{each}.utilization") > 0.9
-            for each in seen.downstream(callee)
+            for each in downstream(seen.design, callee)
             if seen.design.metric(f"{each}.utilization")
         ):
             for wanted in (2 * size, 6 * size):
@@ -171,7 +172,9 @@ def steer_around_nodes(seen: Symptoms) -> Remedies:
 def hedge_tails(seen: Symptoms) -> Remedies:
     for name in seen.design.components:
         slow = seen.time_share(name, "service", "wait", "network") > 0.5
-        writes = any(c.link.endpoint == "write" for c in seen.calls_to(*seen.downstream(name)[1:]))
+        writes = any(
+            c.link.endpoint == "write" for c in seen.calls_to(*downstream(seen.design, name)[1:])
+        )
         calls = [c for c in seen.calls_to(name) if c.link.endpoint != "write"]
         calls = [c for c in calls if not c.link.options.hedge]
         after = _round(seen.value(f"{name}.served_p95"))

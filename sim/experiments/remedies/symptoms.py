@@ -98,14 +98,6 @@ class Symptoms:
         found = (Call(r.caller, r.link) for r in self.design.routes if r.link.component in names)
         return list({call.target_path: call for call in found}.values())
 
-    def downstream(self, name: str) -> list[str]:
-        """The component, and all that it calls."""
-        reached = [name]
-        for caller in reached:
-            callees = (r.link.component for r in self.design.routes if r.caller == caller)
-            reached += [callee for callee in dict.fromkeys(callees) if callee not in reached]
-        return reached
-
     def faults(self, name: str, *kinds: str) -> list[Event]:
         return [
             event
