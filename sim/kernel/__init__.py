@@ -1,7 +1,20 @@
 """The SimPy environment, tasks, timers and random streams."""
 
-from sim.kernel.environment import Environment, Task, Work
+from sim.kernel.environment import Environment, Work
+from sim.kernel.fusion import fuse, fusible
 from sim.kernel.streams import Streams
-from sim.kernel.waiting import Expiry, Race, Signal
+from sim.kernel.timeline import Task
+from sim.kernel.waiting import Expiry, Race, Signal, entering
 
-__all__ = ["Environment", "Expiry", "Race", "Signal", "Streams", "Task", "Work"]
+__all__ = [
+    "Environment",
+    "Expiry",
+    "Race",
+    "Signal",
+    "Streams",
+    "Task",
+    "Work",
+    "entering",
+    "fuse",
+    "fusible",
+]

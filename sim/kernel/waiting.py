@@ -1,10 +1,14 @@
 """Ways for one task to wait for others."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from sim.kernel.environment import Environment, Task, Work
+from sim.kernel.environment import Environment, Work
+from sim.kernel.fusion import fuse, fusible
+from sim.kernel.timeline import Task
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 # An outcome due at the very moment of expiry wins, whatever the rounding of the clock.
@@ -33,6 +37,10 @@ class Race(Generic[T]):
             self._env.wake(self.waiter)
             self.waiter = self._anchor = None
 
+    def forget(self) -> None:
+        """For a waiter that does not park after all."""
+        self.waiter = self._anchor = None
+
     def run(self, work: Work[T]) -> Task:
         """A task that enters `work`."""
         self.settle((yield from work))
@@ -41,6 +49,17 @@ class Race(Generic[T]):
         """A task that settles the race as soon as it runs."""
         self.settle(outcome)
         yield from ()
+
+
+@fusible
+def entering(begin: Callable[[A], Work[T]]) -> Callable[[A, Race[T]], Task]:
+    """Like `Race.run`, for work that is made again and again, and so is worth fusing."""
+
+    def run(argument: A, race: Race[T]) -> Task:
+        outcome = yield from begin(argument)
+        race.settle(outcome)
+
+    return fuse(run)
 
 
 class Expiry(Generic[T]):
@@ -56,21 +75,25 @@ class Expiry(Generic[T]):
         self._races: deque[Race[T]] = deque()
         self._sweeping = False
 
-    def limit(self, work: Work[T]) -> Work[T]:
-        """The outcome of `work`, or else the expiry's. The work runs on either way."""
-        env, races = self._env, self._races
+    def begin(self) -> Race[T]:
+        """A race that the expiry wins, unless it is settled in time."""
+        env = self._env
         race: Race[T] = Race(env)
         race.expires = env.now + self._seconds
+        races = self._races
         races.append(race)
-        env.start(race.run(work))
+        while races[0].waiter is None:
+            races.popleft()
         if not self._sweeping:
             self._sweeping = True
             env.wake_at(race.expires, self._sweep())
+        return race
+
+    def limit(self, work: Work[T]) -> Work[T]:
+        """The outcome of `work`, or else the expiry's. The work runs on either way."""
+        race = self.begin()
+        self._env.start(race.run(work))
         yield None
-        if races and races[0] is race:
-            races.popleft()
-            while races and races[0].waiter is None:
-                races.popleft()
         return race.outcome
 
     def _sweep(self) -> Task:

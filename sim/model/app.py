@@ -82,7 +82,7 @@ class App(Fleet[ServerSettings]):
         before: dict[Node, tuple[float, float]] = {}
         while True:
             yield rules.every
-            readings = {node: node.usage() for node in self.nodes}
+            readings = {node: node.usage.seconds() for node in self.nodes}
             busy = capacity = 0.0
             ready = [member.node for member in self.ready if member.node.responsive]
             for node in ready:

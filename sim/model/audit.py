@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
-from sim.kernel import Work
+from sim.kernel import Work, fusible
 from sim.model.data import ABSENT, Write
 from sim.model.service import Reply, Request, Service, Unversioned
 from sim.recording.checker import Checker, Intent
@@ -160,6 +160,7 @@ class Audit:
         """Whether the end of a way down is a cache of pages that are made from other data."""
         return any("read" in self._reaches(*call[:2]) for call in self._calls(last, "read"))
 
+    @fusible
     def _noting_undated(self, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
             self._undated.add(request.flow.scope)
@@ -167,6 +168,7 @@ class Audit:
 
         return call
 
+    @fusible
     def _reading(self, checker: Checker, through_app: bool, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
             key, session, page = request.key, request.session, request.payload
@@ -188,6 +190,7 @@ class Audit:
 
         return call
 
+    @fusible
     def _writing(self, store: str, step: str, inner: Service) -> Service:
         checker = self._checkers[store]
 
@@ -248,6 +251,7 @@ class Audit:
         return found.union(*(self._reaches(*call[:2]) for call in self._calls(component, endpoint)))
 
 
+@fusible
 def _from_step(path: str, inner: Service) -> Service:
     """Two steps that call one endpoint make two writes there, and not two attempts of one."""
 
@@ -259,6 +263,7 @@ def _from_step(path: str, inner: Service) -> Service:
     return call
 
 
+@fusible
 def _as_page(inner: Service) -> Service:
     """A cache's call to an app. The page is as old as what the app read of the key to make it."""
 

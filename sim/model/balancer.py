@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from sim.algorithms import Balancer, OutlierDetector
-from sim.kernel import Task, Work
+from sim.kernel import Task, Work, fuse, fusible
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import implements
 from sim.model.fleet import Fleet, Member, OnDemand, refuse
@@ -152,6 +152,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
             attempt = one_attempt(world, node, link, self._forwarding(view, key, endpoint))
         return around_attempts(world, node, link, self.name, attempt)
 
+    @fusible
     def _forwarding(self, view: View, key: str, endpoint: str) -> Service:
         settings, usable, policies = self.settings, view.usable, view.policies
         identity = settings.policy.identity()
@@ -165,6 +166,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
 
         return forward
 
+    @fusible
     def _watching(self, view: View, key: str, node: Node, link: Link, endpoint: str) -> Service:
         """Forwards an attempt, and takes note of how it ends."""
         usable, policies, ejects = view.usable, view.policies, self.settings.ejection
@@ -173,7 +175,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
 
         def attempt_at(member: Member) -> Service:
             services = member.services
-            return one_attempt(self.world, node, link, lambda call: services[endpoint](call))
+            return fuse(one_attempt(self.world, node, link, lambda call: services[endpoint](call)))
 
         attempts = OnDemand(attempt_at)
         plain = one_attempt(self.world, node, link, refuse) is refuse

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sim.algorithms import CircuitBreaker, RetryBudget
-from sim.kernel import Work
+from sim.kernel import Work, fusible
 from sim.model import policies
 from sim.model.node import Node
 from sim.model.service import IGNORED, Reply, Request, Service, at_once
@@ -63,7 +63,7 @@ def _limited(
     if seconds < math.inf:
         if options.propagate_deadline:
             service = policies.announcing_deadline(world.env, seconds, service)
-        service = policies.time_limit(world.expiry(seconds), service)
+        service = policies.time_limit(world.env, world.expiry(seconds), service)
     if world.has_deadlines and caller.owner not in world.design.clients:
         service = policies.heeding_deadline(world.env, service)
     return service
@@ -99,6 +99,7 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
     return both[0]
 
 
+@fusible
 def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service) -> Service:
     env, repeats = world.env, world.recorder.meter(target).repeats
     by_client = caller.owner in world.design.clients
@@ -123,6 +124,7 @@ def pool_of(world: World, caller: Node, target: str, pool: Pool) -> Slots:
     return caller.remember((target, pool), make)
 
 
+@fusible
 def _signed(caller: Node, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()

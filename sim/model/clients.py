@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.kernel import Task, Work
+from sim.kernel import Task, Work, fuse
 from sim.model.arrivals import arrival_times, expected_arrivals
 from sim.model.calls import connect
 from sim.model.door import door
@@ -97,7 +97,8 @@ class ClientGroup:
             link = Link(("to",), component, endpoint, settings)
             service = connect(world, self.node, link, self.name)
             service = world.handlers.at_client(service) if world.handlers else service
-            flow.call = door(self._env, self.name, world.recorder.meter(flow.scope), None, service)
+            meter = world.recorder.meter(flow.scope)
+            flow.call = fuse(door(self._env, self.name, meter, None, service))
         self._next_flows = self._mix(settings.mix)
         if settings.think:
             self._thinking = world.durations(f"{self.name}.think", settings.think)

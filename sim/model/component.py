@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sim.algorithms import Limiter
+from sim.kernel import fuse, fusible
 from sim.model.door import door
 from sim.model.limits import rate_limited, unless_expired
 from sim.model.link import Uplink
@@ -54,12 +55,13 @@ class Component(Generic[S]):
         self._limiters: dict[str, Limiter] = {}
         linked = world.design.has_link(name)
         self._link = Uplink(world, name, settings.bandwidth) if linked else None
-        self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint), endpoint))
+        self._entries = cache(lambda endpoint: fuse(self.entrance(self.route(endpoint), endpoint)))
 
     def route(self, endpoint: str) -> Service:
         """Serve a call that has come through the entrance: pick a node, and go on `at_node`."""
         raise NotImplementedError
 
+    @fusible
     def endpoint(self, endpoint: str, caller: Node) -> Service:
         """What `caller` calls."""
         if len(self.world.design.versions(self.name)) == 1:
@@ -121,7 +123,7 @@ class Component(Generic[S]):
 
     def at_node(self, node: Node, inner: Service) -> Service:
         """The node's faults and its own rate limit. Build it again when the node is wiped."""
-        return troubled(self.world, node, node.guard(self.limited(node, inner)))
+        return fuse(troubled(self.world, node, node.guard(self.limited(node, inner))))
 
     def limited(self, node: Node, inner: Service) -> Service:
         """The node's own rate limit, and its check of a propagated deadline."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from sim.kernel import Environment, Work
+from sim.kernel import Environment, Work, fusible
 from sim.model.service import Reply, Request, Service, signed
 from sim.recording.recorder import Meter
 
 
+@fusible
 def door(
     env: Environment, name: str, meter: Meter, network: Iterator[float] | None, inner: Service
 ) -> Service:

@@ -55,6 +55,8 @@ class Director:
             end = at + event.length if event.length and not event.mtbf else None
             if isinstance(event, events.Crash | events.Pause):
                 node.safe_after = max(node.safe_after, end or math.inf)
+            if isinstance(event, events.Crash) and event.length:
+                node.last_recovery = max(node.last_recovery, end or math.inf)
             if event.mtbf:
                 env.start(self._strike_at_random(event, node, stream))
             elif env.now <= at or (event.lasts and (end is None or env.now < end)):
@@ -123,7 +125,8 @@ class Director:
         if event.length:
             yield event.length
             undo()
-            world.announce_partitions()
+            if isinstance(event, events.Partition):
+                world.announce_partitions()
 
 
 def _append(active: list[Any], item: Any) -> Undo:

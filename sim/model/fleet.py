@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sim.kernel import Signal, Task, Work
+from sim.kernel import Signal, Task, Work, fuse, fusible
 from sim.model.component import Component
 from sim.model.node import Node
 from sim.model.service import NO_NODE, OK, TIMED_OUT, Reply, Request, Service, at_once, never
@@ -60,14 +60,19 @@ class Member:
         self.services.clear()
         self.pulled.clear()
 
-    def busy_with(self, work: Work[V]) -> Work[V]:
+    @fusible
+    def counting(self, begin: Callable[[K], Work[V]]) -> Callable[[K], Work[V]]:
         """A node that is draining stays until such work is done."""
-        self.active += 1
-        outcome = yield from work
-        self.active -= 1
-        if not self.active:
-            self.idle.send()
-        return outcome
+
+        def call(argument: K) -> Work[V]:
+            self.active += 1
+            outcome = yield from begin(argument)
+            self.active -= 1
+            if not self.active:
+                self.idle.send()
+            return outcome
+
+        return call
 
 
 class Fleet(Component[S]):
@@ -99,6 +104,7 @@ class Fleet(Component[S]):
     def serve(self, node: Node, endpoint: str) -> Service:
         raise NotImplementedError
 
+    @fusible
     def endpoint(self, endpoint: str, caller: Node) -> Service:
         if self.size == 1 and self._unchanging and not self.nodes[0].can_halt:
             return self.members[0].services[endpoint]
@@ -198,8 +204,8 @@ class Fleet(Component[S]):
     def _build(self, member: Member, silence: Silence, endpoint: str) -> Service:
         node = member.node
         work = node.guard(self.limited(node, self.serve(node, endpoint)))
-        service = (lambda request: member.busy_with(work(request))) if self.elastic else work
-        return self.entrance(troubled(self.world, node, service, silence), endpoint)
+        service = member.counting(work) if self.elastic else work
+        return fuse(self.entrance(troubled(self.world, node, service, silence), endpoint))
 
     def _enter(self, member: Member, state: State) -> int:
         self.pay_for((state != "off") - (member.state != "off"))

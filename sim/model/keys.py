@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.kernel import Streams, Work
+from sim.kernel import Streams, Work, fusible
 from sim.model.replay import survey
 from sim.model.service import Reply, Request, Service
 from sim.scenario.clients import SESSION_SPACE
@@ -125,6 +125,7 @@ class Keys:
         }
         return [space for space in self._in_order if space in reached]
 
+    @fusible
     def keyed(self, name: str, inner: Service) -> Service:
         """Makes the call with the request's key in another space."""
 

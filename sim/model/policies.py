@@ -1,12 +1,13 @@
 """Call policies. Each wraps any service, and so works on every edge."""
 
+from collections.abc import Callable
 from itertools import islice
 from math import inf
 
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
-from sim.kernel import Environment, Expiry, Race, Task, Work
+from sim.kernel import Environment, Expiry, Race, Task, Work, fuse, fusible
 from sim.model.node import Node
-from sim.model.service import TIMED_OUT, Refusal, Reply, Request, Service
+from sim.model.service import TIMED_OUT, Refusal, Reply, Request, Service, apart
 from sim.model.slots import Slots
 from sim.scenario.calls import Hedge
 
@@ -15,11 +16,17 @@ _ROUNDING = 1e-10
 _BREAKER_OPEN = Refusal("rejected", "breaker")
 
 
-def time_limit(expiry: Expiry[Reply], inner: Service) -> Service:
-    limit = expiry.limit
-    return lambda request: limit(inner(request if request.trace is None else request.followed()))
+@fusible
+def time_limit(env: Environment, expiry: Expiry[Reply], inner: Service) -> Service:
+    racing, begin = apart(env, inner), expiry.begin
+
+    def call(request: Request) -> Work[Reply]:
+        return (yield from racing(request, begin()))
+
+    return call
 
 
+@fusible
 def announcing_deadline(env: Environment, seconds: float, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()
@@ -29,27 +36,30 @@ def announcing_deadline(env: Environment, seconds: float, inner: Service) -> Ser
     return call
 
 
+@fusible
 def heeding_deadline(env: Environment, inner: Service) -> Service:
     """Gives up on an outgoing call when a caller further up has said that it will."""
+    until = _until(env, inner)
+    return lambda request: (
+        inner(request) if request.deadline == inf else until(request.deadline, request)
+    )
 
-    def call(request: Request) -> Work[Reply]:
-        if request.deadline == inf:
-            return inner(request)
-        return _until(env, request.deadline, inner, request)
+
+@fusible
+def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[Reply]]:
+    racing = apart(env, inner)
+
+    def call(time: float, request: Request) -> Work[Reply]:
+        if env.now >= time:
+            return TIMED_OUT
+        race: Race[Reply] = Race(env)
+        env.wake_at(time + _ROUNDING, race.give(TIMED_OUT))
+        return (yield from racing(request, race))
 
     return call
 
 
-def _until(env: Environment, time: float, inner: Service, request: Request) -> Work[Reply]:
-    if env.now >= time:
-        return TIMED_OUT
-    race: Race[Reply] = Race(env)
-    env.start(race.run(inner(request.followed())))
-    env.wake_at(time + _ROUNDING, race.give(TIMED_OUT))
-    yield None
-    return race.outcome
-
-
+@fusible
 def retrying(
     caller: Node,
     attempts: int,
@@ -59,7 +69,7 @@ def retrying(
     first: Service,
     again: Service,
 ) -> Service:
-    env = caller.env
+    env, again = caller.env, fuse(again)
 
     def call(request: Request) -> Work[Reply]:
         began, crashes = env.now, caller.crashes
@@ -68,6 +78,9 @@ def retrying(
             budget.record(reply.ok)
         if reply.ok:
             return reply
+        return (yield from retry(request, reply, began, crashes))
+
+    def retry(request: Request, reply: Reply, began: float, crashes: int) -> Work[Reply]:
         give_up_at = min(request.deadline, began + deadline) - _ROUNDING
         for delay in islice(backoff.delays(), attempts - 1):
             if budget and not budget.allows_retry():
@@ -94,6 +107,7 @@ def retrying(
     return call
 
 
+@fusible
 def breaking(breaker: CircuitBreaker, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         if (ticket := breaker.admit()) is None:
@@ -114,7 +128,7 @@ def hedging(
     again: Service,
 ) -> Service:
     """The first good reply wins. A bad one ends the call only if no other copy is under way."""
-    env = caller.env
+    env, first, again = caller.env, fuse(first), fuse(again)
 
     def call(request: Request) -> Work[Reply]:
         race: Race[Reply] = Race(env)
@@ -150,16 +164,18 @@ def hedging(
     return call
 
 
+@fusible
 def pooled(caller: Node, pool: Slots, patience: float, inner: Service) -> Service:
     """Holds a connection until the reply, or for `patience` since it first asked for one.
 
     A call that its caller has given up on while it waited is never sent.
     """
-    env = caller.env
+    env, until = caller.env, _until(caller.env, inner)
 
     def call(request: Request) -> Work[Reply]:
         asked, crashes = env.now, caller.crashes
-        if refusal := (yield from pool.acquire(request)):
+        refusal = yield from pool.acquire(request)
+        if refusal:
             return refusal
         if caller.paused:
             yield from caller.until_responsive()
@@ -168,13 +184,14 @@ def pooled(caller: Node, pool: Slots, patience: float, inner: Service) -> Servic
         elif env.now == asked or patience == inf:
             reply = yield from inner(request)
         else:
-            reply = yield from _until(env, asked + patience, inner, request)
+            reply = yield from until(asked + patience, request)
         pool.release()
         return reply
 
     return call
 
 
+@fusible
 def falling_back(fallback: Service, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         reply = yield from inner(request)

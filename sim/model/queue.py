@@ -6,6 +6,7 @@ import math
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from sim.kernel import Task, Work
@@ -200,8 +201,8 @@ class MessageQueue(Component[QueueSettings]):
     def _consume(self, consumers: Consumers, batch: list[Message]) -> Work[Reply]:
         """Ends only if the whole batch is acknowledged: the queue hears nothing of a failure."""
         member = consumers.member
-        work = self._process(member, batch)
-        done = yield from (member.busy_with(work) if member else work)
+        process = partial(self._process, member)
+        done = yield from (member.counting(process) if member else process)(batch)
         while self._node.paused and not self._node.down:
             yield from self._node.until_responsive()
         acknowledged = [] if self._node.down else done

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Literal
 
-from sim.kernel import Work
+from sim.kernel import Environment, Race, Work, entering, fusible
 from sim.recording.recording import Cause, Reason
 from sim.recording.traces import Trace
 
@@ -134,9 +134,23 @@ Service = Callable[[Request], Work[Reply]]
 """Call it as `reply = yield from service(request)`."""
 
 
+@fusible
 def at_once(reply: Reply) -> Work[Reply]:
     return reply
     yield
+
+
+@fusible
+def apart(env: Environment, inner: Service) -> Callable[[Request, Race[Reply]], Work[Reply]]:
+    """Enters `inner` in a race, as a task of its own, which runs on whatever the caller does."""
+    start, enter = env.start, entering(inner)
+
+    def call(request: Request, race: Race[Reply]) -> Work[Reply]:
+        start(enter(request if request.trace is None else request.followed(), race))
+        yield None
+        return race.outcome
+
+    return call
 
 
 def never() -> Work[Reply]:

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from sim.algorithms import CoDel
-from sim.kernel import Environment, Task, Work
+from sim.kernel import Environment, Task, Work, fusible
 from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request
 from sim.recording.recorder import Level
 from sim.recording.recording import Activity
@@ -81,6 +81,7 @@ class Slots:
             self._busy_mark += self._env.now
         return None
 
+    @fusible
     def acquire(self, request: Request) -> Work[Reply | None]:
         """Take a place to hold across other work. A reply means that none was given."""
         if self.full:

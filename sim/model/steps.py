@@ -7,7 +7,7 @@ from copy import copy
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
-from sim.kernel import Race, Task, Work
+from sim.kernel import Race, Task, Work, fuse, fusible
 from sim.model.calls import connect
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request, Service, at_once
@@ -16,9 +16,6 @@ from sim.scenario.handlers import Handler
 
 if TYPE_CHECKING:
     from sim.model.world import World
-
-Action = tuple[Iterator[float] | None, Iterator[float] | None, Service | None]
-"""Work on a core, a wait or a call. The first two run inline, which spares a generator each."""
 
 
 class StepBuilder:
@@ -29,65 +26,40 @@ class StepBuilder:
         self._node = node
 
     def sequence(self, steps: list[Step], path: str) -> Service:
-        actions: list[Action] = []
-        handled = any(isinstance(each, Handler) for step in steps for each in step.walk())
-        for index, step in enumerate(steps):
-            where = f"{path}.{step.name or index}"
-            if step.times == 1 and step.probability == 1:
-                actions.append(self._action(step, where))
-            else:
-                actions += [(None, None, each) for each in self._repeats(step, where)]
-        if handled:
-            return _answering([each[2] or self._in_turn([each]) for each in actions])
-        return self._in_turn(actions)
+        services = [
+            (service, not isinstance(step, Cpu | Wait) or step.times > 1 or step.probability < 1)
+            for index, step in enumerate(steps)
+            for service in self._repeats(step, f"{path}.{step.name or index}")
+        ]
+        if any(isinstance(each, Handler) for step in steps for each in step.walk()):
+            return _answering([fuse(service) for service, _ in services])
+        return _in_turn(services) if services else lambda request: at_once(OK)
 
-    def _in_turn(self, actions: list[Action]) -> Service:
-        cores, owner = self._node.cores, self._node.owner
-        assert cores is not None
-
-        def call(request: Request) -> Work[Reply]:
-            reply = OK
-            for work, wait, service in actions:
-                if work is not None:
-                    yield cores.run(next(work), request)
-                    if refusal := cores.release():
-                        return refusal
-                elif service is not None:
-                    reply = yield from service(request)
-                    if not reply.ok:
-                        break
-                elif wait is not None:
-                    if request.trace is not None:
-                        request.trace.enter(owner, "wait")
-                    yield next(wait)
-            return reply
-
-        return call
-
-    def _action(self, step: Step, path: str) -> Action:
+    def _once(self, step: Step, path: str) -> Service:
         match step:
             case Cpu():
-                return self._world.durations(path, step.cpu), None, None
+                return _working(self._node, self._world.durations(path, step.cpu))
             case Wait():
-                return None, self._world.durations(path, step.wait), None
+                return _waiting(self._node.owner, self._world.durations(path, step.wait))
             case Sequence():
-                return None, None, self.sequence(step.steps, path)
+                return self.sequence(step.steps, path)
             case Parallel():
-                return None, None, self._parallel(step, path)
+                return self._parallel(step, path)
             case Handler():
                 assert self._world.handlers is not None
-                return None, None, self._world.handlers.service(self._node, step, path)
+                return self._world.handlers.service(self._node, step, path)
             case CallStep():
-                return None, None, connect(self._world, self._node, next(step.links(())), path)
+                return connect(self._world, self._node, next(step.links(())), path)
         raise AssertionError(f"no way to run the step {step.kind}")
 
     def _repeats(self, step: Step, path: str) -> list[Service]:
-        action = self._action(step, path)
-        once = action[2] or self._in_turn([action])
+        once = self._once(step, path)
         if step.probability < 1:
             once = _sometimes(step.probability, self._world.streams.uniforms(f"{path}?"), once)
+        if step.times == 1:
+            return [once]
         # A first repeat is numbered too, where repeats within it could be taken for its siblings.
-        plain = step.times == 1 or isinstance(step, Cpu | Wait)
+        once, plain = fuse(once), isinstance(step, Cpu | Wait)
         return [once if plain else _again(self._world, i, once) for i in range(step.times)]
 
     def _parallel(self, step: Parallel, path: str) -> Service:
@@ -103,6 +75,42 @@ class StepBuilder:
         if self._world.handlers:
             return fan_out(self._world, guarded, needed, partial(reduce, _merged))
         return fan_out(self._world, guarded, needed)
+
+
+@fusible
+def _working(node: Node, seconds: Iterator[float]) -> Service:
+    return lambda request: node.compute(next(seconds), request)
+
+
+@fusible
+def _waiting(owner: str, seconds: Iterator[float]) -> Service:
+    def call(request: Request) -> Work[Reply]:
+        if request.trace is not None:
+            request.trace.enter(owner, "wait")
+        yield next(seconds)
+        return OK
+
+    return call
+
+
+@fusible
+def _in_turn(steps: list[tuple[Service, bool]]) -> Service:
+    """Each step comes with whether it answers, as a call does. A failure ends them all."""
+    if len(steps) == 1:
+        return steps[0][0]
+    half = len(steps) // 2
+    first, second = _in_turn(steps[:half]), _in_turn(steps[half:])
+    second_answers = any(answers for _, answers in steps[half:])
+
+    def call(request: Request) -> Work[Reply]:
+        reply = yield from first(request)
+        if reply.ok:
+            later = yield from second(request)
+            if second_answers or not later.ok:
+                return later
+        return reply
+
+    return call
 
 
 def _answering(steps: list[Service]) -> Service:
@@ -130,10 +138,12 @@ def _merged(first: Reply, second: Reply) -> Reply:
     return answer
 
 
+@fusible
 def _sometimes(probability: float, luck: Iterator[float], inner: Service) -> Service:
     return lambda request: inner(request) if next(luck) < probability else at_once(OK)
 
 
+@fusible
 def _again(world: World, index: int, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()
@@ -152,7 +162,7 @@ def fan_out(
     combine: Callable[[list[Reply]], Reply] = lambda replies: replies[-1],
 ) -> Service:
     """Call all branches at once. Ends when `needed` are served, or when that can no longer be."""
-    env = world.env
+    env, branches = world.env, [fuse(each) for each in branches]
 
     def call(request: Request) -> Work[Reply]:
         race: Race[Reply] = Race(env)

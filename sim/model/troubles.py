@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from sim.kernel import Work
+from sim.kernel import Work, fusible
 from sim.model.service import Refusal, Reply, Request, Service, never
 
 if TYPE_CHECKING:
@@ -21,17 +21,24 @@ class Trouble:
     """Seconds for a delay; otherwise uniform numbers to hold against `share`."""
     share: float = 1.0
 
-    def strikes(self, kind: str) -> bool:
-        return self.kind == kind and next(self.draws) < self.share
+
+def _strikes(node: Node, kind: str) -> bool:
+    return any(each.kind == kind and next(each.draws) < each.share for each in node.troubles)
+
+
+def added_delay(node: Node) -> float:
+    """For one message."""
+    return sum(next(each.draws) for each in node.troubles if each.kind == "delay")
 
 
 def is_lost(world: World, other_end: Node | None, node: Node) -> bool:
     """Whether one message to or from `node` vanishes."""
     if world.partitions and not world.reachable(other_end, node):
         return True
-    return bool(node.troubles) and any(trouble.strikes("loss") for trouble in node.troubles)
+    return bool(node.troubles) and _strikes(node, "loss")
 
 
+@fusible
 def troubled(
     world: World, node: Node, inner: Service, silence: Callable[[], Work[Reply]] = never
 ) -> Service:
@@ -51,9 +58,9 @@ def troubled(
                 request.trace.enter(node.owner, "network")
             if is_lost(world, request.sender, node):
                 return (yield from lose(request))
-            if delay := sum(next(each.draws) for each in node.troubles if each.kind == "delay"):
+            if delay := added_delay(node):
                 yield delay
-            if any(trouble.strikes("errors") for trouble in node.troubles):
+            if _strikes(node, "errors"):
                 return Refusal("failed", "injected", node.owner)
         reply = yield from inner(request)
         if is_lost(world, request.sender, node):

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Environment, Expiry, Signal, Streams, Work
+from sim.kernel import Environment, Expiry, Signal, Streams, Work, fusible
 from sim.model.audit import Audit
 from sim.model.keys import Keys
 from sim.model.pace import Pace
@@ -106,6 +106,7 @@ class World:
     def announce_partitions(self) -> None:
         self.partitions_changed.send()
 
+    @fusible
     def counting_traffic(self, caller: str, callee: str, inner: Service) -> Service:
         """Count a link's calls. A callee with one caller needs no more than its own meter."""
         if len(self.callers.get(callee, ())) < 2:

@@ -10,7 +10,7 @@ from heapq import merge
 from itertools import islice
 from typing import Any
 
-from sim.kernel import Task
+from sim.kernel import Task, fuse, fusible
 from sim.model.cache.reads import reading
 from sim.model.cache.server import Server
 from sim.model.cache.writes import writing
@@ -71,12 +71,14 @@ class Cache(Component[CacheSettings]):
                 for node in world.components[caller].nodes:
                     self._inside(node)
 
+    @fusible
     def endpoint(self, endpoint: str, caller: Node) -> Service:
         if not self.settings.local:
             return super().endpoint(endpoint, caller)
         services = self._services[self._inside(caller)]
         return lambda request: services[endpoint](request)
 
+    @fusible
     def route(self, endpoint: str) -> Service:
         services = self._services
         if len(self._ring) == 1 and not self._ring[0].node.can_halt:
@@ -117,7 +119,7 @@ class Cache(Component[CacheSettings]):
         if server.node.cores:
             service = unless_full(server.node.cores, service)
         service = server.host.guard(self.limited(server.node, service))
-        return self.entrance(service, endpoint) if self.settings.local else service
+        return fuse(self.entrance(service, endpoint) if self.settings.local else service)
 
     def _inside(self, caller: Node) -> Server:
         """The local cache of `caller`. One that joins during the run starts empty."""

@@ -6,13 +6,14 @@ import math
 from functools import partial
 
 from sim.algorithms import should_refresh_early
-from sim.kernel import Signal, Task, Work
+from sim.kernel import Signal, Task, Work, fuse, fusible
 from sim.model.cache.contents import Flight
 from sim.model.cache.server import Server
 from sim.model.data import ABSENT
 from sim.model.service import Reply, Request, Service
 
 
+@fusible
 def reading(server: Server, endpoint: str) -> Service:
     """One generator, which calls out only for the features in use."""
     cache, node, lookups = server.cache, server.node, server.lookups
@@ -22,15 +23,13 @@ def reading(server: Server, endpoint: str) -> Service:
     get, keep = server.contents.entries.get, server.contents.entries.set
     visit = None if server.is_direct else server.visit
     find = misses.find if server.contents.renews or settings.writes == "write_behind" else None
-    miss = None
-    if settings.coalesce or settings.leases:
-        miss = misses.share
-    elif settings.ttl or settings.absent_ttl or visit:
-        miss = misses.fetch
+    shares = settings.coalesce or settings.leases
+    fetches = bool(settings.ttl or settings.absent_ttl or visit)
 
     def read(request: Request) -> Work[Reply]:
         if visit is not None:
-            if not (arrival := (yield from visit(request))).ok:
+            arrival = yield from visit(request)
+            if not arrival.ok:
                 return (yield from misses.bypass(request, arrival))
         elif lookups is not None:
             if request.trace is not None:
@@ -41,8 +40,10 @@ def reading(server: Server, endpoint: str) -> Service:
             tally.hits += 1
             return reply
         tally.misses += 1
-        if miss is not None:
-            return (yield from miss(request))
+        if shares:
+            return (yield from misses.share(request))
+        if fetches:
+            return (yield from misses.fetch(request, None))
         reply = yield from origin(request)
         if reply.ok and reply is not ABSENT:
             keep(request.key, reply, None)
@@ -56,7 +57,7 @@ class Misses:
 
     def __init__(self, server: Server, origin: Service) -> None:
         self._server = server
-        self._origin = origin
+        self._origin = fuse(origin)
         self._contents = server.contents
         self._cache = cache = server.cache
         self._env = cache.env
@@ -94,7 +95,8 @@ class Misses:
         self._cache.tally.bypassed += 1
         return (yield from self._origin(request))
 
-    def fetch(self, request: Request, lease: Flight | None = None) -> Work[Reply]:
+    @fusible
+    def fetch(self, request: Request, lease: Flight | None) -> Work[Reply]:
         contents, began = self._contents, self._env.now
         reply = yield from self._origin(request)
         leased = lease is None or contents.flights.get(request.key) is lease

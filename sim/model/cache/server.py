@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sim.kernel import Work
+from sim.kernel import Work, fuse, fusible
 from sim.model.cache.contents import Contents
 from sim.model.calls import connect
 from sim.model.node import Node
@@ -51,6 +51,7 @@ class Server:
         """Whether a visit is no more than the time of a look-up."""
         self.prepare()
 
+    @fusible
     def prepare(self) -> None:
         """Build `visit` from the settings of the moment."""
         cache, node, settings = self.cache, self.node, self.cache.settings
@@ -58,15 +59,18 @@ class Server:
         self.lookups = lookups
 
         def look_up(request: Request) -> Work[Reply]:
-            reply = (yield from node.compute(next(lookups), request)) if lookups else OK
+            reply = OK
+            if lookups is not None:
+                reply = yield from node.compute(next(lookups), request)
             if reply.ok and callable(request.payload):
                 reply = request.payload() or OK
             return reply
 
-        self.visit: Service = troubled(cache.world, node, node.guard(look_up))
-        """Takes a look-up's time on the node. Not served if the node is down or turns it away."""
+        visit = troubled(cache.world, node, node.guard(look_up))
         if settings.lookup_timeout:
-            self.visit = time_limit(cache.world.expiry(settings.lookup_timeout), self.visit)
+            visit = time_limit(cache.env, cache.world.expiry(settings.lookup_timeout), visit)
+        self.visit: Service = fuse(visit)
+        """Takes a look-up's time on the node. Not served if the node is down or turns it away."""
 
     def perform(self, request: Request, action: Callable[[], Reply | None]) -> Work[Reply]:
         """A visit that ends in `action`, even if the caller has stopped waiting by then."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable
 from functools import partial
 
-from sim.kernel import Work
+from sim.kernel import Work, fuse
 from sim.model.cache.contents import Unsent
 from sim.model.cache.server import Server
 from sim.model.data import Write
@@ -16,7 +16,7 @@ _LONGEST_RESEND_DELAY = 60.0
 
 
 def writing(server: Server) -> Service:
-    origin = server.origin("write")
+    origin = fuse(server.origin("write"))
     if server.cache.settings.writes == "write_behind":
         return WriteBehind(server, origin).write
     return _origin_first(server, origin)

@@ -11,7 +11,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.errors import InputError
-from sim.kernel import Task, Work
+from sim.kernel import Task, Work, fusible
 from sim.model.handlers.context import REQUEST_ID, Code, Context
 from sim.model.handlers.errors import Misuse, awaits_required, blame
 from sim.model.handlers.evidence import Violation, Witness
@@ -85,6 +85,7 @@ class Runtime:
                 keeper.holds_values = True
         return self._data[name]
 
+    @fusible
     def at_client(self, inner: Service) -> Service:
         """Numbers a client's requests, and hears what they are told in the end."""
         ids = self._ids

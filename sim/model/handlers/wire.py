@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Race, Task, Work
+from sim.kernel import Race, Task, Work, fuse
 from sim.model.calls import connect, patience_of, pool_of
 from sim.model.handlers.errors import Misuse
 from sim.model.service import OK, TIMED_OUT, Reply, Request, Service
@@ -47,7 +47,7 @@ class Wire:
         self.path = path
         self.links = links
         self.name = links[0].component
-        self.calls = [connect(site.world, site.node, link, path) for link in links]
+        self.calls = [fuse(connect(site.world, site.node, link, path)) for link in links]
         self.data = site.runtime.data_behind(self.name)
         self.witness = site.runtime.witness
         terms = links[0].options.pool
@@ -96,7 +96,7 @@ class Wire:
         link = self.links[0]
         options = link.options.model_copy(update={"fallback": None, "pool": pool})
         direct = replace(link, component=self.store.name, endpoint=STATEMENT, options=options)
-        return connect(self.site.world, self.site.node, direct, self.path)
+        return fuse(connect(self.site.world, self.site.node, direct, self.path))
 
     @cached_property
     def watched_statements(self) -> Service:

@@ -8,7 +8,7 @@ from itertools import repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sim.kernel import Signal, Task, Work
+from sim.kernel import Signal, Task, Work, fusible
 from sim.model.component import Component
 from sim.model.data import ABSENT, Write
 from sim.model.limits import unless_full
@@ -189,6 +189,7 @@ class Keeper(Component[D]):
             if self.migration:
                 self.migration.note_write(key)
 
+    @fusible
     def reading(self, seconds: Iterator[float], *, all_parts: bool = False) -> AtNodes:
         """Reads the row as it is when the work ends; with `all_parts`, those of a salted key."""
         unwritten = self.unwritten if self.settings.missing or self.holds_values else None
@@ -200,12 +201,9 @@ class Keeper(Component[D]):
                 shard.calls += 1
                 if copy is shard.primary and copy.applied < copy.received:
                     return FAILED
-                if cores := node.cores:
-                    yield cores.run(next(seconds), request)
-                    if refusal := cores.release():
-                        return refusal
-                else:
-                    yield from node.compute(next(seconds), request)
+                reply = yield from node.compute(next(seconds), request)
+                if not reply.ok:
+                    return reply
                 row = rows.get(request.key)
                 if all_parts and (parts := [rows[p] for p in self.parts(request.key) if p in rows]):
                     row = newest(parts)
@@ -215,6 +213,7 @@ class Keeper(Component[D]):
 
         return AtNodes(self, serve)
 
+    @fusible
     def writing(self, seconds: Iterator[float]) -> Service:
         """Writes at the key's primary, and waits for as many replicas as the mode asks."""
 

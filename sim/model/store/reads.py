@@ -6,7 +6,7 @@ from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Environment, Work
+from sim.kernel import Environment, Work, fusible
 from sim.model.service import Reply, Request, Service
 from sim.model.store.copy import Copy
 from sim.model.store.shard import Shard
@@ -35,13 +35,14 @@ class Sessions:
             self.positions[session, shard] = position
 
 
+@fusible
 def reading_by_key(store: Keeper[Any], policy: policies.ReadFrom, services: AtNodes) -> Service:
-    if isinstance(policy, policies.Primary):
-        return lambda request: services[store.homes(request.key)[0].primary](request)
     read_at = reading_at_shard(store, policy, services)
+
     return lambda request: read_at(store.homes(request.key)[0], request)
 
 
+@fusible
 def reading_at_shard(store: Keeper[Any], policy: policies.ReadFrom, services: AtNodes) -> ReadAt:
     env, luck = store.env, store.world.streams.uniforms(f"{store.name}.read_from")
     sessions = store.sessions or Sessions(env)

@@ -13,6 +13,7 @@ from sim.kernel import Race, Signal, Task, Work
 from sim.model.data import Write
 from sim.model.service import FAILED, OK, Reply, Request
 from sim.model.store.copy import Copy
+from sim.model.troubles import added_delay
 
 if TYPE_CHECKING:
     from sim.model.store.keeper import Keeper
@@ -222,8 +223,8 @@ class Shard:
                 continue
             linked_at = copy.linked_at
             due = max(self._log[copy.received].at, linked_at) + next(self._store.write_delays)
-            for trouble in copy.node.troubles:
-                due += next(trouble.draws) if trouble.kind == "delay" else 0.0
+            if copy.node.troubles:
+                due += added_delay(copy.node)
             if due > env.now:
                 yield due - env.now
             if copy.linked and copy.linked_at == linked_at and copy.received < self.end:
