@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
 from sim.errors import InputError
-from sim.scenario.problems import closest, quoted, unknown
+from sim.scenario.problems import closest, quoted, unknown, unregistered
 
 
 class Settings(BaseModel):
@@ -77,6 +77,7 @@ class Choice(Settings):
     family: ClassVar[str]
     members: ClassVar[dict[str, Any]]
     kind: ClassVar[str]
+    takes_plugins: ClassVar[bool] = True
 
     def __init_subclass__(cls, family: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -104,7 +105,8 @@ class Choice(Settings):
             return written
         kind, options = cls.select(written)
         if not isinstance(kind, str) or kind not in cls.members:
-            raise ValueError(unknown(cls.family, kind, cls.members))
+            word = unregistered if cls.takes_plugins else unknown
+            raise ValueError(word(cls.family, kind, cls.members))
         member: Self = cls.members[kind].narrowed(options).model_validate(options, context=context)
         return member
 
@@ -119,6 +121,17 @@ class Choice(Settings):
 class KeyedChoice(Choice):
     """A choice told by one of its keys, such as `{exponential: 2ms}` or `{crash: app/0}`."""
 
+    takes_plugins = False
+
+    @classmethod
+    def lacks_kind(cls, written: Mapping[str, Any]) -> str:
+        """What to say of a mapping in which no key names a member."""
+        options = {name for member in cls.members.values() for name in member.written_fields()}
+        strange = [key for key in written if key not in options]
+        for key in [each for each in strange if closest(each, cls.members)] or strange:
+            return unknown(cls.family, key, cls.members)
+        return f"needs one of {', '.join(cls.members)}"
+
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
         if not isinstance(written, Mapping):
@@ -131,10 +144,7 @@ class KeyedChoice(Choice):
         kinds = [key for key in written if key in cls.members]
         if not kinds:
             _refuse_missing_space(written)
-            for key in written:
-                if key not in cls.written_fields() and closest(key, cls.members):
-                    raise ValueError(unknown(cls.family, key, cls.members))
-            raise ValueError(f"needs one of {', '.join(cls.members)}")
+            raise ValueError(cls.lacks_kind(written))
         # One member's name may be another's option.
         for kind in kinds:
             if all(key == kind or key in cls.members[kind].written_fields() for key in kinds):

@@ -29,8 +29,10 @@ def _times(design: Design) -> Iterator[Problem]:
         yield ("resolution",), f"makes more than {limits.MOST_WINDOWS:,} windows. Lengthen it"
 
 
-def _conditions(design: Design, unsound: set[Place], timed: bool) -> Iterator[Problem]:
-    """Leaves out those whose scope is missing only because of a mistake at an `unsound` place."""
+def _conditions(
+    design: Design, unsound: set[Place], timed: bool, lacks_code: bool
+) -> Iterator[Problem]:
+    """Leaves out those whose scope or metric may be missing only because of another mistake."""
     for section, texts in (("slos", design.slos), ("alerts", design.alerts)):
         for index, text in enumerate(texts):
             scope = re.match(r"\s*([^.<>=]+)\.([^.<>=]+\.\D)?", text)
@@ -46,7 +48,8 @@ def _conditions(design: Design, unsound: set[Place], timed: bool) -> Iterator[Pr
                 if timed:
                     slo.check_times(condition, design)
             except ValueError as error:
-                yield (section, index), f"{quoted(text)}: {error}"
+                if not (lacks_code and isinstance(error, slo.UnknownMetric)):
+                    yield (section, index), f"{quoted(text)}: {error}"
 
 
 def _windows(design: Design) -> Iterator[Problem]:
@@ -121,5 +124,6 @@ def _check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]
     times = list(_times(design))
     timed = not (times or checker.doubts("duration") or checker.doubts("warmup"))
     unsound = {*draft.doubtful, *(place for place, _ in (*dangling, *calls))}
-    complaints += placed([*times, *checker.events(), *_conditions(design, unsound, timed)])
+    conditions = _conditions(design, unsound, timed, draft.lacks_code)
+    complaints += placed([*times, *checker.events(), *conditions])
     return design, complaints or placed(list(_windows(design)) or workload.too_large(design))

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 class Distribution(KeyedChoice, family="distribution"):
     """A duration: a constant such as `2ms`, or one of these."""
 
+    takes_plugins = True
+
     def sample(self, rng: Generator, count: int) -> Samples:
         """Return `count` durations in seconds, none of them negative."""
         raise NotImplementedError
@@ -59,6 +61,17 @@ class Distribution(KeyedChoice, family="distribution"):
         if "type" not in written and any(percentile_share(str(k)) is not None for k in written):
             return "lognormal", {"lognormal": written}
         return super().select(written)
+
+    @classmethod
+    def lacks_kind(cls, written: Mapping[str, Any]) -> str:
+        if written.keys() & {"min", "max"}:
+            return "for any value between two, write {uniform: [1ms, 5ms]}"
+        if written.keys() & {"mean", "avg", "median"}:
+            return (
+                "needs a shape, such as {exponential: 5ms}, {normal: {mean: 5ms, sd: 1ms}} or"
+                " {p50: 3ms, p99: 20ms}"
+            )
+        return super().lacks_kind(written)
 
 
 Varying = OneOf[Distribution]

@@ -15,7 +15,7 @@ from sim.scenario import metrics
 from sim.scenario.base import is_built_in, register
 from sim.scenario.calls import CallOptions, Link, split_target
 from sim.scenario.components.app import Path, Step
-from sim.scenario.problems import quoted, unknown
+from sim.scenario.problems import quoted, unregistered
 from sim.scenario.shapes import alternatives
 
 Function = TypeVar("Function", bound=Callable[..., Coroutine[Any, Any, Any]])
@@ -82,8 +82,7 @@ class Handler(Step, family="handler"):
         if not isinstance(name, str) or name not in cls.members:
             import_module(_SHIPPED)
         if not isinstance(name, str) or name not in cls.members:
-            hint = "A handler of your own needs --plugin FILE"
-            raise ValueError(f"{unknown('handler', name, cls.members)} {hint}")
+            raise ValueError(unregistered("handler", name, cls.members))
         member: type[Handler] = cls.members[name]
         return member
 

@@ -1,6 +1,6 @@
 """What is wrong with a scenario, where, and what was probably meant."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Self
@@ -13,6 +13,8 @@ Place = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a file to a value."""
 
 MOST_CHOICES_LISTED = 30
+SLIP = 0.7
+"""A word that is this much like a known one is taken for a misspelling of it."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,11 @@ def quoted(written: object) -> str:
     return f'"{_shortened(str(written))}"'
 
 
-def closest(written: object, known: Iterable[str]) -> str | None:
+def closest(written: object, known: Iterable[str], likeness: float = 0.6) -> str | None:
     by_lower = {name.lower(): name for name in known}
     word = _shortened(str(written)).lower()
     meant = [name for name in (word, *meant_by(word)) if name in by_lower]
-    close = meant or get_close_matches(word, by_lower, n=1)
+    close = meant or get_close_matches(word, by_lower, 1, likeness)
     return by_lower[close[0]] if close else None
 
 
@@ -68,6 +70,12 @@ def suggestion(written: object, known: Iterable[str]) -> str:
 
 def unknown(noun: str, written: object, known: Iterable[str]) -> str:
     return f"unknown {noun} {quoted(written)}. {suggestion(written, known)}"
+
+
+def unregistered(family: str, written: object, known: Collection[str]) -> str:
+    """For a name that may as well come from a plugin, unless it is plainly a slip."""
+    hint = "" if closest(written, known, SLIP) else " One of your own needs --plugin FILE."
+    return unknown(family, written, known) + hint
 
 
 def refusal(lines: Iterable[str]) -> InputError:

@@ -184,7 +184,8 @@ def read_file(path: Path) -> Parsed:
         raise refusal([f"{path}: cannot read the scenario: {reason}."]) from None
     if len(source) > limits.MOST_FILE_BYTES:
         raise refusal([f"{path}: is larger than {limits.MOST_FILE_BYTES:,} bytes."])
-    return read_yaml(source, str(path))
+    # Text from a web page has no-break spaces, which YAML does not take for spaces.
+    return read_yaml(source.replace("\xa0".encode(), b" "), str(path))
 
 
 def plain(value: Any, depth: int = 0) -> Any:

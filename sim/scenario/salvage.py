@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from sim.scenario.base import OneOf, is_handler
+from sim.scenario.base import OneOf, is_built_in, is_handler
 from sim.scenario.clients import Client
 from sim.scenario.components.base import ComponentSettings
 from sim.scenario.design import Design
 from sim.scenario.limits import LONGEST_DURATION, MOST_NESTING
-from sim.scenario.problems import Complaint, Place, closest
+from sim.scenario.problems import SLIP, Complaint, Place, closest
 from sim.scenario.quantities import PositiveDuration
 from sim.scenario.shapes import REMOVED, compacted
 from sim.scenario.wording import complaints_of
@@ -35,6 +35,8 @@ class Draft:
     """The places that were set aside, or are missing."""
     gaps: dict[str, Any] = field(default_factory=dict)
     """The data as written, with REMOVED for what was set aside."""
+    lacks_code: bool = False
+    """Whether a handler or a plugin's component is gone, and with it any metrics of its own."""
 
     def place_in_file(self, place: Place) -> Place:
         return _as_written(self.gaps or self.data, _with_gaps(self.gaps, place))
@@ -71,6 +73,21 @@ def _remove(data: Any, place: Place) -> None:
     data[place[-1]] = REMOVED
 
 
+def _code_in(data: Any) -> int:
+    """How many handlers and components from plugins there are, known or not."""
+    parts = data.get("components")
+    kinds = [each.get("type") for each in _values(parts) if isinstance(each, dict)]
+    ours = [kind for kind, member in ComponentSettings.members.items() if is_built_in(member)]
+    within = [parts]
+    for each in within:
+        within += _values(each)
+    return sum(map(is_handler, within)) + sum(not closest(kind, ours, SLIP) for kind in kinds)
+
+
+def _values(data: Any) -> list[Any]:
+    return [*data.values()] if isinstance(data, dict) else data if isinstance(data, list) else []
+
+
 def salvage(data: dict[str, Any], folder: Path) -> tuple[Draft, list[Complaint]]:
     """What is valid of the data, and the complaints about the rest."""
     context = {"folder": folder}
@@ -91,7 +108,8 @@ def salvage(data: dict[str, Any], folder: Path) -> tuple[Draft, list[Complaint]]
         rest = compacted(gaps)
         try:
             design = _Remains.model_validate(rest, context=context)
-            return Draft(design, rest, frozenset(doubtful), gaps), complaints
+            lacks_code = _code_in(rest) < _code_in(data)
+            return Draft(design, rest, frozenset(doubtful), gaps, lacks_code), complaints
         except ValidationError as failure:
             found = list(complaints_of(failure, _Remains, rest))
     return Draft(_Remains(), {}, frozenset((key,) for key in required)), complaints

@@ -24,6 +24,10 @@ _PERCENTILE = re.compile(r"(.*_)?p ?\(? ?([0-9]{1,9}(?:\.[0-9]{1,9})?) ?\)?")
 _SLACK = 1e-9
 
 
+class UnknownMetric(ValueError):
+    """A name that stands for no metric of the design."""
+
+
 @dataclass(frozen=True)
 class Slo:
     """A limit on a metric. An alert is the same, and fires while its comparison holds."""
@@ -80,6 +84,8 @@ def _unknown_metric(name: str, design: Design) -> str:
     start = f"unknown metric {quoted(name)}."
     if nines := re.fullmatch(r"(.*p99)([0-9]+)", rest):
         return f'{start} Did you mean "{prefix}{nines[1]}.{nines[2]}"?'
+    if re.fullmatch(r"(error|failure)_(rate|ratio)", rest):
+        return f"{start} Limit the share that is served, such as {prefix}availability >= 99%"
     if owners := [each for each, held in design.scopes.items() if find_metric(held, rest)]:
         elsewhere = quoted(f"{owners[0]}.{rest}".removeprefix("."))
         return f"{start} Did you mean {elsewhere}?"
@@ -101,7 +107,7 @@ def _find(name: str, design: Design) -> tuple[str, str, Metric]:
         for spelling in (_usual_spelling(rest), rest):
             if metric := find_metric(design.scopes.get(scope, {}), spelling):
                 return f"{scope}.{spelling}" if scope else spelling, scope, metric
-    raise ValueError(_unknown_metric(name, design))
+    raise UnknownMetric(_unknown_metric(name, design))
 
 
 def canonical_metric(name: str, design: Design) -> str:
@@ -195,6 +201,8 @@ def check_times(slo: Slo, design: Design) -> None:
 
 
 def _parse(text: str, design: Design, alert: bool) -> Slo:
+    if not isinstance(text, str):
+        raise refusal([f'{quoted(text)} is not text. Give each SLO by itself, as "p99 < 200ms".'])
     try:
         slo = read_condition(text, design, alert)
         check_times(slo, design)

@@ -134,6 +134,11 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
         hint = ". Put it in quotes" if wanted == "text" and isinstance(written, int | float) else ""
         if kind == "model_type":
             hint = _mapping_to_write(field, key, written)
+        elif kind == "list_type":
+            example = {"slos": "p99 < 200ms", "alerts": "p99 > 1s for 5s"}.get(str(key))
+            hint = '. Start each item with "- "' + (f", as in - {example}" if example else "")
+        elif kind == "dict_type" and isinstance(written, list):
+            hint = '. Write each item as NAME: ..., with no "- " before it'
         return f"must be {wanted}, but is {described(written)}{hint}"
     return error["msg"].replace("Input should", "must")
 

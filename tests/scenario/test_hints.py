@@ -29,6 +29,13 @@ components:
         ("top", "cache: {type: cache, to: db}", 'Indent it under "components"'),
         ("top", "bots: {to: app, rate: 1/s}", 'Indent it under "clients"'),
         ("top", "big: {app.nodes: 4}", 'Indent it under "variants"'),
+        ("step", "{timeout: 1s, publish: db}", 'step "publish". Did you mean "call"?'),
+        ("db", "read: {mean: 5ms, sd: 1ms}", "{normal: {mean: 5ms, sd: 1ms}}"),
+        ("db", "read: {min: 1ms, max: 2ms}", "{uniform: "),
+        ("top", "events: [{at: 1s, explode: db}]", 'unknown event "explode"'),
+        ("top", "slos: {p99: < 1s}", "as in - p99 < 200ms"),
+        ("top", "keys: [{count: 5}]", 'with no "- " before it'),
+        ("top", "slos: [users.error_rate < 1%]", "users.availability >= 99%"),
         ("top", "app.nodes: 4", "belongs in one of the variants"),
     ],
 )
@@ -38,6 +45,37 @@ def test_a_message_leads_to_the_fix(tmp_path, place, written, hint):
     with pytest.raises(InputError) as refused:
         Scenario.of(tmp_path / "shop.yaml").resolve()
     assert hint in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("component", "cause", "needs_plugin"),
+    [
+        ({"type": "batcher"}, 'component type "batcher"', True),
+        ({"type": "app", "endpoints": {"buy": {"handler": "buy"}}}, 'handler "buy"', True),
+        ({"type": "app", "endpoints": {"buy": {"handler": "counter.add"}}}, "needs", False),
+    ],
+)
+def test_code_that_is_missing_is_the_only_error_and_not_its_metrics(component, cause, needs_plugin):
+    with pytest.raises(InputError) as refused:
+        Scenario(_with_own_metrics(component))
+    for problem in refused.value.problems:
+        assert cause in problem and ("--plugin" in problem) == needs_plugin
+
+
+def test_a_slip_in_a_type_suggests_no_plugin_and_hides_no_metric():
+    with pytest.raises(InputError) as refused:
+        Scenario(_with_own_metrics({"type": "stor"}))
+    assert "--plugin" not in str(refused.value)
+    assert len(refused.value.problems) == 3
+
+
+def _with_own_metrics(component):
+    return {
+        "duration": "5s",
+        "clients": {"users": {"to": "shop", "rate": "5/s"}},
+        "components": {"shop": component},
+        "slos": ["oversold == 0", "users.sold > 3"],
+    }
 
 
 @pytest.mark.parametrize(("index", "shown"), [(0, "0"), (1, "page"), (2, "2"), (3, "3"), (4, "4")])

@@ -13,6 +13,7 @@ from tests.scenario.shop import TEXT, problems, refused, save, shop
         lambda: TEXT.replace("\n", "\r\n").encode(),
         lambda: TEXT.encode("utf-8-sig"),
         lambda: TEXT.encode("utf-16"),
+        lambda: TEXT.replace(" ", "\xa0").encode(),
         lambda: f"---\n{TEXT}...\n".encode(),
         lambda: f"{TEXT}---\n".encode(),
         lambda: TEXT.replace("\n", "  \n").rstrip().encode(),

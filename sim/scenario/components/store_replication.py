@@ -63,6 +63,7 @@ class Failover(Settings):
 class ReadFrom(Choice, family="read policy"):
     """Which of a shard's nodes serves a read. With no replica in use, the primary does."""
 
+    takes_plugins = False
     by_session: ClassVar[bool] = False
 
 
