@@ -19,6 +19,9 @@ MAX_STEPS = 24
 MAX_ENDPOINTS = 10
 MAX_KEY_SPACE = 10_000_000
 
+Rates = list[tuple[float, float]]
+"""Each a start, and the requests per second from then on."""
+
 
 @dataclass(frozen=True)
 class LogSummary:
@@ -26,9 +29,9 @@ class LogSummary:
 
     count: int
     span: float
-    rates: list[tuple[float, float]]
-    """(start, requests per second) in bins of equal width."""
-    steps: list[tuple[float, float]]
+    rates: Rates
+    """In bins of equal width."""
+    steps: Rates
     """The same, changing only where chance does not explain the change."""
     routes: dict[str, int]
     """Requests for each `METHOD /path` or CSV endpoint, the commonest first."""
@@ -77,13 +80,13 @@ def summarize_log(path: FilePath) -> LogSummary:
         raise source.error("all its requests are at one instant, which gives no rate.")
 
     count = routes.total()
-    rates, steps, burstiness = _rate_profile(seconds, span)
+    rates, steps, complete, burstiness = _rate_profile(seconds, span)
     key_counts = sorted(keys.values(), reverse=True)
     key_space, zipf = _fit_zipf(key_counts) if keys else (None, None)
     notes = []
     if count < 1000:
         notes.append(f"{count:,} requests are too few for more than a rough idea of the traffic.")
-    if len(steps) >= MAX_STEPS - 1:
+    if not complete:
         notes.append(
             f"The rate changes more often than {len(steps)} steps can show. Replay the log, or "
             "fit only its busiest part."
@@ -110,10 +113,8 @@ def summarize_log(path: FilePath) -> LogSummary:
     )
 
 
-def _rate_profile(
-    seconds: Counter[int], span: float
-) -> tuple[list[tuple[float, float]], list[tuple[float, float]], float]:
-    """Rates by bin; steps; and the variance of one-second counts over that of Poisson steps."""
+def _rate_profile(seconds: Counter[int], span: float) -> tuple[Rates, Rates, bool, float]:
+    """Rates by bin; steps; whether so few do; and the variance of one-second counts over theirs."""
     width = math.ceil(span / MAX_BINS)
     # The last bin takes the remainder, as a sliver of time would give a wild rate.
     edges = np.append(np.arange(max(span // width, 1)) * width, span)
@@ -140,28 +141,39 @@ def _rate_profile(
                 best = max(best, (float(gains[at] - whole), (int(begin[at]), int(end[at]))))
         return best
 
-    def profile(cuts: list[int]) -> list[tuple[float, float]]:
+    def worth(first: int, cut: int, last: int) -> float:
+        ends = [first, cut, last]
+        requests, durations = np.diff(totals[ends]), np.diff(edges[ends])
+        apart = likelihood(requests, durations).sum()
+        return float(apart - likelihood(requests.sum(), durations.sum()))
+
+    def profile(cuts: list[int]) -> Rates:
         rates = np.diff(totals[cuts]) / np.diff(edges[cuts])
         return list(zip(edges[cuts][:-1].tolist(), rates.tolist(), strict=True))
 
-    cuts = [0, len(edges) - 1]
+    cuts, chance = [0, len(edges) - 1], 8 + math.log(len(edges))
     while len(cuts) < MAX_STEPS:
         gain, found = max(itertools.starmap(best_cut, itertools.pairwise(cuts)))
-        if gain < 8 + math.log(len(edges)):
+        if gain < chance:
             break
         cuts = sorted({*cuts, *found})
+    complete = len(cuts) < MAX_STEPS
+    # Later cuts can leave an early one between two equal rates.
+    for index in reversed(range(1, len(cuts) - 1)):
+        if worth(*cuts[index - 1 : index + 2]) < chance / 2:
+            del cuts[index]
     steps = profile(cuts)
     starts, rates = np.array(steps).T
     expected = rates[np.searchsorted(starts, times, side="right") - 1]
     burstiness = (np.sum(counts**2 / expected) - counts.sum()) / max(span, 1)
-    return profile(list(range(len(edges)))), steps, float(burstiness)
+    return profile(list(range(len(edges)))), steps, complete, float(burstiness)
 
 
 def _group_routes(routes: Counter[str]) -> tuple[dict[str, int], dict[str, str]]:
     """Groups paths by method and first telling segment; the rarest groups become `other`."""
     groups: Counter[tuple[str, str]] = Counter()
     for route, count in routes.items():
-        match = re.match(r"(?:[A-Z]+ )?(?:/api|/v\d+)*/[^/]+/", route)
+        match = re.match(r"(?:[A-Z]+ )?(?:/(?:api|v\d+)(?=/))*+/[^/]+/", route)
         stem = match[0] if match else route
         groups[stem, glob.escape(stem) + ("*" if match else "")] += count
     mix: dict[str, int] = {}
@@ -172,8 +184,6 @@ def _group_routes(routes: Counter[str]) -> tuple[dict[str, int], dict[str, str]]
         while name in mix or (name == "other" and len(groups) > MAX_ENDPOINTS):
             name += "_"
         mix[name], globs[pattern] = count, name
-    # `/api/*` must not take the requests of `/api/users/*`.
-    globs = dict(sorted(globs.items(), key=lambda rule: -rule[0].count("/")))
     if rest := routes.total() - sum(mix.values()):
         mix["other"], globs["*"] = rest, "other"
     return mix, globs

@@ -148,6 +148,22 @@ def test_the_suggested_routes_give_the_suggested_mix(write):
     assert Counter(map(RouteMap(summary.globs).endpoint, read_log(path))) == summary.mix
 
 
+def test_routes_under_one_api_prefix_are_told_apart(write):
+    targets = ["/api/users"] * 4 + ["/api/v1/orders"] * 3 + ["/api/v1/cart/7", "/api/v1/cart/8"]
+    path = write(access(n, f"GET {target} HTTP/1.1") for n, target in enumerate(targets))
+    assert summarize_log(path).mix == {
+        "get_api_users": 4,
+        "get_api_v1_orders": 3,
+        "get_api_v1_cart": 2,
+    }
+
+
+def test_a_long_silence_is_one_step(write):
+    times = np.concatenate([np.linspace(0, 59.9, 75), np.linspace(3600, 3660, 75)])
+    summary = summarize_log(write(csv_log(times, range(len(times)))))
+    assert [start for start, _ in summary.steps] == [0, 60, 3600]
+
+
 def test_public_access_log(samples):
     summary = summarize_log(samples / "apache_access.log")
     assert (summary.count, summary.distinct_keys) == (10_000, 1498)
