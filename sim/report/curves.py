@@ -121,7 +121,8 @@ def _curve_chart(title: str, note: str, axis: _Axis, lines: Sequence[_Line]) -> 
     limits = list({each.limit for each in estimates if isinstance(each, Outcome)})
 
     def draw(canvas: Canvas) -> None:
-        values = [each.value for each in estimates] + limits
+        ends = [x for each in estimates for x in (each.low, each.high) if x and x < math.inf]
+        values = [each.value for each in estimates] + limits + ends
         plot = _plot(
             canvas, axis.scale(canvas.width), values, display_unit(estimates[0]), axis.title
         )

@@ -1,7 +1,7 @@
 """The system as boxes and arrows, with the load on each."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -74,8 +74,8 @@ def diagram_of(variant: Variant) -> Diagram:
 
 
 def _describe(variant: Variant, name: str, own_calls: float | None) -> list[str]:
+    served = figure_of(variant, f"{name}.availability")
     if name not in variant.components:
-        served = figure_of(variant, f"{name}.availability")
         return ["clients", f"{format_value(served, 'fraction')} served" if served >= 0 else ""]
     kind = variant.components[name].replace("_", " ")
     nodes, busy, hits = (
@@ -85,6 +85,8 @@ def _describe(variant: Variant, name: str, own_calls: float | None) -> list[str]
     figures = [f"{x:.0%} {what}" for x, what in ((busy, "busy"), (hits, "hits")) if x >= 0]
     if (backlog := figure_of(variant, f"{name}.backlog")) >= 0:
         figures.append(f"backlog {format_value(round(backlog), 'count')}")
+    if served < 0.99:
+        figures[1:] = [f"{served:.0%} served"]
     figures += [f"↻ {format_value(own_calls, 'per_second')}"] if own_calls else []
     return [kind + (f" × {format_value(nodes, 'number')}" if nodes > 1 else ""), ", ".join(figures)]
 
@@ -96,7 +98,6 @@ class _Geometry:
         """`wanted` is the width that each box's text needs."""
         self._layout, self._downwards = layout, downwards
         self._depth = {stop: index for index, layer in enumerate(layout.layers) for stop in layer}
-        self._ends = Counter(route[-1] for route in layout.routes.values())
         self._widths = [
             min(max(wanted[s] for s in (wanted if downwards else layer) if isinstance(s, str)), 168)
             for layer in layout.layers
@@ -107,9 +108,14 @@ class _Geometry:
         self._landing = 20 if downwards else 50
         """An arrow ends in a straight stretch of this length, which carries its label."""
         bends = [16.0] * len(layout.layers)
-        for one, other in (pair for route in layout.routes.values() for pair in pairwise(route)):
-            fan = min(abs(self._offsets[one] - self._offsets[other]) / 3, 80)
-            bends[self._depth[one]] = max(bends[self._depth[one]], fan)
+        self._sides: dict[tuple[Hashable, bool], list[tuple[float, Edge]]] = defaultdict(list)
+        """By a stop and whether they leave it: edges, and the offsets of their other ends."""
+        for edge, route in layout.routes.items():
+            for one, other in pairwise(route):
+                fan = min(abs(self._offsets[one] - self._offsets[other]) / 3, 80)
+                bends[self._depth[one]] = max(bends[self._depth[one]], fan)
+                self._sides[one, True].append((self._offsets[other], edge))
+                self._sides[other, False].append((self._offsets[one], edge))
         steps = np.add(self._lengths, bends) + self._landing + _HEAD
         self._starts = np.cumsum([12, *steps]).tolist()
 
@@ -127,12 +133,11 @@ class _Geometry:
         corner = self._point(self._starts[layer], self._offsets[name] - self._breadth / 2)
         return *corner, self._widths[layer]
 
-    def _port(self, stop: Hashable, other: Hashable) -> float:
+    def _port(self, edge: Edge, stop: Hashable, leaving: bool) -> float:
         """Arrows meet a box side by side, in the order of their other ends."""
-        side = [n for n in self._layout.neighbours[stop] if self._depth[n] == self._depth[other]]
-        index = sorted(side, key=self._offsets.__getitem__).index(other)
+        side = [each for _, each in sorted(self._sides[stop, leaving])]
         spacing = min(48 if self._downwards else 15, (self._breadth - 4) / len(side))
-        return self._offsets[stop] + (index - (len(side) - 1) / 2) * spacing
+        return self._offsets[stop] + (side.index(edge) - (len(side) - 1) / 2) * spacing
 
     def arrow(self, edge: Edge) -> tuple[str, str, list[Point]]:
         """The SVG of its line and of its head, and the places for its label, best first."""
@@ -141,7 +146,13 @@ class _Geometry:
         for one, other in pairwise(route):
             start = self._starts[self._depth[one]] + self._lengths[self._depth[one]]
             end = self._starts[self._depth[other]] - _HEAD
-            level, a, b = end - self._landing, self._port(one, other), self._port(other, one)
+            if route[0] != edge[0]:  # It runs backwards, so the head takes room at its start.
+                start, end = start + _HEAD, end + _HEAD
+            level, a, b = (
+                end - self._landing,
+                self._port(edge, one, True),
+                self._port(edge, other, False),
+            )
             middle = (start + level) / 2
             curve = [point(start, a), point(middle, a), point(middle, b), point(level, b)]
             pieces.append(f"{_svg(curve[:1])} C{_svg(curve[1:])} L{_svg([point(end, b)])}")
@@ -151,10 +162,12 @@ class _Geometry:
             tip, base, across = end + _HEAD, end, b
         else:
             tip = self._starts[self._depth[edge[1]]] + self._lengths[self._depth[edge[1]]]
-            base, across = tip + _HEAD, self._port(route[0], route[1])
+            base, across = tip + _HEAD, self._port(edge, route[0], True)
         head = [point(tip, across), point(base, across - 4), point(base, across + 4)]
         # Where many arrows land on one box, their labels only fit further back.
-        crowded = self._ends[route[-1]] > self._breadth // (48 if self._downwards else 13)
+        crowded = len(self._sides[route[-1], False]) > self._breadth // (
+            48 if self._downwards else 13
+        )
         spots = [*landings[::-1][crowded:], *bends]
         return "M" + " L".join(pieces), _svg(head), spots
 

@@ -1,5 +1,7 @@
 """Why the baseline does as it does, and what the best other variant changes."""
 
+import re
+
 from sim.report.blocks import Facts
 from sim.report.cast import Cast, metric_title, split_metric
 from sim.report.selection import is_particular, kind_of
@@ -23,7 +25,10 @@ def describe_changes(label: str, variant: Variant, most: int) -> str:
     text = describe_settings(variant.overrides).replace('"', "")
     if text == label:
         return ""
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    if len(text) <= most:
+        return text
+    # Half of a number would read as a smaller one.
+    return re.sub(r"(?<![^ =])\d[^ =]*$", "", text[: most - 1]) + "…"
 
 
 def reasons(cast: Cast) -> Facts:
@@ -32,9 +37,10 @@ def reasons(cast: Cast) -> Facts:
     entries = [(f"In {base}" if rival != base else "Findings", _explain(before))]
     if rival != base:
         beside_the_point = _only_incorrect(before) and after.verdict == "pass"
+        same = _explain(after) and _explain(after) == _explain(before)
         entries += [
             (f"Change in {rival}", describe_changes(rival, after, 240)),
-            (f"In {rival}", "" if beside_the_point else _explain(after)),
+            (f"In {rival}", "" if beside_the_point else "The same." if same else _explain(after)),
             ("What moved", ";\n".join(_movers(before, after))),
         ]
     return Facts([(term, text) for term, text in entries if text])

@@ -73,7 +73,7 @@ def _look(activity: str) -> Look:
 
 
 def tail_chart(cast: Cast) -> Chart | None:
-    """None if too few requests were made."""
+    """None if too few requests were made, or none took any time."""
     lines = {}
     for label, variant in cast.variants.items():
         shares, values = np.array(variant.charts.tail.shares), np.array(variant.charts.tail.offered)
@@ -83,7 +83,7 @@ def tail_chart(cast: Cast) -> Chart | None:
         half_step = (rarity[1] / rarity[0]) ** 0.5
         edges = np.r_[rarity / half_step, rarity[-1] * half_step]
         lines[label] = Line(cast.looks[label], edges, values, np.isinf(values))
-    if not lines:
+    if not any(line.values.any() for line in lines.values()):
         return None
     limits = {
         (1 / (1 - share), slo.limit)

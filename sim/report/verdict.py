@@ -174,7 +174,12 @@ def warnings_of(cast: Cast) -> Facts:
     for label, variant in cast.variants.items():
         for caveat in variant.warnings:
             labels.setdefault(caveat.message, []).append(label)
-    return Facts([(", ".join(who), message) for message, who in labels.items()], warning=True)
+    everyone = list(cast.variants) if len(cast.variants) > 2 else None
+    entries = [
+        (f"{len(who)} variants" if who == everyone else "; ".join(who), message)
+        for message, who in labels.items()
+    ]
+    return Facts(entries, warning=True)
 
 
 def opening(document: Document, cast: Cast) -> list[Block]:

@@ -12,6 +12,7 @@ from sim.report.blocks import Cards, Facts, Table
 from sim.report.canvas import GUTTER, MARGIN, WIDE, drawing, to_png, to_svg
 from sim.report.cast import Cast, split_metric
 from sim.report.html import to_html
+from sim.report.reasons import describe_changes
 from sim.report.sections import page_of
 from sim.report.selection import chosen_series
 from sim.report.style import LIMIT, NO_LOAD
@@ -161,3 +162,9 @@ def test_a_scale_covers_its_values_with_distinct_labels(values, unit):
     labels = [label for _, label in scale.ticks]
     assert len(set(labels)) == len(labels) >= 2
     assert all(scale.low - 1e-12 <= x <= scale.high + 1e-12 for x in values if np.isfinite(x))
+
+
+def test_a_long_change_is_never_cut_within_a_number(outage):
+    variant = outage.variants["base"].model_copy(update={"overrides": {"db.rows": 1234567}})
+    shown = {describe_changes("big", variant, most) for most in range(9, 16)}
+    assert shown == {"db.rows=…", "db.rows=1234567"}
