@@ -5,6 +5,7 @@ pytest loads this into every project, so the simulator is imported only once a f
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -82,11 +83,14 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 def _is_scenario(path: Path) -> bool:
-    """JSON beside a scenario may as well be measurements or a result."""
+    """Beside a scenario lie measurements, results and other tools' YAML. A broken one counts."""
     if path.suffix.lower() == ".json":
         with suppress(ValueError, TypeError):
             return "clients" in json.loads(path.read_bytes())
-    return path.suffix.lower() in (".yaml", ".yml")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    # In UTF-16, a NUL stands beside each letter.
+    return bool(re.search(rb"(?i)\b(duration|clients)\W*:", path.read_bytes().replace(b"\0", b"")))
 
 
 class ScenarioFile(pytest.File):

@@ -28,7 +28,7 @@ def project(folder):
     (folder / "designs").mkdir()
     (folder / "designs/shop.yaml").write_text(json.dumps(source))
     (folder / "designs/measured.json").write_text("[1, 2]")
-    (folder / "compose.yaml").write_text("services: {}")
+    (folder / "designs/compose.yaml").write_text("services: {}")
     (folder / "test_own.py").write_text("def test_own(): pass")
 
 
