@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from sim.kernel import Race, Task, Work, fuse, fusible
 from sim.model.calls import connect
+from sim.model.handlers.answers import answering, merged
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request, Service, at_once
 from sim.scenario.components.app import CallStep, Cpu, Parallel, Sequence, Step, Wait
@@ -32,7 +32,7 @@ class StepBuilder:
             for service in self._repeats(step, f"{path}.{step.name or index}")
         ]
         if any(isinstance(each, Handler) for step in steps for each in step.walk()):
-            return _answering([fuse(service) for service, _ in services])
+            return answering([service for service, _ in services])
         return _in_turn(services) if services else lambda request: at_once(OK)
 
     def _once(self, step: Step, path: str) -> Service:
@@ -73,7 +73,7 @@ class StepBuilder:
         assert isinstance(needed, int)
         guarded = [self._node.guard(each) for each in branches]
         if self._world.handlers:
-            return fan_out(self._world, guarded, needed, partial(reduce, _merged))
+            return fan_out(self._world, guarded, needed, partial(reduce, merged))
         return fan_out(self._world, guarded, needed)
 
 
@@ -111,31 +111,6 @@ def _in_turn(steps: list[tuple[Service, bool]]) -> Service:
         return reply
 
     return call
-
-
-def _answering(steps: list[Service]) -> Service:
-    """Steps among which is a handler. One that refuses, as with 404, ends the request."""
-
-    def call(request: Request) -> Work[Reply]:
-        answer = OK
-        for step in steps:
-            reply = yield from step(request)
-            answer = reply if answer is OK else _merged(answer, reply)
-            if not reply.ok or reply.status >= 400:
-                break
-        return answer
-
-    return steps[0] if len(steps) == 1 else call
-
-
-def _merged(first: Reply, second: Reply) -> Reply:
-    """A handler's answer outlasts a later reply that says nothing, and so do its promises."""
-    silent = second.ok and second.status == 200 and (second.value is None or second.version > 0)
-    answer = first if (silent and not second.size) or first.status >= 400 else second
-    if first.promises or second.promises:
-        answer = copy(answer)
-        answer.promises = first.promises + second.promises if answer.ok else ()
-    return answer
 
 
 @fusible
