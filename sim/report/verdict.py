@@ -103,7 +103,7 @@ def cards(document: Document, cast: Cast) -> Cards:
         found[_MOST_CARDS - 1 :] = [cost]
     notes = []
     if any(each.note for each in found):
-        notes.append("Differences come from runs on the same traffic.")
+        notes.append("Differences come from pairs of runs with the same seed.")
     if any(figure.text == "∞" for each in found for figure in each.figures):
         notes.append("A request that is not served counts as infinitely slow (∞).")
     return Cards(found, " ".join(notes))
@@ -211,7 +211,7 @@ def findings(document: Document, cast: Cast) -> Iterator[Block]:
     if names := list(dict.fromkeys(name for row in pairs.values() for name in row)):
         names = [name for name in names if name != "cost" or _is_priced(document)]
         rows = [[Cell(k), *(_difference_cell(v.get(n)) for n in names)] for k, v in pairs.items()]
-        note = "Over the whole run. Run by run on the same traffic, with 95% intervals."
+        note = "Over the whole run. From pairs of runs with the same seed, with 95% intervals."
         yield Fold("Paired differences", [Table(["", *names], rows, note)])
     alerts = [(label, f"{a.alert}: {a.summary}") for label, each in ranked for a in each.alerts]
     if alerts:
