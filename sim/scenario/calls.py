@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from sim.scenario.base import OneOf, Settings
 from sim.scenario.policies import Backoff, ExponentialBackoff, NoBackoff
+from sim.scenario.problems import Place
 from sim.scenario.quantities import Count, Duration, PositiveDuration, Share, Whole
 
 
@@ -109,7 +110,7 @@ LIVE_CALL_OPTIONS = frozenset(CallOptions.model_fields) - {"fallback"}
 class Link:
     """One call that a client or an endpoint can make."""
 
-    path: tuple[str | int, ...]
+    path: Place
     """Where the target is named, below the caller's own settings."""
     component: str
     endpoint: str | None

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from sim.scenario import overrides
 from sim.scenario.clients import Client
-from sim.scenario.components.base import ComponentSettings, Problem
+from sim.scenario.components.base import ComponentSettings
 from sim.scenario.design import Change
 from sim.scenario.events import Set
 from sim.scenario.overrides import SECTIONS, Data, Override
-from sim.scenario.problems import Complaint, Place, quoted
+from sim.scenario.problems import Complaint, Place, Problem, quoted
 from sim.scenario.salvage import Draft
 from sim.scenario.wiring import Wiring
 from sim.scenario.wording import complaints_of

@@ -9,10 +9,9 @@ from sim import units
 from sim.scenario import limits, slo, wiring, workload
 from sim.scenario.base import REGISTERED
 from sim.scenario.changes import Timeline
-from sim.scenario.components.base import Problem
 from sim.scenario.custom import blaming_plugins, load_installed
 from sim.scenario.design import Design
-from sim.scenario.problems import Complaint, Place, quoted, unknown
+from sim.scenario.problems import Complaint, Place, Problem, quoted, unknown
 from sim.scenario.salvage import salvage
 
 

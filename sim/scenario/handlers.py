@@ -14,8 +14,8 @@ from sim.errors import InputError
 from sim.scenario import metrics
 from sim.scenario.base import is_built_in, register
 from sim.scenario.calls import CallOptions, Link, split_target
-from sim.scenario.components.app import Path, Step
-from sim.scenario.problems import quoted, unregistered
+from sim.scenario.components.app import Step
+from sim.scenario.problems import Place, quoted, unregistered
 from sim.scenario.shapes import alternatives
 
 Function = TypeVar("Function", bound=Callable[..., Coroutine[Any, Any, Any]])
@@ -92,7 +92,7 @@ class Handler(Step, family="handler"):
     def option(self, name: str) -> Any:
         return getattr(self, _OPTION + name)
 
-    def links(self, path: Path) -> Iterator[Link]:
+    def links(self, path: Place) -> Iterator[Link]:
         for name, kind in self.program.connections.items():
             if not (use := self.option(name)):
                 continue

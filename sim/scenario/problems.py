@@ -11,6 +11,8 @@ from sim.scenario.synonyms import meant_by
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a file to a value."""
+Problem = tuple[Place, str]
+"""A place below the settings that report it, and what is wrong there."""
 
 MOST_CHOICES_LISTED = 30
 SLIP = 0.7

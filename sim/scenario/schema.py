@@ -56,6 +56,7 @@ class FieldReference(NamedTuple):
 
 @cache
 def _own_docstrings(settings: type) -> dict[str, str]:
+    """Pydantic can read these too, but only as each class is made, which slows every start."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(settings))).body[0]
     except (OSError, TypeError):  # A class that was typed at a prompt has no source.

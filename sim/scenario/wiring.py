@@ -8,11 +8,11 @@ from sim.scenario import events
 from sim.scenario.calls import IGNORE, Link, split_target
 from sim.scenario.clients import DEFAULT_SPACE, SESSION_SPACE, SHARED, Client, KeySpace
 from sim.scenario.components.app import FleetSettings
-from sim.scenario.components.base import ComponentSettings, Problem
+from sim.scenario.components.base import ComponentSettings
 from sim.scenario.design import Design
 from sim.scenario.limits import LONGEST_NAME
 from sim.scenario.policies import Balancing, RateLimit
-from sim.scenario.problems import Place, quoted, suggestion, unknown
+from sim.scenario.problems import Place, Problem, quoted, suggestion, unknown
 from sim.scenario.wording import FILE_KEYS
 
 Endpoint = tuple[str, str]

@@ -12,12 +12,12 @@ from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
 from sim.scenario.components.app import AppSettings, ServerSettings, Step
 from sim.scenario.components.balancer import BalancerSettings
-from sim.scenario.components.base import ComponentSettings, Problem
+from sim.scenario.components.base import ComponentSettings
 from sim.scenario.components.store import ConsistentHash, StoreSettings
 from sim.scenario.design import Design
 from sim.scenario.events import Fault
 from sim.scenario.policies import Sticky
-from sim.scenario.problems import Place
+from sim.scenario.problems import Place, Problem
 from sim.scenario.slo import window_edges
 from sim.scenario.traffic import Profile
 from sim.scenario.wiring import CallGraph, Endpoint

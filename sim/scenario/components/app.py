@@ -11,12 +11,12 @@ from sim.scenario.base import KeyedChoice, OneOf, Settings, is_handler, register
 from sim.scenario.calls import CallOptions, Link, split_target
 from sim.scenario.components.base import ComponentSettings, Queue
 from sim.scenario.distributions import Varying
+from sim.scenario.problems import Place
 from sim.scenario.quantities import Count, Duration, Factor, NodeCount, Share
 
 if TYPE_CHECKING:
     from sim.scenario.design import Design
 
-Path = tuple[str | int, ...]
 Repeats = Annotated[Count, Field(le=10_000)]
 
 
@@ -35,7 +35,7 @@ class Step(KeyedChoice, family="step"):
         """A handler's options can have any names."""
         return ("handler", written) if is_handler(written) else super().select(written)
 
-    def links(self, path: Path) -> Iterator[Link]:
+    def links(self, path: Place) -> Iterator[Link]:
         return iter(())
 
 
@@ -47,7 +47,7 @@ def _listed(written: Any) -> Any:
 Steps = Annotated[list[OneOf[Step]], BeforeValidator(_listed)]
 
 
-def links_of(steps: list[Step], path: Path) -> Iterator[Link]:
+def links_of(steps: list[Step], path: Place) -> Iterator[Link]:
     for index, step in enumerate(steps):
         yield from step.links((*path, index))
 
@@ -73,7 +73,7 @@ class CallStep(Step, CallOptions):
     def target(self) -> tuple[str, str | None]:
         return getattr(self, self.kind), self.kind
 
-    def links(self, path: Path) -> Iterator[Link]:
+    def links(self, path: Place) -> Iterator[Link]:
         yield Link((*path, self.kind), *self.target(), self, self.key)
 
 
@@ -107,7 +107,7 @@ class Sequence(Step):
 
     steps: list[OneOf[Step]]
 
-    def links(self, path: Path) -> Iterator[Link]:
+    def links(self, path: Place) -> Iterator[Link]:
         return links_of(self.steps, (*path, "steps"))
 
 
@@ -126,7 +126,7 @@ class Parallel(Step):
             raise ValueError(f"wait_for is {self.wait_for}, but there are only {branches} steps")
         return self
 
-    def links(self, path: Path) -> Iterator[Link]:
+    def links(self, path: Place) -> Iterator[Link]:
         return links_of(self.parallel, (*path, "parallel"))
 
 

@@ -10,9 +10,9 @@ from pydantic import Field
 from sim.scenario.base import OneOf, Settings, register
 from sim.scenario.calls import LIVE_CALL_OPTIONS, CallOptions, Link
 from sim.scenario.components.app import FleetSettings
-from sim.scenario.components.base import Problem
 from sim.scenario.metrics import CALLS, COST, NODES, Catalog, count
 from sim.scenario.policies import Balancing, RoundRobin
+from sim.scenario.problems import Problem
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Share
 
 if TYPE_CHECKING:

@@ -12,13 +12,11 @@ from sim.scenario.calls import Link
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import CALLS, COST, NODES, Catalog
 from sim.scenario.policies import RateLimit
+from sim.scenario.problems import Problem
 from sim.scenario.quantities import Bandwidth, Cost, PositiveDuration, Size, Whole
 
 if TYPE_CHECKING:
     from sim.scenario.design import Design
-
-Problem = tuple[tuple[str | int, ...], str]
-"""A path below the settings that report it, and what is wrong there."""
 
 
 class Queue(Settings):

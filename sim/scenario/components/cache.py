@@ -10,11 +10,12 @@ from pydantic import Field, model_validator
 from sim import algorithms
 from sim.scenario.base import Choice, OneOf, register
 from sim.scenario.calls import LIVE_CALL_OPTIONS, CallOptions, Link, split_target
-from sim.scenario.components.base import ComponentSettings, Problem, Queue
+from sim.scenario.components.base import ComponentSettings, Queue
 from sim.scenario.components.store import ConsistentHash, Sharding
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import Catalog, Metric, count
 from sim.scenario.policies import Sources
+from sim.scenario.problems import Problem
 from sim.scenario.quantities import Count, NodeCount, PositiveDuration, Share
 
 if TYPE_CHECKING:

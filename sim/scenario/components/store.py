@@ -11,10 +11,11 @@ from pydantic import Field, model_validator
 from sim import algorithms
 from sim.algorithms.hashing import stable_hash
 from sim.scenario.base import Choice, OneOf, Settings, register
-from sim.scenario.components.base import ComponentSettings, Problem, Queue
+from sim.scenario.components.base import ComponentSettings, Queue
 from sim.scenario.components.store_replication import Failover, Primary, ReadFrom, Replication
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import Catalog, Metric
+from sim.scenario.problems import Problem
 from sim.scenario.quantities import (
     Count,
     Duration,
