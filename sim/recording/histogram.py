@@ -92,10 +92,12 @@ class Histogram:
         self._rows: dict[int, tuple[Integers, Integers]] = {}
 
     def add(self, window: int, bins: Integers) -> None:
-        counts = np.bincount(bins, minlength=len(self.scale.values))
-        if window in self._rows:
-            counts[self._rows[window][0]] += self._rows[window][1]
-        used = np.flatnonzero(counts > 0)
+        if earlier := self._rows.get(window):
+            counts = np.bincount(bins, minlength=earlier[0][-1] + 1)
+            counts[earlier[0]] += earlier[1]
+        else:
+            counts = np.bincount(bins)
+        (used,) = counts.astype(bool).nonzero()
         counts = counts[used]
         self._rows[window] = used.astype(np.uint16), counts.astype(np.min_scalar_type(counts.max()))
 

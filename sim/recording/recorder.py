@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import compress
-from struct import pack
+from struct import Struct
 
 import numpy as np
 
@@ -80,14 +80,24 @@ class Timings:
         return self._flushed + self.waiting()
 
     def flush(self) -> None:
-        for window, durations in compress(enumerate(self._unbinned), self._unbinned):
+        waiting = dict(compress(enumerate(self._unbinned), self._unbinned))
+        if kept := [] if self.closed else [each for each in waiting if each < len(self._edges) - 1]:
+            counts = np.array([len(waiting[window]) for window in kept])
+            seconds = np.frombuffer(b"".join([_packed(waiting[window]) for window in kept]))
+            starts = counts.cumsum() - counts
+            self.began[kept] += counts
+            self.total[kept] += np.add.reduceat(seconds, starts)
+            bins = self.histogram.scale.bins(seconds)
+            for window, start, count in zip(kept, starts.tolist(), counts.tolist(), strict=True):
+                self.histogram.add(window, bins[start : start + count])
+        for durations in waiting.values():
             self._flushed += len(durations)
-            if not self.closed and window < len(self._edges) - 1:
-                seconds = np.frombuffer(pack(f"{len(durations)}d", *durations))
-                self.began[window] += len(seconds)
-                self.total[window] += seconds.sum()
-                self.histogram.add(window, self.histogram.scale.bins(seconds))
             durations.clear()
+
+
+def _packed(numbers: list[float]) -> bytes:
+    """Twice as fast as NumPy is at reading a list."""
+    return Struct(f"{len(numbers)}d").pack(*numbers)
 
 
 class Meter:

@@ -41,22 +41,22 @@ class Trace:
         )
 
     def spans(self, until: float) -> list[Span]:
-        spans = list(self._steps_until(until))
+        spans: list[Span] = []
+        end = until
+        for start, step in reversed(self._steps):
+            if start < end:
+                if isinstance(step, Trace):
+                    spans += reversed(step.spans(end))
+                else:
+                    spans.append(Span(step[0], step[1], start, end, step[2]))
+            end = start if start < until else until
+        spans.reverse()
         for halt in self._halts:
             before = [each._replace(end=min(each.end, halt.start)) for each in spans]
             after = [each._replace(start=max(each.start, halt.end)) for each in spans]
             held = halt._replace(end=min(halt.end, until))
             spans = [each for each in (*before, held, *after) if each.start < each.end]
         return spans
-
-    def _steps_until(self, until: float) -> Iterator[Span]:
-        ends = [start for start, _ in self._steps[1:]]
-        for (start, step), end in zip(self._steps, [*ends, until], strict=False):
-            if start < (end := min(end, until)):
-                if isinstance(step, Trace):
-                    yield from step.spans(end)
-                else:
-                    yield Span(step[0], step[1], start, end, step[2])
 
 
 @dataclass(slots=True)

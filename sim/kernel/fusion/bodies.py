@@ -4,15 +4,15 @@ import ast
 import inspect
 import linecache
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from types import CodeType
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
-Callee = tuple[str, str | None]
-"""A name, and the method of it that is called, if any."""
+Call = tuple[str, str | None, int]
+"""A name, the method of it that is called, if any, and the number of arguments."""
 
 Definitions = dict[tuple[str, int], list[list[ast.stmt]]]
 """The statements of functions, by name and first line."""
@@ -70,15 +70,15 @@ def delegated(statement: ast.AST, in_generator: bool) -> ast.expr | None:
     return None
 
 
-def callee_of(work: ast.expr) -> tuple[Callee, list[ast.expr]] | None:
-    """Whom `work` calls and with what, if it is a call by name with plain arguments."""
+def call_of(work: ast.expr) -> Call | None:
+    """None unless `work` is a call by name with plain arguments."""
     match work:
         case ast.Call(args=given) if any(isinstance(each, ast.Starred) for each in given):
             return None
         case ast.Call(ast.Name(name), given, []):
-            return (name, None), given
+            return name, None, len(given)
         case ast.Call(ast.Attribute(ast.Name(name), method), given, []):
-            return (name, method), given
+            return name, method, len(given)
     return None
 
 
@@ -137,8 +137,8 @@ class Body:
         return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
 
     @cached_property
-    def calls(self) -> list[tuple[Callee, int]]:
-        """Each call that it hands over to, with the number of its arguments."""
+    def calls(self) -> Counter[Call]:
+        """What it hands over to, and in how many places."""
         works = filter(None, (delegated(node, self.is_generator) for node in self._nodes))
-        calls = filter(None, (callee_of(each) for work in works for each in _choices(work)))
-        return [(callee, len(given)) for callee, given in calls if callee[0] not in self.assigned]
+        calls = filter(None, (call_of(each) for work in works for each in _choices(work)))
+        return Counter(call for call in calls if call[0] not in self.assigned)

@@ -37,7 +37,10 @@ class _Planner:
         self._slots: dict[int, Slot] = {}
         self._bodies = 0
 
-    def plan(self, function: Any, room: int, arguments: int | None = None) -> Plan | None:
+    def plan(
+        self, function: Any, room: int, arguments: int | None = None, copies: int = 1
+    ) -> Plan | None:
+        """`room` is how many more loops may nest here, and `copies` how often it is written."""
         function = getattr(function, "unfused", function)
         if not (body := body_of(function)):
             return None
@@ -47,18 +50,19 @@ class _Planner:
             known[body.parameters[0]] = function.__self__
         parameters = tuple(name for name in body.parameters if name not in known)
         room -= 1 + len(body.loops)
-        if room < 0 or self._bodies == _MOST_BODIES or arguments not in (None, len(parameters)):
+        fits = room >= 0 and self._bodies + copies <= _MOST_BODIES
+        if not fits or arguments not in (None, len(parameters)):
             return None
-        self._bodies += 1
+        self._bodies += copies
         callees = []
-        for (name, method), given in body.calls:
+        for (name, method, given), sites in body.calls.items():
             if name in parameters:
                 continue
             callee = known[name] if name in known else body.module.get(name)
             if method:
                 # An attribute of the instance may be given another value.
                 callee = getattr(callee, method) if hasattr(type(callee), method) else None
-            if inner := self.plan(callee, room, given):
+            if inner := self.plan(callee, room, given, copies * sites):
                 callees.append(((name, method, given), inner))
             elif name in known and not method:
                 known[name] = fuse(known[name])

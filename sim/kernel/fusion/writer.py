@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from sim.kernel.fusion.bodies import Body, callee_of, delegated
+from sim.kernel.fusion.bodies import Body, Call, call_of, delegated
 
 
 class Slot(NamedTuple):
@@ -24,8 +24,7 @@ class Plan(NamedTuple):
     parameters: tuple[str, ...]
     """Without the `self` of a method, which is bound."""
     bound: tuple[tuple[str, Slot | bool | None], ...]
-    callees: tuple[tuple[tuple[str, str | None, int], Plan], ...]
-    """By name, method and number of arguments."""
+    callees: tuple[tuple[Call, Plan], ...]
 
 
 # CPython warns of a call of None, even in a branch that is never taken.
@@ -128,11 +127,11 @@ class _Copy:
         if isinstance(work, ast.IfExp):
             either = (self._hand_over(each, outcome) for each in (work.body, work.orelse))
             return self._branch(work.test, *either)
-        call = callee_of(work)
-        if not (call and (plan := self._callees.get((*call[0], len(call[1]))))):
+        if not ((call := call_of(work)) and (plan := self._callees.get(call))):
             return [f"{outcome} = yield from {self._text(work)}"]
+        assert isinstance(work, ast.Call)
         inner, lines = _Copy(plan, self._numbers, self._namespace, outcome), []
-        for parameter, argument in zip(plan.parameters, call[1], strict=True):
+        for parameter, argument in zip(plan.parameters, work.args, strict=True):
             if isinstance(argument, ast.Name) and parameter not in plan.body.assigned:
                 inner.aliases[parameter] = self._text(argument)
             else:
