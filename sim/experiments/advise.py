@@ -58,7 +58,7 @@ def _with(plan: tuple[Remedy, ...], new: Remedy) -> tuple[Remedy, ...]:
 class Adviser:
     def __init__(self, study: Study, variant: str) -> None:
         self._study, self._variant = study, variant
-        trials.require_slos(study.candidate(variant).design, "advise")
+        trials.starting_point(study, variant, "advise")
         self._sampling = {p: v for p, v in study.overrides.items() if p in ("runs", "seed")}
         given = {p: v for p, v in study.overrides.items() if p not in self._sampling}
         self._start = _merged(study.scenario.variants[variant], given)
@@ -147,7 +147,7 @@ class Adviser:
 
     def answer(self) -> Findings:
         base = self._base
-        if not base.passed:
+        if not trials.passes(base):
             self._search()
         ranked = sorted([_Attempt((), base), *self._attempts], key=self._rank)
         # The first few are shown in full, so they get all their runs even if they fail.
@@ -159,7 +159,7 @@ class Adviser:
         winner, results = kept[0].result, [each.result for each in kept]
         listed = [self._trial(each) for each in ranked]
         notes = [f"In {base.label}: {base.diagnosis.summary}"] if base.diagnosis.summary else []
-        if not winner.passed and winner is not base:
+        if not trials.passes(winner) and winner is not base:
             notes.append(f"With the closest: {winner.diagnosis.summary}")
         if broken := Symptoms(winner).broken_invariants():
             notes.append(
@@ -172,12 +172,12 @@ class Adviser:
             notes.append(
                 f"Left out, as a handler raises under them: {'; '.join(self._broken[:4])}."
             )
-        cured = winner.passed and winner is not base
+        cured = trials.passes(winner) and winner is not base
         return Findings(
             "advise",
             self._study.command("advise", *trials.variant_words(self._variant)),
             self._summary(winner),
-            listed[0].settings if winner.passed else None,
+            listed[0].settings if trials.passes(winner) else None,
             results if base in results else [*results, base],
             Exploration(
                 varied=[], trials=listed, notes=notes, paste=self._paste(winner) if cured else None
@@ -187,7 +187,7 @@ class Adviser:
 
     def _summary(self, winner: Result) -> str:
         base = self._base
-        if base.passed:
+        if trials.passes(base):
             return (
                 f"{base.summary} There is nothing to cure: sim limit and sim size show the slack."
             )
@@ -198,7 +198,7 @@ class Adviser:
                 f"{base.label} {trials.describe_miss(base)}. "
                 f"No remedy does better, of {len(self._attempts)} tried."
             )
-        if not winner.passed:
+        if not trials.passes(winner):
             return (
                 f"No remedy meets every SLO, of {len(self._attempts)} tried. "
                 f"The closest, {winner.label}, {trials.describe_miss(winner)}."
@@ -221,7 +221,9 @@ def _piling_up(result: Result) -> bool:
 
 
 def _queue_grows(result: Result) -> bool:
-    return result.overloaded or any(each.kind == "growing_queue" for each in result.warnings)
+    return result.keeps_up != "pass" or any(
+        each.kind == "growing_queue" for each in result.warnings
+    )
 
 
 def _queues(result: Result) -> list[str]:
@@ -266,4 +268,4 @@ def _side_effects(result: Result, base: Result) -> Iterator[str]:
         if result.design.metric(metric) and result[metric].value > max(before(metric), 1) + 0.02:
             yield f"{name} gets {shown(metric)} attempts for each call"
     if _queue_grows(result):
-        yield "a queue is still growing at the end"
+        yield f"a queue {'may be' if result.doubt else 'is'} still growing at the end"

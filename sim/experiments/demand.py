@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from sim.results.capacity import expected_requests
 from sim.scenario import parse_slo
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
@@ -37,14 +38,6 @@ def cores_of(design: Design, name: str) -> float:
         sum(map(settings.node_speed, nodes)) if isinstance(settings, ServerSettings) else len(nodes)
     )
     return float(speed * (getattr(settings, "cores", None) or 0))
-
-
-def expected_requests(design: Design, client: str, start: float, end: float) -> float:
-    """Of a client that has a `rate`; otherwise zero."""
-    from sim.model.arrivals import expected_arrivals
-
-    before, until = (sum(map(expected_arrivals, design.load(client, t))) for t in (start, end))
-    return until - before
 
 
 def _patience(client: Client) -> float:

@@ -1,20 +1,26 @@
-"""`limit`: the highest `load_factor` that passes."""
+"""`limit`: the highest `load_factor` that passes, and the lowest that fails."""
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Unpack
+
+import numpy as np
 
 from sim.errors import InputError
 from sim.experiments import trials
 from sim.experiments.demand import Demand
 from sim.experiments.findings import Findings
+from sim.experiments.runner import is_complete, looks
 from sim.experiments.study import Options, Source, Study
-from sim.results.document import Exploration, LoadLimit, Trial
+from sim.results.comparison import strain
+from sim.results.document import Exploration, Judgement, LoadLimit, Trial
 from sim.results.result import Result
+from sim.results.verdicts import TOO_FEW
 from sim.units import format_value
 
 PRECISION = 1.03
-"""The search ends when a load that does not pass is within this factor of one that does."""
+"""Each end is found to within this factor."""
 _WIDEST = 1000
 _MOST_REQUESTS = 500_000
 """In a run. Unless told how far to go, the search stops there, or at four times the load."""
@@ -34,7 +40,7 @@ def limit(
 
 
 class LoadSearch:
-    """Brackets the limit with single runs, and then makes the full runs at its lower end.
+    """Finds the highest load that passes, and from there the lowest that fails.
 
     Loads are multiples of the file's own.
     """
@@ -43,69 +49,119 @@ class LoadSearch:
         if up_to is not None and not 1 <= up_to <= 1e6:
             raise InputError(f"--up-to is a multiple of the load from 1 to 1000000, not {up_to:g}.")
         self._study, self._variant, self._up_to = study, variant, up_to
-        self._design = study.candidate(variant).design
-        trials.require_slos(self._design, "limit")
+        self._design = trials.starting_point(study, variant, "limit")
         self._results: dict[float, Result] = {}
+        self._too_large: InputError | None = None
+        """Why no higher load can be simulated."""
+        busy = max(Demand().utilizations(self._design).values(), default=0)
+        self._full = 1 / busy if busy else math.inf
+        """The load at which some component must be 100% busy."""
 
     def _factor(self, load: float) -> float:
         return float(f"{load * self._design.load_factor:.9g}")
 
-    def _probe(self, load: float) -> None:
-        settings = {"load_factor": self._factor(load)}
-        candidate = self._study.candidate(self._variant, settings, f"{load:g}× load")
-        [self._results[load]] = trials.first_runs(self._study, [candidate])
+    def _probe(self, load: float, runs: int = 1) -> None:
+        if load not in self._results:
+            settings = {"load_factor": self._factor(load)}
+            try:
+                candidate = self._study.candidate(self._variant, settings, f"{load:g}× load")
+            except InputError as error:
+                if load <= max(self._results, default=math.inf):
+                    raise
+                self._too_large = error
+                return
+            [self._results[load]] = trials.first_runs(self._study, [candidate])
+        self._results[load] = trials.with_runs(self._study, self._results[load], runs)
+
+    def _ceiling(self) -> float:
+        if self._too_large:
+            return max(self._results)
+        first = min(self._results)
+        requests = trials.offered_rate(self._results[first]) * self._design.duration / first
+        return self._up_to or _rounded(min(_WIDEST, max(4, _MOST_REQUESTS / max(requests, 1))))
 
     def _bracket(self) -> tuple[float | None, float | None]:
         """The lowest load that is too much, and before it the highest below that."""
         high = min((load for load, r in self._results.items() if _too_much(r)), default=None)
         return max((x for x in self._results if high is None or x < high), default=None), high
 
-    def _next(self, full: float) -> float | None:
-        """The load to try next. At `full`, some component must be 100% busy."""
+    def _next(self) -> float | None:
         low, high = self._bracket()
         if low and high:
-            middle = _rounded(math.sqrt(low * high))
-            return middle if high / low > PRECISION and low < middle < high else None
+            return _between(low, high)
         if high:
-            enough = self._results[high]["offered"].value > _FEWEST_REQUESTS
-            lower = _rounded(high / 2)
-            return (
-                lower
-                if lower >= 1 / _WIDEST and (enough or self._results[high].overloaded)
-                else None
-            )
+            result, lower = self._results[high], _rounded(high / 2)
+            enough = result["offered"].value > _FEWEST_REQUESTS or result.overloaded
+            return lower if lower >= 1 / _WIDEST and enough else None
         assert low
-        first = min(self._results)
-        requests = trials.offered_rate(self._results[first]) * self._design.duration / first
-        ceiling = self._up_to or _rounded(min(_WIDEST, max(4, _MOST_REQUESTS / max(requests, 1))))
         # Stepping just past saturation keeps queues, and so the runs that fail, short.
         busy = self._results[low].diagnosis.utilization or 0
         step = min(4, max(1.3, 1.05 / max(busy, 0.01))) if busy < 0.95 else 2
-        higher = _rounded(min(low * step, 1.05 * full if low < full else math.inf))
-        return min(higher, ceiling) if low < ceiling else None
+        higher = _rounded(min(low * step, 1.05 * self._full if low < self._full else math.inf))
+        return min(higher, self._ceiling()) if low < self._ceiling() else None
 
-    def answer(self) -> Findings:
-        busy = max(Demand().utilizations(self._design).values(), default=0)
-        full = 1 / busy if busy else math.inf
-        load: float | None = 1.0 if full > 0.8 else _rounded(full)
+    def _highest_pass(self) -> tuple[float | None, float | None]:
+        """With the next load above it. Single runs bracket it, and full runs confirm it."""
+        load: float | None = 1.0 if self._full > 0.8 else _rounded(self._full)
         while True:
             while load:
                 self._probe(load)
-                load = self._next(full)
+                load = self._next()
             low, high = self._bracket()
-            if low:
-                self._results[low] = trials.pursue(self._study, self._results[low])
-            if not low or not _too_much(self._results[low]):
+            if low is None:
+                return None, high
+            result = self._results[low] = trials.pursue(self._study, self._results[low])
+            if not _too_much(result):
+                return (low, high) if trials.passes(result) else (None, high or low)
+            load = self._next()
+
+    def _lowest_failure(self, start: float) -> float | None:
+        """From a load that does not pass. Each gets the runs of a first verdict, and no more."""
+        unsure, failing, step = start, None, PRECISION
+        load: float | None = start
+        while load:
+            self._probe(load, looks(self._design)[0])
+            if load not in self._results:
                 break
-            load = self._next(full)
-        if low and not trials.passes(self._results[low]):
-            low, high = None, high or low
-        if high:
+            if _fails(self._results[load]):
+                failing = load
+            else:
+                unsure, step = load, step**2
+            if failing:
+                load = _between(unsure, failing)
+            elif step < 2 and unsure < self._ceiling():
+                load = min(_rounded(unsure * step), self._ceiling())
+            else:
+                break
+        return failing
+
+    def _estimate(self, low: float, failing: float) -> float | None:
+        """Where the tightest SLO's mean over runs crosses its limit, if it has a steady state."""
+        points = [
+            (load, max(map(strain, result.slos)))
+            for load, result in sorted(self._results.items())
+            if low <= load <= failing and result.runs >= looks(self._design)[0]
+            if result.keeps_up == "pass"
+        ]
+        for (below, less), (above, more) in pairwise(points):
+            if 0 < less < 1 <= more < math.inf:
+                return _rounded(below + (above - below) * math.log(less) / math.log(less / more))
+        return None
+
+    def answer(self) -> Findings:
+        low, high = self._highest_pass()
+        failing = high and (self._lowest_failure(high) if low else high)
+        if high := failing or high:
             self._results[high] = trials.pursue(self._study, self._results[high], to_the_end=True)
+            failing = high if _fails(self._results[high]) else None
+        estimate = None
+        if low and failing and failing > PRECISION * low:
+            estimate = self._estimate(low, failing)
         ends = [self._results[end] for end in (low, high) if end]
         found = LoadLimit(
             passes_at=low and self._factor(low),
-            fails_at=high and self._factor(high),
+            fails_at=failing and self._factor(failing),
+            estimate=estimate and self._factor(estimate),
             rate=low and trials.offered_rate(ends[0]),
             headroom=low and low - 1,
             bottleneck=ends[-1].diagnosis.bottleneck if high else None,
@@ -115,7 +171,7 @@ class LoadSearch:
         return Findings(
             "limit",
             self._study.command("limit", *options),
-            self._summary(low, high, found),
+            self._summary(low, high, estimate),
             {"load_factor": found.passes_at} if low else None,
             ends,
             Exploration(
@@ -133,30 +189,43 @@ class LoadSearch:
         below = low and load < low and result.passed
         return trial.model_copy(update={"verdict": "pass"}) if below else trial
 
-    def _summary(self, low: float | None, high: float | None, found: LoadLimit) -> str:
-        beyond = ""
-        if high:
-            beyond = f"At {high:g}× the file's load it {trials.describe_miss(self._results[high])}."
+    def _rate(self, load: float) -> str:
+        return format_value(trials.offered_rate(self._results[load]), "per_second")
+
+    def _summary(self, low: float | None, high: float | None, estimate: float | None) -> str:
         if not low:
-            return f"No load that was tried meets every SLO. {beyond}"
-        load = f"{format_value(found.rate or 0, 'per_second')}, {low:g}× the file's load"
+            assert high
+            miss = trials.describe_miss(self._results[high])
+            return f"No load that was tried meets every SLO. At {high:g}× the file's it {miss}."
+        load = f"{self._rate(low)}, {low:g}× the file's load"
         if not high:
-            return f"No limit found: it still meets every SLO at {load}. To go on, raise --up-to."
-        beyond = beyond.replace(" the file's load", "", 1)
-        diagnosis = self._results[high].diagnosis
-        if diagnosis.saturated_at is not None or (diagnosis.utilization or 0) > 0.5:
-            beyond += f" {found.bottleneck} saturates first."
+            advice = "" if self._too_large else " To go on, raise --up-to."
+            return f"No limit found: it still meets every SLO at {load}.{advice}"
+        text = f"It meets every SLO up to {load}: a headroom of {low - 1:.0%}."
         if low < 1:
-            return f"There is no headroom: it meets every SLO only up to {load}. {beyond}"
-        return f"It meets every SLO up to {load}: a headroom of {low - 1:.0%}. {beyond}"
+            text = f"There is no headroom: it meets every SLO only up to {load}."
+        result = self._results[high]
+        text += f" At {self._rate(high)}, {high:g}×, it {trials.describe_miss(result)}."
+        if _fails(result) and any(low < each < high for each in self._results):
+            text += " Between the two it would take longer runs to tell"
+            if estimate:
+                rates = [trials.offered_rate(self._results[end]) for end in (low, high)]
+                rate = format_value(float(np.interp(estimate, [low, high], rates)), "per_second")
+                text += f", but the figures put the limit near {rate}, {estimate:g}×"
+            text += "."
+        if result.diagnosis.saturated_at is not None or (result.diagnosis.utilization or 0) > 0.5:
+            text += f" {result.diagnosis.bottleneck} saturates first."
+        return text
 
     def _notes(self, low: float | None, high: float | None) -> Iterator[str]:
         diagnosis = self._results[high or low or 1].diagnosis
         if diagnosis.summary:
             yield f"At {high or low:g}×: {diagnosis.summary}"
+        if self._too_large:
+            yield f"More load is too much to simulate: {self._too_large}"
         for name, client in self._design.clients.items():
             if client.users and low:
-                users = max(1, round(client.users * self._factor(low)))
+                users = self._results[low].design.scaled_users(client.users)
                 yield f"At {low:g}×, {name} has {users:,} users."
             if client.replay:
                 yield (
@@ -171,14 +240,31 @@ def _rounded(load: float) -> float:
     return float(f"{load:.3g}")
 
 
-def _too_much(result: Result) -> bool:
-    """Whether it misses an SLO in a way that more load would not cure."""
+def _between(low: float, high: float) -> float | None:
+    """None if they are close enough."""
+    middle = _rounded(math.sqrt(low * high))
+    return middle if high / low > PRECISION and low < middle < high else None
+
+
+def _missed(result: Result) -> list[Judgement]:
+    """The SLOs that do not pass, less those that more load would cure."""
     coping = result["availability"].value > 0.99 and result.diagnosis.saturated_at is None
-    return any(
-        not (
-            (slo.verdict == "inconclusive" and "samples to tell" in slo.reason)
-            or (coping and slo.comparison[0] == ">" and slo.unit in ("per_second", "count"))
-        )
+    return [
+        slo
         for slo in result.slos
         if slo.verdict != "pass"
-    )
+        and not (slo.verdict == "inconclusive" and TOO_FEW in slo.reason)
+        and not (coping and slo.comparison[0] == ">" and slo.unit in ("per_second", "count"))
+    ]
+
+
+def _fails(result: Result) -> bool:
+    return result.overloaded or any(slo.verdict == "fail" for slo in _missed(result))
+
+
+def _too_much(result: Result) -> bool:
+    """Whether neither further runs nor more load could make it pass."""
+    if _fails(result):
+        return True
+    doubted = bool(_missed(result) or result.doubt)
+    return doubted and (is_complete(result) or trials.runs_that_miss(result) > 0)

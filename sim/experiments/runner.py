@@ -1,12 +1,13 @@
 """Makes many runs, wherever that is quickest, and as many as the verdicts need."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from types import TracebackType
 
 from sim.errors import InputError
 from sim.experiments.cluster import Cluster
+from sim.experiments.errors import TooMuchWorkError
 from sim.experiments.jobs import Job, Setup
 from sim.experiments.local import LocalMachine, default_jobs
 from sim.experiments.parcels import pack
@@ -35,14 +36,15 @@ class Runner(AbstractContextManager["Runner"]):
         self._progress = progress or (lambda done, total: None)
         self._setup = Setup()
         self._saved = SavedRuns(self._setup)
-        self._asked = 0
+        self._asked = self._made = 0
+        self._steps = 0.0
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if "_machine" in vars(self):
             self._machine.close()
-        if error is None or isinstance(error, InputError):
+        if error is None or (isinstance(error, InputError) and type(error) is not TooMuchWorkError):
             self._saved.discard()
         elif saved := len(self._saved):
             error.add_note(f"Finished runs are saved ({saved}): repeat the command to resume.")
@@ -54,25 +56,48 @@ class Runner(AbstractContextManager["Runner"]):
         return LocalMachine(self._setup, self._jobs)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Recording]]:
-        """Yield each job's index and recording, as they finish. One batch at a time."""
+        """Yield each job's index and recording, as they finish. One batch at a time.
+
+        Raises `TooMuchWorkError` once the command has made all the runs that it may. Saved ones
+        do not count, so a command that is repeated goes further.
+        """
         designs = {id(job.design): job.design for job in jobs}
         keys = {identity: self._saved.key(design) for identity, design in designs.items()}
+        steps = {identity: work_of(design) for identity, design in designs.items()}
         names = [(keys[id(job.design)], job.run) for job in jobs]
         self._asked += len(jobs)
-        shared = {identity for identity in designs if self._cluster or self._jobs > 1}
-        parcels = {each: pack(designs[each]) for each in shared if designs[each].custom}
-        missing = {}
+        shared = designs if self._cluster or self._jobs > 1 else {}
+        parcels = {identity: pack(design) for identity, design in shared.items() if design.custom}
+        missing, spent = {}, False
         for index, job in enumerate(jobs):
             if recording := self._saved.load(*names[index]):
                 yield index, recording
-            else:
+            elif not (spent := self._made >= MOST_RUNS or self._steps >= MOST_WORK_IN_ALL):
                 missing[index] = job._replace(parcel=parcels.get(id(job.design)))
-        if missing:
-            yield from self._machine.run(
-                missing,
-                lambda index, recording: self._saved.save(*names[index], recording),
-                lambda done: self._progress(self._asked - len(missing) + done, self._asked),
+                self._made += 1
+                self._steps += steps[id(job.design)]
+            else:
+                break
+        for index, recording in self._make(missing, names) if missing else ():
+            # The pace of closed loops and retries shows only in the run.
+            calls = sum(each.sum() for each in recording.traffic.values())
+            self._steps += max(0, calls - steps[id(jobs[index].design)])
+            yield index, recording
+        if spent:
+            raise TooMuchWorkError(
+                f"Stopped without an answer after {plural(self._made, 'run')} and about "
+                f"{self._steps:.0e} steps. One command may take {MOST_RUNS:,} runs and "
+                f"{MOST_WORK_IN_ALL:.0e} steps: lower runs or the duration, or narrow the search."
             )
+
+    def _make(
+        self, jobs: Mapping[int, Job], names: Sequence[tuple[str | None, int]]
+    ) -> Iterator[tuple[int, Recording]]:
+        return self._machine.run(
+            jobs,
+            lambda index, recording: self._saved.save(*names[index], recording),
+            lambda done: self._progress(self._asked - len(jobs) + done, self._asked),
+        )
 
     def evaluate_each(self, candidates: Sequence[Candidate]) -> Iterator[tuple[int, Result]]:
         """Yield each candidate's index and result once its `runs` rule is met, and let go of it.

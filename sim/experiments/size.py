@@ -44,7 +44,7 @@ class Sizing:
     def __init__(self, study: Study, vary: Vary, variant: str, one_down: bool) -> None:
         self._study, self._variant, self._one_down = study, variant, one_down
         self._grid = Grid(vary)
-        trials.require_slos(study.candidate(variant).design, "size")
+        trials.starting_point(study, variant, "size")
         self._tried: dict[Point, Trial] = {}
         self._distance: dict[Point, float] = {}
         self._prices: dict[Point, float | None] = {}

@@ -43,7 +43,8 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
         for offset, result in study.runner.evaluate_each(candidates[start : start + _BATCH]):
             index = start + offset
             trials[index], kept[index] = trial_of(result, points[index]), result
-            order[index] = (not result.passed, shortfall(result), *rank(result), index)
+            missed = trials[index].verdict not in ("pass", None)
+            order[index] = (missed, shortfall(result), *rank(result), index)
             best = min(kept, key=order.__getitem__)
             kept = {i: each for i, each in kept.items() if i == best or i in spread}
     listed = [trials[index] for index in sorted(trials)]
@@ -54,7 +55,7 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
         "sweep",
         study.command("sweep", *variant_words(variant), *grid.words),
         _summary(listed, kept[best]),
-        points[best] if kept[best].passed else None,
+        None if order[best][0] else points[best],
         [kept[index] for index in sorted(kept, key=order.__getitem__)],
         Exploration(varied=list(grid.axes), trials=listed, notes=notes),
         [kept[index] for index in sorted(kept)],
@@ -74,5 +75,7 @@ def _summary(trials: list[Trial], best: Result) -> str:
     if len({f"{each.cost:.9g}" for each in passing}) > 1:
         cost = format_value(best["cost"].value, "per_hour")
         return f"{opening} The cheapest of them is {best.label}, at {cost}."
+    if any(each.metrics["p99"].value < best["p99"].value for each in passing):
+        return f"{opening} {best.label} is the furthest within them."
     among = "Their" if passing else "The"
     return f"{opening} {among} lowest p99 is {with_interval(best['p99'])}, with {best.label}."

@@ -10,25 +10,30 @@ from typing import Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.experiments.demand import expected_requests, price
+from sim.experiments.demand import price
 from sim.experiments.jobs import Job
-from sim.experiments.runner import is_complete, looks
+from sim.experiments.runner import check_work, is_complete, looks
 from sim.experiments.study import Study
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.document import Estimate, Outcome, Trial
+from sim.results.capacity import expected_requests
+from sim.results.document import WORST_FIRST, Estimate, Outcome, Trial, Verdict
 from sim.results.result import HEADLINE, Candidate, Result
 from sim.results.wording import plural, with_interval
 from sim.scenario.design import Design
 from sim.units import format_value
 
 
-def require_slos(design: Design, command: str) -> None:
-    if not design.slos:
+def starting_point(study: Study, variant: str, command: str) -> Design:
+    """Raises `InputError` without SLOs, or if even two designs would be too much work."""
+    candidate = study.candidate(variant)
+    if not candidate.design.slos:
         raise InputError(
             f"sim {command} needs SLOs to aim for, and the scenario has none. "
             "Add some, such as slos: [p99 < 200ms]."
         )
+    check_work([candidate] * 2)
+    return candidate.design
 
 
 def variant_words(variant: str) -> list[str]:
@@ -40,25 +45,36 @@ def first_runs(study: Study, candidates: Sequence[Candidate]) -> list[Result]:
     return [Result(each, [made[index]]) for index, each in enumerate(candidates)]
 
 
+def with_runs(study: Study, result: Result, count: int) -> Result:
+    """With at least this many runs."""
+    jobs = [Job(result.design, run) for run in range(result.runs, count)]
+    more = dict(study.runner.run(jobs))
+    runs = [*result.recordings, *(more[index] for index in range(len(jobs)))]
+    return Result(result.candidate, runs) if jobs else result
+
+
 def pursue(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
     """Add the runs that the design's `runs` asks for. Stops once one misses, unless told not to."""
     for count in looks(result.design):
-        if count > result.runs:
-            if not to_the_end and _runs_that_miss(result):
-                break
-            jobs = [Job(result.design, run) for run in range(result.runs, count)]
-            more = [run for _, run in sorted(study.runner.run(jobs), key=lambda pair: pair[0])]
-            result = Result(result.candidate, [*result.recordings, *more])
-        if count == result.runs and is_complete(result):
+        if is_complete(result) or (not to_the_end and runs_that_miss(result)):
             break
+        result = with_runs(study, result, count)
     return result
 
 
+def verdict_of(result: Result) -> Verdict | None:
+    """Whether a search may recommend it: it has all its runs, meets its SLOs and keeps up."""
+    if result.verdict is None:
+        return None
+    found = {result.verdict, result.keeps_up, "pass" if is_complete(result) else "inconclusive"}
+    return next(verdict for verdict in WORST_FIRST if verdict in found)
+
+
 def passes(result: Result) -> bool:
-    return result.passed and is_complete(result)
+    return verdict_of(result) == "pass"
 
 
-def _runs_that_miss(result: Result) -> int:
+def runs_that_miss(result: Result) -> int:
     return sum(Result(result.candidate, [run]).verdict == "fail" for run in result.recordings)
 
 
@@ -102,7 +118,7 @@ def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
     return Trial(
         label=result.label,
         settings=dict(settings),
-        verdict=result.verdict if is_complete(result) or not result.passed else "inconclusive",
+        verdict=verdict_of(result),
         runs=result.runs,
         cut_short=not is_complete(result),
         cost=cost_of(result) if result.design.priced else np.nan,
@@ -118,15 +134,17 @@ def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
 
 def describe_miss(result: Result) -> str:
     """Such as `fails p99 < 200ms, at 310ms (290ms to 330ms)`."""
-    slo = next(each for each in result.slos if each.verdict == result.verdict)
     if result.overloaded:
         return f"is overloaded at {result.overloaded_at}"
+    if result.doubt and result.verdict != "fail" and not runs_that_miss(result):
+        return f"may be overloaded, which does not count as passing: {result.doubt}"
+    slo = next(each for each in result.slos if each.verdict == result.verdict)
     if slo.verdict == "fail" and slo.within and slo.state == "infinite":
         return f"fails {slo.slo}, with {format_value(slo.within.value, 'fraction')} served in time"
     if slo.verdict == "fail":
         return f"fails {slo.slo}, at {with_interval(slo)}"
     runs = plural(result.runs, "run")
-    runs += f" ({missed} missed)" if (missed := _runs_that_miss(result)) else ""
+    runs += f" ({missed} missed)" if (missed := runs_that_miss(result)) else ""
     return f"is inconclusive on {slo.slo} after {runs}, which does not count as passing"
 
 

@@ -30,7 +30,7 @@ def overload_of(recordings: Sequence[Recording]) -> Overload | None:
 
 
 def caveats(
-    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording], endless: Growth | None
+    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording], growths: Sequence[Growth]
 ) -> list[Caveat]:
     if overload := overload_of(recordings):
         message = (
@@ -40,11 +40,14 @@ def caveats(
         )
         return [Caveat(kind="overload", message=message)]
     span = measure.after_warmup(recordings[0], design)
-    if endless:
-        message = f"Overloaded: {endless.describe()}, so a longer run would look worse."
+    if endless := next((each for each in growths if each.overloads), None):
+        message = f"Overloaded: {endless.evidence}, so a longer run would look worse."
         growing = [Caveat(kind="overload", message=message)]
     else:
-        growing = list(_growing_queues(design, recordings, span))
+        # An SLO that a doubt holds back gives it as its reason.
+        untold = (g for g in growths if g.behind and not any(g.spoils(s, design) for s in slos))
+        doubts = [Caveat(kind="growing_queue", message=each.doubt()) for each in untold]
+        growing = list(_growing_queues(design, recordings, span)) or doubts[:1]
     return [
         *_discarded(design, slos, recordings),
         *_split(recordings, span),

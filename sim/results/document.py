@@ -306,7 +306,11 @@ class LoadLimit(Part):
     """The limit lies between two values of `load_factor`. None is an end that was not found."""
 
     passes_at: Number | None
+    """The highest that was shown to pass."""
     fails_at: Number | None
+    """The lowest that was shown to fail. Verdicts between the two are inconclusive."""
+    estimate: Number | None = None
+    """Where the tightest SLO's figure reaches its limit, if the two are far apart."""
     rate: Number | None
     """Requests offered per second at `passes_at`."""
     headroom: Number | None

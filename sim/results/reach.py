@@ -2,7 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design, Route
+
+
+def holds_messages(design: Design, name: str) -> bool:
+    """Whether it is a message queue, whose callers do not wait for what lies behind it."""
+    return isinstance(design.components.get(name), QueueSettings)
 
 
 def downstream(design: Design, name: str) -> list[str]:

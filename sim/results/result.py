@@ -87,20 +87,29 @@ class Result:
     @property
     def overloaded_at(self) -> str | None:
         """The queue that stopped a run, or that grows without end while requests wait in it."""
-        overload = overload_of(self.recordings) or self._endless
+        endless = (each for each in self._growing if each.overloads)
+        overload = overload_of(self.recordings) or next(endless, None)
         return overload.queue if overload else None
 
     @property
     def overloaded(self) -> bool:
         return self.overloaded_at is not None
 
+    @property
+    def doubt(self) -> str | None:
+        """Why requests may be waiting in a queue that grows without end, if runs cannot tell."""
+        return next(
+            (each.evidence for each in self._growing if each.behind and not each.clear), None
+        )
+
+    @property
+    def keeps_up(self) -> Verdict:
+        """Whether it has a steady state, whatever the SLOs ask."""
+        return "fail" if self.overloaded else "inconclusive" if self.doubt else "pass"
+
     @cached_property
     def _growing(self) -> list[Growth]:
         return growing_queues(self.design, self.recordings)
-
-    @property
-    def _endless(self) -> Growth | None:
-        return next((each for each in self._growing if each.overloads), None)
 
     def __getitem__(self, name: str) -> Estimate:
         """Any metric, such as `p99.95` or `db.utilization`, from the warm-up's end on."""
@@ -163,7 +172,7 @@ class Result:
 
     @cached_property
     def warnings(self) -> list[Caveat]:
-        return caveats(self.design, self._slos, self.recordings, self._endless)
+        return caveats(self.design, self._slos, self.recordings, self._growing)
 
     @cached_property
     def alerts(self) -> list[Alert]:

@@ -28,6 +28,8 @@ _COMPARE: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
     "==": operator.eq,
 }
+TOO_FEW = "samples to tell"
+"""In the reason of an SLO that only lacks samples."""
 _FAR = 10
 """A run has collapsed if it misses by this many times what chance does."""
 _INDEPENDENT = 20
@@ -165,7 +167,7 @@ class _Criterion:
         tail = min(self.tail, 1 - self.bound.limit) if self.by_share else self.tail
         sampled = self.by_share or (self.is_proportion and runs > 1)
         if sampled and tail > 0 and samples < (needed := math.ceil(3 / tail - 1e-6)):
-            return "inconclusive", f"It takes {needed:,} samples to tell; there are {samples:,.0f}."
+            return "inconclusive", f"It takes {needed:,} {TOO_FEW}; there are {samples:,.0f}."
         return "pass", ""
 
 
@@ -188,16 +190,15 @@ def judge(
     value, found = estimate(shown, slo.metric.unit, error), estimate(judged, criterion.unit, error)
     verdict, reason = criterion.decide(found, samples, max(np.nan_to_num(shown)))
     early = design.runs == "auto" and len(recordings) < LOOKS[-1] and not criterion.is_exact
-    if early and verdict == "pass" and not _agrees(value, slo):
-        # A few runs can all miss a rare burst and agree on 100%; their percentiles still scatter.
-        verdict, reason = "inconclusive", "But the percentile's interval reaches past the limit."
-    if (
-        early
-        and verdict == "pass"
-        and criterion.caps_percentile
-        and _may_miss_bursts(slo, design, recordings, shown)
-    ):
-        verdict, reason = "inconclusive", "But slow requests come in bursts that runs can miss."
+    if early and verdict == "pass":
+        if not _agrees(value, slo):
+            # A few runs can all miss a rare burst and agree on 100%; their percentiles scatter.
+            verdict, reason = (
+                "inconclusive",
+                "But the percentile's interval reaches past the limit.",
+            )
+        elif criterion.caps_percentile and _may_miss_bursts(slo, design, recordings, shown):
+            verdict, reason = "inconclusive", "But slow requests come in bursts that runs can miss."
     if (
         criterion.by_share
         and found.state == "ok"
@@ -217,7 +218,7 @@ def judge(
         reason = (
             f"Overloaded at {growth.queue}: the longer the run, the worse this gets."
             if growth.clear
-            else f"It may be overloaded: {growth.describe()}. Raise duration to tell."
+            else growth.doubt()
         )
     reason = f"{reason} {_left_out(slo, design, recordings, verdict)}".strip()
     if stopped := [run.overload for run in recordings if run.overload]:

@@ -2,6 +2,7 @@ import pytest
 
 import sim
 from tests.experiments.designs import app, fleet
+from tests.results.made_up import scenario
 
 
 @pytest.mark.parametrize("rate", [12, 5000])
@@ -60,3 +61,23 @@ def test_a_replay_is_sped_up(tmp_path):
     limit = sim.limit(fleet(clients=clients, duration="10s"), set={"app.nodes": 2}).limit
     assert limit.passes_at == pytest.approx(4, rel=0.03)
     assert limit.rate == pytest.approx(40, rel=0.04)
+
+
+def test_the_bracket_holds_a_latency_boundary_and_the_estimate_is_near_it():
+    # M/M/1 has a mean of 1 / (100/s - rate), which is 25ms at 60/s.
+    source = scenario(duration="60s", warmup="2s", runs=5, slos=["mean < 25ms"])
+    found = sim.limit(source, jobs=1)
+    limit = found.limit
+    assert 50 * limit.passes_at < 60 < 50 * limit.fails_at
+    assert 50 * limit.estimate == pytest.approx(60, rel=0.05)
+    assert sim.run(source, set={"load_factor": limit.fails_at}, jobs=1).verdict == "fail"
+    assert sim.run(source, set=found.best, jobs=1).passed
+    assert "put the limit near" in found.summary
+
+
+def test_a_load_too_large_to_simulate_ends_the_search_and_keeps_its_answer():
+    source = fleet(clients={"users": {"to": "edge", "users": 2}}, max_in_flight=50)
+    source["components"]["app"] = app({"wait": "50ms"})
+    found = sim.limit(source, up_to=1000)
+    assert 1 < found.limit.passes_at <= 25 and found.limit.fails_at is None
+    assert any("too much to simulate" in note for note in found.notes)

@@ -6,11 +6,12 @@ import time
 import pytest
 
 import sim
-from sim.experiments import local, saved
+from sim.experiments import local, runner, saved
 from sim.experiments.errors import WorkerLostError
 from sim.experiments.jobs import Job, Setup, code_digest, perform
 from sim.experiments.runner import Runner
 from sim.experiments.worker import Worker
+from tests.experiments.designs import fleet
 from tests.results.made_up import design, scenario
 
 
@@ -159,3 +160,41 @@ def test_a_cluster_gives_the_same_runs_though_a_worker_is_killed():
     assert found == {
         i: perform(job).values("", "latency_sum").tolist() for i, job in enumerate(jobs)
     }
+
+
+SEARCHES = {
+    "size": lambda source: sim.size(source, {"app.nodes": "1..8"}, jobs=1),
+    "limit": lambda source: sim.limit(source, jobs=1),
+    "advise": lambda source: sim.advise(source, jobs=1),
+}
+
+
+@pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
+def test_a_search_that_is_sure_to_be_too_much_work_is_refused(search, made):
+    with pytest.raises(sim.InputError, match=r"20,000 runs .* the most is 1e\+12"):
+        search(fleet("10000/s", duration="3h", runs=10_000))
+    assert not made
+
+
+@pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
+def test_a_search_stops_at_the_most_work_and_goes_on_when_repeated(search, monkeypatch, saved_runs):
+    source = fleet(runs=1, slos=["p50 < 10ms"])
+    whole, stops = search(source), []
+    monkeypatch.setattr(runner, "MOST_RUNS", 2)
+    for _ in range(20):
+        try:
+            found = search(source)
+            break
+        except sim.InputError as error:
+            stops.append(f"{error} {error.__notes__[0]}")
+    assert "after 2 runs" in stops[0] and "repeat the command" in stops[0]
+    assert found.document.to_json() == whole.document.to_json()
+    assert not list(saved_runs.iterdir())
+
+
+def test_a_closed_loop_is_charged_for_the_calls_that_it_made(monkeypatch):
+    # A core that is never idle answers 1,000 calls in a run.
+    monkeypatch.setattr(runner, "MOST_WORK_IN_ALL", 2500)
+    with pytest.raises(sim.InputError, match="after 3 runs"):
+        source = scenario(clients={"users": {"to": "app", "users": 2}}, slos=["p50 < 1ms"], runs=1)
+        sim.limit(source, set={"load_factor": 4, "app.cores": 1}, jobs=1)

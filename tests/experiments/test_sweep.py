@@ -3,7 +3,7 @@ import math
 import pytest
 
 import sim
-from tests.experiments.designs import fleet
+from tests.experiments.designs import app, fleet, stack
 
 
 def test_every_point_is_judged_and_matches_a_plain_run():
@@ -53,3 +53,12 @@ def test_a_trial_has_no_cost_unless_the_file_gives_one(search):
         for cost in (None, "0/h")
     )
     assert math.isnan(unpriced) and free == 0
+
+
+def test_it_claims_the_lowest_p99_only_for_the_point_that_has_it():
+    # More threads let more calls into the store at once, which is slower for the store alone.
+    source = stack({"cores": 4}, slos=["db.mean < 10s"], runs=1)
+    source["components"]["app"] = app({"read": "db"}, {"wait": "5ms"})
+    found = sim.sweep(source, {"app.max_concurrent": [5, 50]})
+    assert found.best == {"app.max_concurrent": 5}
+    assert found.summary.endswith("app.max_concurrent=5 is the furthest within them.")

@@ -64,7 +64,16 @@ def test_searches_stop_short_of_overload():
     sized = sim.size(source, {"app.cores": "1..3"}, set={"users.rate": "120/s"}, jobs=1)
     assert sized.best == {"app.cores": 2}
     assert "app.cores=1, is overloaded at app" in sized.summary
-    assert 90 < sim.limit(source, jobs=1).document.exploration.limit.rate < 105
+    limit = sim.limit(source, jobs=1).limit
+    assert 90 < limit.rate < 100 < 50 * limit.fails_at < 112
+
+
+def test_searches_recommend_no_overload_that_the_slos_overlook():
+    source = scenario(duration="30s", runs=2, slos=["failed == 0"])
+    vary, load = {"app.cores": "1..3"}, {"users.rate": "120/s"}
+    assert sim.size(source, vary, set=load, jobs=1).best == {"app.cores": 2}
+    assert sim.sweep(source, vary, set=load, jobs=1).best != {"app.cores": 1}
+    assert 85 < sim.limit(source, jobs=1).limit.rate < 100
 
 
 def bursts(peak, every="5s"):

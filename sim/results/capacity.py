@@ -1,0 +1,236 @@
+"""How much work a steady load brings, against what a resource can do.
+
+Just over its capacity a queue grows more slowly than it wanders, so watching it tells little. The
+utilisation law tells more: the work that each finished request took, times the rate at which the
+file says that requests come. A run that happened to get few requests does not mislead it.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.recording.histogram import Floats
+from sim.recording.recording import Recording
+from sim.results import measure, steady
+from sim.results.reach import downstream, holds_messages, upstream
+from sim.results.statistics import ERROR, critical_t
+from sim.scenario.components.app import ServerSettings
+from sim.scenario.components.balancer import BalancerSettings
+from sim.scenario.components.queue import QueueSettings
+from sim.scenario.design import Design
+from sim.scenario.metrics import CALLS
+from sim.units import format_value
+
+_SURE = 0.002
+"""The two-sided error of the interval that must lie above the capacity for an overload."""
+_IDLE = 0.6
+"""A resource that is less busy than this needs no test."""
+_PARTS = 20
+_RECORDED = {
+    "cores": ("busy", "cores"),
+    "threads": ("threads_busy", "threads"),
+    "link": ("link_busy", "link"),
+}
+
+
+@dataclass(frozen=True)
+class Strain:
+    """A resource that the runs do not show to keep up with its load."""
+
+    resource: str
+    since: float
+    demand: float
+    """1 is all that it can do."""
+    margin: float
+    clear: bool
+    """Whether the demand is surely above 1."""
+
+    def describe(self) -> str:
+        ends = self.demand, max(self.demand - self.margin, 0), self.demand + self.margin
+        demand, low, high = (format_value(each, "fraction") for each in ends)
+        interval = "" if low == high else f" ({low} to {high})"
+        return f"the load needs {demand}{interval} of the {self.resource}"
+
+
+@dataclass(frozen=True)
+class _Resource:
+    component: str
+    name: str
+    used: Floats
+    """Parts × nodes, in seconds. A part is one span of one run."""
+    size: Floats
+
+    def utilizations(self) -> Floats:
+        return np.nan_to_num(measure.ratio(self.used.sum(axis=0), self.size.sum(axis=0)))
+
+
+class _Parts:
+    """The steady time of all runs, in parts whose scatter tells how much is chance."""
+
+    def __init__(self, recordings: Sequence[Recording], spans: Sequence[range]) -> None:
+        self._recordings, self._spans = recordings, spans
+
+    def of(self, values: Callable[[Recording], Floats]) -> Floats:
+        """A value for each window, summed over each part."""
+        return np.concatenate([measure.sums(r, values(r), self._spans) for r in self._recordings])
+
+    def total(self, scope: str, series: str) -> Floats:
+        return self.of(lambda run: run.values(scope, series))
+
+    def ended(self, *names: str) -> Floats:
+        return self.of(lambda run: np.sum([steady.ended(run, name) for name in names], axis=0))
+
+    def by_node(self, scope: str, series: str) -> Floats:
+        """One column where the nodes are not recorded apart."""
+        if (scope, series) in self._recordings[0].node_series:
+            return self.of(lambda run: run.node_series[scope, series])
+        return self.total(scope, series)[:, None]
+
+    def expected(self, design: Design, clients: Sequence[str]) -> Floats:
+        edges = self._recordings[0].edges
+        counts = [
+            sum(expected_requests(design, c, edges[span.start], edges[span.stop]) for c in clients)
+            for span in self._spans
+        ]
+        return np.tile(counts, len(self._recordings))
+
+
+def expected_requests(design: Design, client: str, start: float, end: float) -> float:
+    """Of a client that has a `rate`; otherwise zero."""
+    before, until = (
+        sum((s.first_rate + s.last_rate) / 2 * (s.end - s.start) for s in design.load(client, time))
+        for time in (start, end)
+    )
+    return until - before
+
+
+def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Strain | None:
+    """Of the busiest resource for which calls or messages wait at a client or a component."""
+    clients = steady.clients_of(design, name)
+    times = next(steady.steady_times(design, recordings, name), None)
+    if not times or not all(design.clients[client].rate for client in clients):
+        return None
+    # Until the first requests are done, the work is ahead of the count of them.
+    first, start = recordings[0], max(times[0], 3 * _first_latency(recordings, clients))
+    periods = steady.periods_of(design, name)
+    spans = steady.quarters_of(design, first, start, times[1], periods)
+    if not spans or steady.ebbs(recordings, name, spans):
+        return None
+    whole = range(spans[0].start, spans[-1].stop)
+    if not periods:
+        spans = measure.equal_parts(whole, min(len(whole), max(4, _PARTS // len(recordings))))
+    parts = _Parts(recordings, spans)
+    owners = downstream(design, name) if holds_messages(design, name) else [name]
+    resources = [each for owner in owners for each in _resources(design, parts, owner)]
+    busiest = max(resources, key=lambda each: each.utilizations().max(), default=None)
+    if (
+        busiest is None
+        or busiest.utilizations().max() < _IDLE
+        or _is_throttled(design, recordings, name, owners, whole)
+        or _is_clockwork(parts, clients, name)
+    ):
+        return None
+    rows = _rows(design, parts, name, busiest)
+    totals, freedom = rows.sum(axis=0), len(rows) - 1
+    if (totals - rows)[:, :-1].min() <= 0:
+        return None
+    # The jackknife: the spread of the estimates that each leave one part out.
+    demand, error = float(_demand(totals)), float(_demand((totals - rows).T).std()) * freedom**0.5
+    margin = critical_t(freedom, ERROR) * error
+    if demand + margin <= 1:
+        return None
+    clear = demand - critical_t(freedom, _SURE) * error > 1 + 1e-9
+    return Strain(busiest.name, float(first.edges[whole.start]), demand, margin, clear)
+
+
+def _demand(totals: Floats) -> Floats:
+    """Of one of `_rows`, or of each column of several."""
+    used, size, expected, requests, calls, piled_up = totals
+    # Where few requests reach the resource, each that waits for it is more than its share of work.
+    weight = np.maximum(0, 1 / calls - 1 / requests)
+    demand: Floats = used / size * (expected / requests + piled_up * weight)
+    return demand
+
+
+def _rows(design: Design, parts: _Parts, name: str, resource: _Resource) -> Floats:
+    """For each part, the totals that `_demand` takes."""
+    clients, busy = steady.clients_of(design, name), resource.utilizations()
+    requests, calls = parts.ended(*clients), parts.ended(resource.component)
+    piled_up = parts.total(resource.component, "offered") - calls
+    if holds_messages(design, name):
+        # A request is done with only when its messages are, and they wait in the queue itself.
+        accepted, processed = (parts.total(name, each) for each in ("accepted", "processed"))
+        requests -= (accepted - processed) * requests.sum() / max(accepted.sum(), 1)
+        piled_up *= 0
+    # The nodes that only chance tells from the hottest are taken together.
+    chance = 5 / math.sqrt(max(1, calls.sum() * busy.max() / busy.sum()))
+    hot = busy >= busy.max() * (1 - chance)
+    used, size = (each[:, hot].sum(axis=1) for each in (resource.used, resource.size))
+    calls *= used.sum() / resource.used.sum()
+    return np.column_stack([used, size, parts.expected(design, clients), requests, calls, piled_up])
+
+
+def _resources(design: Design, parts: _Parts, name: str) -> Iterator[_Resource]:
+    def places(each: int, owner: str | None) -> Floats:
+        """On each node of `owner`, or else in all."""
+        seconds = parts.total(owner, "nodes") if owner else parts.of(lambda r: np.diff(r.edges))
+        return each * seconds[:, None]
+
+    for kind, (used, size) in _RECORDED.items():
+        yield _Resource(
+            name, f"{kind} of {name}", parts.by_node(name, used), parts.by_node(name, size)
+        )
+    settings = design.versions(name)[-1]
+    for callee in dict.fromkeys(r.link.component for r in design.routes if r.caller == name):
+        routes = [route for route in design.routes if route.link.component == callee]
+        if any(route.caller != name for route in routes) or len(design.versions(name)) > 1:
+            continue
+        # Little's law: a call holds a consumer or a connection at least until its reply is back.
+        held, target = parts.by_node(callee, "latency_sum"), design.components[callee]
+        pool, *others = {route.link.options.pool for route in routes}
+        if isinstance(settings, QueueSettings):
+            pulls = isinstance(target, ServerSettings | BalancerSettings)
+            consumers = places(settings.consumers, callee if pulls else None)
+            yield _Resource(name, f"consumers of {name}", held, consumers)
+        elif pool and not others:
+            if target.network and len(design.versions(callee)) == 1:
+                held += 2 * target.network.average() * parts.by_node(callee, "served")
+            connections = places(pool.size, None if name in design.clients else name)
+            yield _Resource(name, f"connections from {name} to {callee}", held, connections)
+
+
+def _first_latency(recordings: Sequence[Recording], clients: Sequence[str]) -> float:
+    """How long the slowest client's first requests took, which found no queue."""
+    means = [measure.overall(recordings, name, CALLS["mean"], range(1)) for name in clients]
+    return float(np.nan_to_num(means).max())
+
+
+def _is_clockwork(parts: _Parts, clients: Sequence[str], name: str) -> bool:
+    """Whether calls and messages always take the same time, even if nothing is ever idle."""
+    timed = [*((c, "latency_sum", "served") for c in clients), (name, "age_sum", "age_count")]
+    means = (measure.ratio(parts.total(s, total), parts.total(s, n)) for s, total, n in timed)
+    return not any(np.ptp(each) > 1e-6 * each.mean() for each in means)
+
+
+def _is_throttled(
+    design: Design, recordings: Sequence[Recording], name: str, owners: Sequence[str], span: range
+) -> bool:
+    """Whether it may be full and yet keep up, as something gives it less when it falls behind."""
+    before = upstream(design.routes, *owners)
+    if any(holds_messages(design, each) for each in before - {name}):
+        return True
+    # Others' work is not held up by this queue's backlog, so it cannot be scaled with it.
+    if before - upstream(design.routes, name) - {*owners}:
+        return True
+    options = [r.link.options for r in design.routes if r.link.component in before]
+    sheds = {"full_queue", "shed", "breaker"}
+    if any(each.pool or each.propagate_deadline for each in options):
+        sheds.add("timeout")
+    return any(
+        counts[span].any()
+        for run in recordings
+        for (scope, cause), counts in run.causes.items()
+        if cause.reason in sheds and scope.partition(".")[0] in before
+    )

@@ -1,0 +1,87 @@
+"""Loads so near the capacity that a short run's queue does not tell which side they are on."""
+
+import pytest
+
+import sim
+from sim.results.capacity import strain_of
+from tests.benchmarks.verdicts import app, exponential, full_at_100
+from tests.results.made_up import scenario
+
+
+def run(rate, components=None, runs=3, **changes):
+    source = scenario(**{"duration": "20s", "slos": ["p99 < 60s"], **changes})
+    source["components"] = components or source["components"]
+    return sim.run(source, set={"users.rate": rate} if rate else {}, runs=runs, jobs=1)
+
+
+@pytest.mark.parametrize("name", full_at_100(0))
+def test_a_little_over_capacity_does_not_pass_and_a_tenth_under_does(name):
+    over, under = (sim.run(full_at_100(rate)[name], runs=2, jobs=1) for rate in (103, 90))
+    assert (over.passed, under.passed) == (False, True)
+
+
+def test_fixed_work_gives_the_exact_demand_whatever_arrived():
+    fixed = {"app": app({"cpu": "10ms"})}
+    found = run("101/s", fixed, runs=1)
+    assert strain_of(found.design, found.recordings, "app").demand == pytest.approx(1.01, abs=1e-3)
+    assert found.overloaded_at == "app" and "needs 101%" in found.warnings[0].message
+    assert run("99/s", fixed, runs=1).passed
+
+
+def test_where_runs_cannot_tell_the_verdict_or_else_a_warning_says_so():
+    [slo] = run("100/s").slos
+    assert slo.verdict == "inconclusive" and "of the cores of app" in slo.reason
+    assert "growing_queue" in [each.kind for each in run("100/s", slos=[]).warnings]
+
+
+def test_one_slow_node_is_not_averaged_away():
+    # In turn each node gets a quarter, and the one at half speed can do 25/s.
+    fleet = {"app": app({"cpu": "20ms"}, nodes=4, speeds=[0.5])}
+    fleet["edge"] = {"type": "load_balancer", "to": "app"}
+    found = (
+        run(None, fleet, clients={"users": {"to": "edge", "rate": r}}) for r in ("102/s", "95/s")
+    )
+    assert [each.passed for each in found] == [False, True]
+
+
+def test_a_link_is_a_resource():
+    linked = {"app": app({"cpu": "1ms"}, bandwidth="1MB/s", reply_size="10kB")}
+    assert [run(rate, linked).passed for rate in ("101/s", "95/s")] == [False, True]
+
+
+def test_a_long_wait_after_the_work_is_no_backlog():
+    assert run("95/s", {"app": app({"cpu": "10ms"}, {"wait": "2s"})}).passed
+
+
+CORE = {"cpu": exponential(10)}
+DB = {"type": "store", "read": exponential(10)}
+BATCH = {"to": "app", "users": 20}
+SPIKE = {"spike": {"base": "70/s", "peak": "400/s", "at": "1s", "for": "2s"}}
+
+
+@pytest.mark.parametrize(
+    ("client", "components", "others"),
+    [
+        ({"rate": "30/s"}, {"app": app(CORE)}, {"batch": BATCH}),
+        ({"rate": "100/s", "arrivals": "even"}, {"app": app({"cpu": "10ms"})}, {}),
+        ({"rate": "102/s"}, {"app": app(CORE, queue={"limit": 20})}, {}),
+        ({"rate": "150/s"}, {"app": app(CORE, queue={"order": "codel"})}, {}),
+        ({"rate": "150/s", "timeout": "1s", "propagate_deadline": True}, {"app": app(CORE)}, {}),
+        ({"rate": "150/s", "pool": {"size": 5, "queue": 10}}, {"app": app(CORE)}, {}),
+        ({"rate": "150/s"}, {"app": app(CORE, rate_limit={"rate": "85/s", "burst": 10})}, {}),
+        (
+            {"rate": "150/s"},
+            {"app": app({"read": "db"}, max_concurrent=8, queue={"limit": 5}), "db": DB},
+            {},
+        ),
+        ({"rate": SPIKE}, {"app": app({"read": "db"}, max_concurrent=8), "db": DB}, {}),
+        (
+            {"rate": "170/s"},
+            {"app": app(CORE, autoscale={"target": "60%", "max": 2, "every": "3s"})},
+            {},
+        ),
+    ],
+)
+def test_what_is_full_but_has_a_steady_state_keeps_up(client, components, others):
+    clients = {"users": {"to": "app", **client}, **others}
+    assert run(None, components, clients=clients).keeps_up == "pass"
