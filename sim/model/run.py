@@ -1,8 +1,8 @@
 """Builds the model for one run, and takes it from start to finish."""
 
 import gc
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,18 @@ def simulate(
     design: Design, run: int, progress: Callable[[float], None] | None = None
 ) -> Recording:
     """One replication. `progress` is told the share of the duration that has passed."""
-    # Requests make no cycles, and the collector would walk all that are in flight again and again.
+    with collector_paused():
+        return play(build(design, run), progress)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Requests make no cycles, and the collector would walk all in flight again and again."""
     collecting = gc.isenabled()
     gc.disable()
     collections = gc.get_count()[1:]
     try:
-        return play(build(design, run), progress)
+        yield
     finally:
         # The model is one large cycle. Unless a collection has aged it, it is all still young.
         gc.collect(0 if gc.get_count()[1:] == collections else 2)

@@ -1,6 +1,6 @@
 """What features and size cost, as multiples of the `stack` workload.
 
-python -m tests.benchmarks.scale [scenarios] [large] [tenfold]
+python -m tests.benchmarks.scale [scenarios] [large]
 """
 
 import argparse
@@ -9,7 +9,7 @@ import platform
 from pathlib import Path
 from typing import NamedTuple
 
-from sim.model.run import build, play
+from sim.model.run import build, collector_paused, play
 from sim.model.store.keeper import Keeper
 from sim.scenario import Scenario
 from sim.scenario.policies import Balancing
@@ -47,8 +47,14 @@ def times(costs, stack, unit):
 
 
 def cost(design):
+    seconds, counted = cpu_seconds(lambda: run(design))
+    return Cost(seconds, *counted)
+
+
+@collector_paused()
+def run(design):
     building, world = cpu_seconds(lambda: build(design, 0))
-    playing, _ = cpu_seconds(lambda: play(world))
+    play(world)
     # The meters also count what is sent after the duration, which takes time too.
     flows = [flow.scope for group in world.clients.values() for flow in group.flows.values()]
     requests, calls = (
@@ -56,7 +62,7 @@ def cost(design):
         for scopes in (flows, design.components)
     )
     inner = sum(inner_calls(each) for each in world.components.values() if isinstance(each, Keeper))
-    return Cost(building + playing, building, requests, calls, calls + inner)
+    return building, requests, calls, calls + inner
 
 
 def best_costs(designs):
@@ -98,22 +104,8 @@ def large():
         print(f"{policy:24} {request:5.2f}× a request, set up in {each.building:.2f} s")
 
 
-def tenfold():
-    """`stack` with ten times as much of one thing."""
-    more_cores = {"app.cores": 40, "db.cores": 40}
-    changes = {
-        "duration": {"duration": "1000s"},
-        "rate": {"users.rate": "50000/s", **more_cores},
-        "nodes": {"app.nodes": 40, "db.shards": 40},
-        "keys": {"users.keys.count": 1_000_000, "cache.capacity": 100_000},
-    }
-    stack, best = best_costs({name: STACK.resolve(set=each) for name, each in changes.items()})
-    for name, each in best.items():
-        print(f"ten times the {name:10} {times([each], stack, 'requests'):5.2f}× a request")
-
-
 def main():
-    parts = {part.__name__: part for part in (scenarios, large, tenfold)}
+    parts = {part.__name__: part for part in (scenarios, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     print(f"Python {platform.python_version()}")
