@@ -7,7 +7,8 @@ file says that requests come. A run that happened to get few requests does not m
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -37,7 +38,7 @@ _RECORDED = {
 
 @dataclass(frozen=True)
 class Strain:
-    """A resource that the runs do not show to keep up with its load."""
+    """The work that a resource is asked for, with its 95% margin."""
 
     resource: str
     since: float
@@ -46,6 +47,11 @@ class Strain:
     margin: float
     clear: bool
     """Whether the demand is surely above 1."""
+
+    @property
+    def bearable(self) -> bool:
+        """Whether the runs show the demand to be within the capacity."""
+        return self.demand + self.margin <= 1
 
     def describe(self) -> str:
         ends = self.demand, max(self.demand - self.margin, 0), self.demand + self.margin
@@ -76,11 +82,19 @@ class _Parts:
         """A value for each window, summed over each part."""
         return np.concatenate([measure.sums(r, values(r), self._spans) for r in self._recordings])
 
+    def has(self, scope: str, series: str) -> bool:
+        return (scope, series) in self._recordings[0].series
+
     def total(self, scope: str, series: str) -> Floats:
         return self.of(lambda run: run.values(scope, series))
 
-    def ended(self, *names: str) -> Floats:
-        return self.of(lambda run: np.sum([steady.ended(run, name) for name in names], axis=0))
+    def ended(self, design: Design, *names: str) -> Floats:
+        """A call whose message was lost stays open for ever, but will bring no more work."""
+        lossy = any(event.kind in ("loss", "partition") for event in design.events)
+        counts = [self.of(partial(steady.ended, name=name)) for name in names]
+        counts += [self.total(name, "unfinished") for name in names if lossy]
+        total: Floats = np.sum(counts, axis=0)
+        return total
 
     def by_node(self, scope: str, series: str) -> Floats:
         """One column where the nodes are not recorded apart."""
@@ -108,19 +122,9 @@ def expected_requests(design: Design, client: str, start: float, end: float) -> 
 
 def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Strain | None:
     """Of the busiest resource for which calls or messages wait at a client or a component."""
-    clients = steady.clients_of(design, name)
-    times = next(steady.steady_times(design, recordings, name), None)
-    if not times or not all(design.clients[client].rate for client in clients):
+    if not (spans := _spans(design, recordings, name)):
         return None
-    # Until the first requests are done, the work is ahead of the count of them.
-    first, start = recordings[0], max(times[0], 3 * _first_latency(recordings, clients))
-    periods = steady.periods_of(design, name)
-    spans = steady.quarters_of(design, first, start, times[1], periods)
-    if not spans or steady.ebbs(recordings, name, spans):
-        return None
-    whole = range(spans[0].start, spans[-1].stop)
-    if not periods:
-        spans = measure.equal_parts(whole, min(len(whole), max(4, _PARTS // len(recordings))))
+    clients, whole = steady.clients_of(design, name), range(spans[0].start, spans[-1].stop)
     parts = _Parts(recordings, spans)
     owners = downstream(design, name) if holds_messages(design, name) else [name]
     resources = [each for owner in owners for each in _resources(design, parts, owner)]
@@ -134,42 +138,63 @@ def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Str
         return None
     rows = _rows(design, parts, name, busiest)
     totals, freedom = rows.sum(axis=0), len(rows) - 1
-    if (totals - rows)[:, :-1].min() <= 0:
-        return None
     # The jackknife: the spread of the estimates that each leave one part out.
-    demand, error = float(_demand(totals)), float(_demand((totals - rows).T).std()) * freedom**0.5
-    margin = critical_t(freedom, ERROR) * error
-    if demand + margin <= 1:
+    with np.errstate(all="ignore"):
+        demand, spread = float(_demand(totals)), float(_demand((totals - rows).T).std())
+    if not math.isfinite(error := spread * math.sqrt(freedom)):
         return None
+    margin = critical_t(freedom, ERROR) * error
     clear = demand - critical_t(freedom, _SURE) * error > 1 + 1e-9
-    return Strain(busiest.name, float(first.edges[whole.start]), demand, margin, clear)
+    return Strain(busiest.name, float(recordings[0].edges[whole.start]), demand, margin, clear)
+
+
+def _spans(design: Design, recordings: Sequence[Recording], name: str) -> list[range]:
+    """Spans that get the same open load. None unless all runs together have four."""
+    clients = steady.clients_of(design, name)
+    times = next(steady.steady_times(design, recordings, name), None)
+    if not times or not all(design.clients[client].rate for client in clients):
+        return []
+    # Until the first requests are done, the work is ahead of the count of them.
+    start, end = max(times[0], 1.2 * _first_latency(recordings, [*clients, name])), times[1]
+    periods = steady.periods_of(design, name)
+    quarters = steady.quarters_of(design, recordings[0], start, end, periods)
+    if quarters and steady.ebbs(recordings, name, quarters):
+        return []
+    if periods:
+        return quarters
+    whole = measure.windows_between(recordings[0], start, end)
+    count = min(len(whole), max(4, _PARTS // len(recordings)))
+    return measure.equal_parts(whole, count) if count * len(recordings) >= 4 else []
 
 
 def _demand(totals: Floats) -> Floats:
     """Of one of `_rows`, or of each column of several."""
-    used, size, expected, requests, calls, piled_up = totals
-    # Where few requests reach the resource, each that waits for it is more than its share of work.
-    weight = np.maximum(0, 1 / calls - 1 / requests)
-    demand: Floats = used / size * (expected / requests + piled_up * weight)
+    used, size, expected, requests, calls, more_requests, more_calls = totals
+    # Requests that pile up anywhere on the way bring work later. Calls show more than they do if
+    # only some requests make them, or if their callers have stopped waiting.
+    ahead = more_requests / requests
+    ahead = np.maximum(ahead, more_calls / calls + np.minimum(ahead, 0))
+    demand: Floats = used / size * (1 + ahead) * expected / (requests + more_requests)
     return demand
 
 
 def _rows(design: Design, parts: _Parts, name: str, resource: _Resource) -> Floats:
     """For each part, the totals that `_demand` takes."""
     clients, busy = steady.clients_of(design, name), resource.utilizations()
-    requests, calls = parts.ended(*clients), parts.ended(resource.component)
-    piled_up = parts.total(resource.component, "offered") - calls
+    requests, calls = parts.ended(design, *clients), parts.ended(design, resource.component)
+    offered = np.sum([parts.total(client, "offered") for client in clients], axis=0)
+    more_calls = parts.total(resource.component, "offered") - calls
     if holds_messages(design, name):
-        # A request is done with only when its messages are, and they wait in the queue itself.
-        accepted, processed = (parts.total(name, each) for each in ("accepted", "processed"))
-        requests -= (accepted - processed) * requests.sum() / max(accepted.sum(), 1)
-        piled_up *= 0
+        # A request is done with only when its messages are.
+        accepted, *gone = (parts.total(name, s) for s in ("accepted", "processed", "dead_letters"))
+        requests -= (accepted - sum(gone)) * requests.sum() / max(accepted.sum(), 1)
     # The nodes that only chance tells from the hottest are taken together.
     chance = 5 / math.sqrt(max(1, calls.sum() * busy.max() / busy.sum()))
     hot = busy >= busy.max() * (1 - chance)
     used, size = (each[:, hot].sum(axis=1) for each in (resource.used, resource.size))
     calls *= used.sum() / resource.used.sum()
-    return np.column_stack([used, size, parts.expected(design, clients), requests, calls, piled_up])
+    expected = parts.expected(design, clients)
+    return np.column_stack([used, size, expected, requests, calls, offered - requests, more_calls])
 
 
 def _resources(design: Design, parts: _Parts, name: str) -> Iterator[_Resource]:
@@ -179,11 +204,12 @@ def _resources(design: Design, parts: _Parts, name: str) -> Iterator[_Resource]:
         return each * seconds[:, None]
 
     for kind, (used, size) in _RECORDED.items():
-        yield _Resource(
-            name, f"{kind} of {name}", parts.by_node(name, used), parts.by_node(name, size)
-        )
+        if parts.has(name, used):
+            amounts = parts.by_node(name, used), parts.by_node(name, size)
+            yield _Resource(name, f"{kind} of {name}", *amounts)
     settings = design.versions(name)[-1]
-    for callee in dict.fromkeys(r.link.component for r in design.routes if r.caller == name):
+    limited = (r for r in design.routes if r.link.options.pool or holds_messages(design, r.caller))
+    for callee in dict.fromkeys(r.link.component for r in limited if r.caller == name):
         routes = [route for route in design.routes if route.link.component == callee]
         if any(route.caller != name for route in routes) or len(design.versions(name)) > 1:
             continue
@@ -201,17 +227,19 @@ def _resources(design: Design, parts: _Parts, name: str) -> Iterator[_Resource]:
             yield _Resource(name, f"connections from {name} to {callee}", held, connections)
 
 
-def _first_latency(recordings: Sequence[Recording], clients: Sequence[str]) -> float:
-    """How long the slowest client's first requests took, which found no queue."""
-    means = [measure.overall(recordings, name, CALLS["mean"], range(1)) for name in clients]
-    return float(np.nan_to_num(means).max())
+def _first_latency(recordings: Sequence[Recording], scopes: Sequence[str]) -> float:
+    """How long nearly all the first calls took at most, which found no queue."""
+    p95 = replace(CALLS["served_pN"], share=0.95)
+    found = [measure.overall(recordings, scope, p95, range(1)) for scope in scopes]
+    return float(np.nan_to_num(found).max())
 
 
 def _is_clockwork(parts: _Parts, clients: Sequence[str], name: str) -> bool:
     """Whether calls and messages always take the same time, even if nothing is ever idle."""
-    timed = [*((c, "latency_sum", "served") for c in clients), (name, "age_sum", "age_count")]
+    timed = [(each, "latency_sum", "served") for each in (*clients, name)]
+    timed += [(name, "age_sum", "age_count")] * parts.has(name, "age_sum")
     means = (measure.ratio(parts.total(s, total), parts.total(s, n)) for s, total, n in timed)
-    return not any(np.ptp(each) > 1e-6 * each.mean() for each in means)
+    return all(np.ptp(each) <= 1e-6 * each.mean() for each in means)
 
 
 def _is_throttled(
@@ -223,6 +251,9 @@ def _is_throttled(
         return True
     # Others' work is not held up by this queue's backlog, so it cannot be scaled with it.
     if before - upstream(design.routes, name) - {*owners}:
+        return True
+    # A store moves rows with whatever its cores have left.
+    if any(run.values(each, "rows_to_move")[span].any() for run in recordings for each in owners):
         return True
     options = [r.link.options for r in design.routes if r.link.component in before]
     sheds = {"full_queue", "shed", "breaker"}

@@ -52,35 +52,26 @@ def growing_queues(design: Design, recordings: Sequence[Recording]) -> list[Grow
     """The clear ones first. Runs that were stopped need no such test."""
     if any(run.overload for run in recordings):
         return []
+    names = (*design.components, *design.clients)
+    strains = {name: each for name in names if (each := strain_of(design, recordings, name))}
     found = [g for name in design.components if (g := _rising(design, recordings, name, True))]
+    # From empty, many queues at a load that they can bear take a while to reach their length.
+    settling = [g for g in found if g.behind and g.queue in strains and strains[g.queue].bearable]
     # Calls also wait for connections, locks and links, which shows only in how many are open.
     callees_first = sorted(design.components, key=lambda name: -len(_behind(design, name)))
     for name in (*callees_first, *design.clients):
         explained = any(name in each.behind for each in found)
         if not explained and (growth := _rising(design, recordings, name, False)):
             found.append(growth)
-    return sorted(
-        _with_strains(design, recordings, found), key=lambda g: (not g.overloads, not g.clear)
-    )
-
-
-def _with_strains(
-    design: Design, recordings: Sequence[Recording], rising: list[Growth]
-) -> list[Growth]:
-    """Adds the queues that are not seen to rise, but whose resources are not seen to keep up."""
-    strained = [
-        (strain, name)
-        for name in (*design.components, *design.clients)
-        if (strain := strain_of(design, recordings, name))
-    ]
-    found = list(rising)
-    for strain, name in sorted(strained, key=lambda pair: -pair[0].demand):
+    found = [each for each in found if each not in settling]
+    # A queue that is not seen to rise may still be one whose resource is not seen to keep up.
+    for name, strain in sorted(strains.items(), key=lambda pair: -pair[1].demand):
         # What is overloaded holds requests up, so that the work of the rest seems more than it is.
         held_up = {each for g in found if g.clear for each in (g.queue, *g.behind)}
-        if not held_up & {name, *steady.clients_of(design, name)}:
+        if not strain.bearable and not held_up & {name, *steady.clients_of(design, name)}:
             behind = _waiting_for(design, name)
             found.append(Growth(name, strain.since, strain.clear, behind, strain.describe()))
-    return found
+    return sorted(found, key=lambda each: (not each.overloads, not each.clear))
 
 
 def _behind(design: Design, name: str) -> frozenset[str]:

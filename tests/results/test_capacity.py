@@ -26,6 +26,7 @@ def test_fixed_work_gives_the_exact_demand_whatever_arrived():
     assert strain_of(found.design, found.recordings, "app").demand == pytest.approx(1.01, abs=1e-3)
     assert found.overloaded_at == "app" and "needs 101%" in found.warnings[0].message
     assert run("99/s", fixed, runs=1).passed
+    assert run("103/s", fixed, runs=5, duration="3s").keeps_up != "pass"
 
 
 def test_where_runs_cannot_tell_the_verdict_or_else_a_warning_says_so():
@@ -85,3 +86,37 @@ SPIKE = {"spike": {"base": "70/s", "peak": "400/s", "at": "1s", "for": "2s"}}
 def test_what_is_full_but_has_a_steady_state_keeps_up(client, components, others):
     clients = {"users": {"to": "app", **client}, **others}
     assert run(None, components, clients=clients).keeps_up == "pass"
+
+
+def test_many_queues_that_fill_from_empty_are_not_overloaded():
+    fleet = {"app": app({"cpu": exponential(200)}, nodes=64)}  # 320/s.
+    fleet["edge"] = {"type": "load_balancer", "to": "app"}
+    assert run(None, fleet, clients={"users": {"to": "edge", "rate": "298/s"}}, runs=5).passed
+
+
+def test_work_counts_though_nobody_waits_for_it():
+    steps = {"parallel": [{"read": "db"}], "wait_for": "none"}
+    found = run("102/s", {"app": app(steps), "db": {"type": "store", "read": "10ms"}}, runs=1)
+    assert strain_of(found.design, found.recordings, "db").demand == pytest.approx(1.02, abs=0.01)
+
+
+def test_moving_rows_with_spare_cores_is_no_overload():
+    parts = {"app": app({"read": "db"}), "db": {**DB, "shards": 2, "rows": 100_000}}
+    clients = {"users": {"to": "app", "rate": "60/s", "keys": {"count": 2000}}}
+    assert run(None, parts, clients=clients, events=[{"at": "5s", "set": {"db.shards": 3}}]).passed
+
+
+@pytest.mark.parametrize("patience", [{}, {"timeout": "5s"}])
+def test_lost_messages_are_no_backlog(patience):
+    clients = {"users": {"to": "app", "rate": "100/s", **patience}}
+    found = run(None, clients=clients, events=[{"at": "0s", "loss": "app", "share": "20%"}])
+    assert strain_of(found.design, found.recordings, "app").demand == pytest.approx(0.8, abs=0.04)
+
+
+def test_dead_letters_are_no_backlog():
+    jobs = {"type": "queue", "to": "app", "consumers": 20, "visibility_timeout": "1s"}
+    parts = {"jobs": {**jobs, "dead_letter": {"after": 1}}, "app": app(CORE, {"read": "db"})}
+    parts["db"] = {"type": "store", "read": "1ms"}
+    clients = {"users": {"to": "jobs", "rate": "80/s"}}
+    found = run(None, parts, clients=clients, events=[{"at": "0s", "errors": "db", "share": "30%"}])
+    assert strain_of(found.design, found.recordings, "jobs").demand == pytest.approx(0.8, abs=0.04)
