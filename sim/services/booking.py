@@ -44,14 +44,15 @@ async def book(
     ctx: sim.Context, db: sim.Store, lock: Literal["none", "process", "room", "global"] = "none"
 ) -> sim.Response:
     """Books the room that the request's key names, unless it is taken."""
-    booking = ctx.key, *wanted(ctx), ctx.id
+    room = ctx.key
+    booking = room, *wanted(ctx), ctx.id
     if lock == "none":
         return await reserve(db, *booking)
     if lock == "process":
-        async with ctx.lock(ctx.key):
+        async with ctx.lock(room):
             return await reserve(db, *booking)
     async with db.transaction() as tx:
-        await tx.get(("room", ctx.key) if lock == "room" else "all rooms", lock=True)
+        await tx.get(("room", room) if lock == "room" else "all rooms", lock=True)
         return await reserve(tx, *booking)
 
 

@@ -45,11 +45,12 @@ async def task(
     idempotent: bool = False,
 ) -> sim.Response:
     """`fails` is the chance at each chunk. An idempotent task keys rows by where they came from."""
+    job, number = ctx.id, ctx.body
     for chunk in range(chunks):
         await ctx.compute(parse)
         if ctx.chance(fails):
             return sim.Response(500)
-        place = ctx.body * chunks + chunk if idempotent else await db.increment(("serial", ctx.id))
-        await db.put(("rows", ctx.id, place), (ctx.id, ctx.body, chunk))
-    await db.insert(("done", ctx.id, ctx.body), True)
+        place = number * chunks + chunk if idempotent else await db.increment(("serial", job))
+        await db.put(("rows", job, place), (job, number, chunk))
+    await db.insert(("done", job, number), True)
     return sim.Response(200)

@@ -35,6 +35,7 @@ def compress(body: bytes) -> bytes:
     return gzip.compress(body, compresslevel=6, mtime=0)
 
 
+@lru_cache(maxsize=256)
 def etag(feed: int, version: int) -> str:
     """Weak, as it stands for the plain and the gzipped body alike. It needs no rendering."""
     return f'W/"{hashlib.sha256(f"{feed}:{version}".encode()).hexdigest()[:16]}"'
@@ -56,14 +57,15 @@ async def get(
     gzip_speed: sim.Bandwidth | None = None,
 ) -> sim.Response:
     """Serves a feed. With `gzip_speed`, a core compresses it at that speed."""
-    version = await db.get(("feed", ctx.key)) or 0
-    tag = etag(ctx.key, version) if etags else None
+    feed = ctx.key
+    version = await db.get(("feed", feed)) or 0
+    tag = etag(feed, version) if etags else None
     if tag and is_current(tag, ctx.body):
         ctx.count("not_modified")
         ctx.reply_size(HEADERS)
         return sim.Response(304)
     await ctx.compute(rendering)
-    body = render(ctx.key, version, items)
+    body = render(feed, version, items)
     if gzip_speed:
         await ctx.compute(len(body) / gzip_speed)
         body = compress(body)

@@ -21,7 +21,8 @@ def oversold(db: sim.Rows, stock: int) -> Iterator[sim.Violation]:
     """Units that were sold or are held, beyond those that the shop had."""
     taken: Counter[int] = Counter()
     for _, lines in (*db.range(("order",)), *db.range(HOLDS)):
-        taken.update({product: units for product, (units, _) in lines.items()})
+        for product, (units, _) in lines.items():
+            taken[product] += units
     for product, units in taken.most_common():
         if units > stock:
             message = f"customers have {units} of product {product}, but there were {stock}"

@@ -61,11 +61,12 @@ async def follow(
     """
     number, cursor = ctx.body
     with ctx.level("connections"):
-        room, closing = await open_room(ctx, db, number), ctx.env.timeout(hold)
+        room = await open_room(ctx, db, number)
+        closing = hold and ctx.env.timeout(hold)
         cursor = len(room.log) if cursor is None else cursor
         if push:
             await push.call((cursor, []))
-        while hold and not closing.processed:
+        while closing and not closing.processed:
             if cursor == len(room.log):
                 await ctx.wait_for(room.news | closing)
             elif push:
@@ -77,7 +78,7 @@ async def follow(
 
 
 def show(ctx: sim.Context, first: int, messages: list[float]) -> None:
-    skipped, fresh = ctx.state[ctx.session].accept(first, messages)
+    skipped, fresh = ctx.state[ctx.session or 0].accept(first, messages)
     ctx.count("missed", skipped)
     for posted in fresh:
         ctx.time("delivery", since=posted)
@@ -99,10 +100,11 @@ async def tab(
     resume: bool = True,
 ) -> None:
     """One poll or connection of a user's tab. Without `resume` it sends no cursor."""
-    if ctx.session not in ctx.state:
-        ctx.state[ctx.session] = Tab()
+    user = ctx.session or 0
+    if user not in ctx.state:
+        ctx.state[user] = Tab()
         await ctx.sleep(opened)
-    room, cursor = (ctx.session or 0) % rooms, ctx.state[ctx.session].cursor
+    room, cursor = user % rooms, ctx.state[user].cursor
     try:
         response = await server.call((room, cursor if resume else None))
     except sim.Unavailable:

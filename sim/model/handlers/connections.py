@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Hashable
+from contextlib import suppress
 from typing import Any, ClassVar
 
-from sim.kernel import Work
 from sim.model.data import Change, Write
-from sim.model.handlers.context import Code, Context, perform
-from sim.model.handlers.errors import Conflict, Deadlock, Misuse, Unavailable, unavailable
+from sim.model.handlers.context import Context
+from sim.model.handlers.errors import Conflict, Deadlock, Misuse, Unavailable
+from sim.model.handlers.process import perform
 from sim.model.handlers.rows import BROKEN, RAISED, UNMET
-from sim.model.handlers.values import Body, Key, Response, detached
-from sim.model.handlers.wire import Wire, addressed, send
-from sim.model.service import FAILED, OK, Reply, Request, Service
+from sim.model.handlers.values import Body, Key, Response, detached, detached_rows
+from sim.model.handlers.wire import Commit, Send, Wire
+from sim.model.service import OK, Reply
 from sim.model.store.index import Scan
 from sim.model.store.locks import Txn
 from sim.model.store.placement import partition_of
@@ -29,17 +30,14 @@ class _Connected(Connection):
 
     def _ordinal(self, what: Hashable, step: int = 1) -> int:
         """Tells a handler's second write of a key from a retry of its first."""
-        sent = self._context._sent = self._context._sent or {}
+        sent = self._context._sent
         before = sent.get(slot := (self._wire, what), 0)
         sent[slot] = before + step
         return before
 
-    async def _send(self, value: Any) -> Reply:
-        key, body = self._context._request.key, Body(detached(value))
-        reply: Reply = await perform(send, (self._wire.calls[0], key, body, self._ordinal(None)))
-        if not reply.ok:
-            raise unavailable(reply)
-        return reply
+    def _send(self, value: Any) -> Awaitable[Reply]:
+        message = self._context._request.key, Body(detached(value)), self._ordinal(None)
+        return perform(self._wire.calls[0], message)
 
 
 class Endpoint(_Connected):
@@ -77,9 +75,7 @@ class Reader(_Connected):
         wire = self._wire
         if type(key) is not int:
             wire.data.tables.check(key)
-        reply = await perform(send, (wire.calls[0], key, None, 0))
-        if not reply.ok:
-            raise unavailable(reply)
+        reply = await perform(wire.calls[0], (key, None, 0))
         if wire.witness:
             wire.witness.note(self._context, "get", key, reply)
         return detached(reply.value)
@@ -98,10 +94,12 @@ class Reader(_Connected):
         `after` and `before` are keys or the beginnings of keys, and are themselves left out.
         """
         wire, store = self._wire, self._wire.store
-        for bound in (prefix, *filter(None, (after, before))):
-            wire.data.tables.check(bound, whole=False)
-            if bound[: len(prefix)] != prefix:
-                raise Misuse(f"the bound {bound!r} must begin with the prefix {prefix!r}")
+        wire.data.tables.check(prefix, False)
+        for bound in (after, before):
+            if bound:
+                wire.data.tables.check(bound, False)
+                if bound[: len(prefix)] != prefix:
+                    raise Misuse(f"the bound {bound!r} must begin with the prefix {prefix!r}")
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise Misuse(f"limit must be a whole number, not {limit!r}")
         if store.settings.per_row is None:
@@ -113,14 +111,11 @@ class Reader(_Connected):
             )
         reply = await self._scan(Scan(prefix, after, before, limit, reverse))
         if wire.witness:
-            wire.witness.note(self._context, "range", prefix, reply)
-        return [(key, detached(value)) for key, value in reply.value]
+            wire.witness.note(self._context, "range", prefix, Reply("served", 0, reply.value[:7]))
+        return detached_rows(reply.value)
 
-    async def _scan(self, scan: Scan) -> Reply:
-        reply: Reply = await perform(send, (self._wire.scans, scan.prefix, scan, 0))
-        if not reply.ok:
-            raise unavailable(reply)
-        return reply
+    def _scan(self, scan: Scan) -> Awaitable[Reply]:
+        return perform(self._wire.scans, (scan.prefix, scan, 0))
 
 
 class _Writer(Reader):
@@ -138,41 +133,45 @@ class _Writer(Reader):
 
     async def insert(self, key: Key, value: Any) -> bool:
         """Set a key unless it exists, and say whether it was set."""
-        return await self._swap("insert", key, None, value)
+        reply = await self._write("insert", key, None, _swap(None, value))
+        return reply.status != UNMET.status
 
     async def put_if(self, key: Key, value: Any, *, expected: Any) -> bool:
         """Set a key only if its value equals `expected`, and say whether it was set."""
-        return await self._swap("put_if", key, detached(expected), value)
+        reply = await self._write("put_if", key, None, _swap(detached(expected), value))
+        return reply.status != UNMET.status
 
     async def increment(self, key: Key, by: float = 1) -> Any:
         """Add to a number, which is 0 if the key is absent, and give the sum."""
         reply = await self._write("increment", key, None, lambda old: (old or 0) + by)
         return reply.value
 
-    async def _swap(self, verb: str, key: Key, expected: Any, value: Any) -> bool:
-        new = detached(value)
-        reply = await self._write(verb, key, None, lambda old: new if old == expected else UNMET)
-        return reply.status != UNMET.status
-
-    async def _write(
-        self, verb: str, key: Key, value: Any, update: Callable[[Any], Any] | None
-    ) -> Reply:
-        wire, data = self._wire, self._wire.data
-        data.tables.check(key)
-        change = data.change(key, value, update)
-        reply = await self._deliver(key, value, change)
+    async def _write(self, verb: str, key: Key, value: Any, update: Change | None) -> Reply:
+        wire = self._wire
+        wire.data.tables.check(key)
+        reply = await self._deliver(key, Write(value, None, wire.data.change(key, value, update)))
         if wire.witness:
             wire.witness.note(self._context, verb, key, reply)
             if reply.version:
                 wire.witness.took_effect(self._context, key, reply.version)
-        if reply.status == BROKEN.status:
-            raise Conflict(f"{verb} of {key!r} breaks a constraint")
-        if reply.status == RAISED:
-            raise reply.value
+        if reply.status >= 400:
+            self._refused(key)
+            if reply.status == BROKEN.status:
+                raise Conflict(f"{verb} of {key!r} breaks a constraint")
+            if reply.status == RAISED:
+                raise reply.value
         return reply
 
-    def _deliver(self, key: Key, value: Any, change: Change | None) -> Code[Reply]:
+    def _deliver(self, key: Key, write: Write) -> Awaitable[Reply]:
         raise NotImplementedError
+
+    def _refused(self, key: Key) -> None:
+        """A write that was delivered has changed nothing."""
+
+
+def _swap(expected: Any, value: Any) -> Change:
+    new = detached(value)
+    return lambda old: new if old == expected else UNMET
 
 
 class Store(_Writer):
@@ -185,20 +184,16 @@ class Store(_Writer):
         """For `async with`: commits at the end of the block, or rolls back on an exception."""
         return Transaction(self._context, self._wire)
 
-    async def _deliver(self, key: Key, value: Any, change: Change | None) -> Reply:
-        if change and (obstacle := self._wire.reorders_writes):
+    def _deliver(self, key: Key, write: Write) -> Awaitable[Reply]:
+        if write.change and (obstacle := self._wire.reorders_writes):
             raise Misuse(
                 "a conditional write, an increment or a constraint is decided at the key's one"
                 f" primary, which rules out {obstacle}"
             )
-        ordinal = self._ordinal(key)
-        write = Write(value, None, change)
-        reply: Reply = await perform(send, (self._wire.calls[1], key, write, ordinal))
-        if not reply.ok:
-            raise unavailable(reply)
-        if reply.status >= 400:
-            self._ordinal(key, -1)
-        return reply
+        return perform(self._wire.calls[1], (key, write, self._ordinal(key)))
+
+    def _refused(self, key: Key) -> None:
+        self._ordinal(key, -1)
 
 
 class Transaction(_Writer):
@@ -216,9 +211,7 @@ class Transaction(_Writer):
 
     async def __aenter__(self) -> Transaction:
         if pool := self._wire.pool:
-            reply = await perform(self._wire.take_connection, pool)
-            if not reply.ok:
-                raise unavailable(reply)
+            await perform(self._wire.take_connection, pool)
         self._ended = self._first_key is not None
         return self
 
@@ -235,7 +228,7 @@ class Transaction(_Writer):
         """With `lock` it is SELECT FOR UPDATE, except that an absent key can be locked too."""
         wire, statement = self._wire, Statement(self._txn, "lock" if lock else "get")
         wire.data.tables.check(key)
-        reply = await self._execute(wire.watched_statements, statement, key)
+        reply = await self._execute(wire.reads, statement, key)
         if wire.witness:
             wire.witness.note(self._context, statement.verb, key, reply)
         return detached(reply.value)
@@ -244,50 +237,43 @@ class Transaction(_Writer):
         """Undo the writes and release the locks. The block can do no more with the store."""
         txn, self._ended = self._txn, True
         if self._first_key is not None and not txn.abandoned:
-            message = self._wire.statements, self._first_key, Statement(txn, "rollback"), 0
-            await perform(send, message)
+            with suppress(Unavailable):
+                message = self._first_key, Statement(txn, "rollback"), 0
+                await perform(self._wire.statements, message)
             self._locks.abandon(txn)
 
     async def _commit(self) -> None:
         txn, wire = self._txn, self._wire
-        service = wire.site.node.detach(self._committing)
-        await self._execute(service, Statement(txn, "commit"), self._first_key)
+        commit = Commit(txn, "commit", ordinal=self._ordinal)
+        await self._execute(wire.commits, commit, self._first_key)
         if wire.witness and txn.rows:
             wire.witness.note(self._context, "commit", None, OK)
             for key, row in txn.rows.items():
                 wire.witness.took_effect(self._context, key, row.version)
 
-    def _committing(self, request: Request) -> Work[Reply]:
-        """The checker sees a commit as one write of each key."""
-        wire, txn, audit = self._wire, self._txn, self._wire.site.world.audit
-        for key, write in txn.writes.items():
-            twin = addressed(request, key, write, self._ordinal(key))
-            txn.writes[key] = audit.begin_write(wire.name, wire.path, twin)
-        reply = yield from wire.statements(request)
-        for key, write in txn.writes.items():
-            audit.end_write(write, txn.rows[key] if reply.ok and txn.rows else FAILED)
-        return reply
+    def _deliver(self, key: Key, write: Write) -> Awaitable[Reply]:
+        return self._execute(self._wire.statements, Statement(self._txn, "write", write), key)
 
-    def _deliver(self, key: Key, value: Any, change: Change | None) -> Code[Reply]:
-        statement = Statement(self._txn, "write", Write(value, None, change))
-        return self._execute(self._wire.statements, statement, key)
+    def _scan(self, scan: Scan) -> Awaitable[Reply]:
+        statement = Statement(self._txn, "scan", None, scan)
+        return self._execute(self._wire.statements, statement, scan.prefix)
 
-    async def _scan(self, scan: Scan) -> Reply:
-        statement = Statement(self._txn, "scan", scan=scan)
-        return await self._execute(self._wire.statements, statement, scan.prefix)
-
-    async def _execute(self, service: Service, statement: Statement, key: Any) -> Reply:
+    async def _execute(self, send: Send, statement: Statement, key: Any) -> Reply:
         """Any statement that is not served ends the transaction."""
         txn = self._txn
         self._check(key)
         if txn.abandoned:
             raise Unavailable
         self._busy = True
-        reply: Reply = await perform(send, (service, key, statement, 0))
-        self._busy = False
-        if not reply.ok or txn.deadlocked:
+        try:
+            reply = await perform(send, (key, statement, 0))
+            if txn.deadlocked:
+                raise Deadlock
+        except Unavailable:
             self._locks.abandon(txn)
-            raise Deadlock if reply.ok else unavailable(reply)
+            raise
+        finally:
+            self._busy = False
         return reply
 
     def _check(self, key: Any) -> None:
@@ -296,9 +282,9 @@ class Transaction(_Writer):
             raise Misuse("a transaction works inside its `async with`, until it is rolled back")
         if self._busy:
             raise Misuse("a transaction runs one statement at a time")
-        if store.settings.salt:
-            raise Misuse(f'"{store.name}" has salted keys, which a transaction cannot lock')
         if self._first_key is None:
+            if store.settings.salt:
+                raise Misuse(f'"{store.name}" has salted keys, which a transaction cannot lock')
             self._first_key = key
         elif store.is_sharded and partition_of(key) != partition_of(self._first_key):
             raise Misuse(

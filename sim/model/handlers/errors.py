@@ -57,7 +57,8 @@ def blame(error: BaseException, who: str, when: str) -> HandlerError:
         link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OURS)]
         link = link.__cause__ or link.__context__
     lines = "".join(told.format()).replace(f"{__name__}.", "").splitlines()
-    if any("asyncio" in Path(frame.filename).parts for frame in told.stack):
+    in_asyncio = any("asyncio" in Path(frame.filename).parts for frame in told.stack)
+    if in_asyncio and not isinstance(error, Misuse):
         lines.append(NOT_ASYNCIO)
     return HandlerError(f"{who} raised an exception {when}:", *lines)
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
-from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.model.handlers.rows import BROKEN, UNMET
@@ -32,33 +30,12 @@ class Violation(NamedTuple):
     """How much it adds to the metric."""
 
 
-@dataclass(slots=True)
-class Note:
-    """An operation, at the time that its handler learnt the result."""
-
-    order: int
-    at: float
-    request: int
-    node: str
-    verb: str
-    key: Any
-    partition: Any
-    reply: Reply
-
-    def __str__(self) -> str:
-        result = _REFUSALS.get(self.reply.status) or reprlib.repr(self.reply.value)
-        what = self.verb if self.verb == "commit" else f"{self.verb} {self.key!r} → {result}"
-        return f"{self.at:.6f}s  request {self.request} on {self.node}: {what}"
-
-
-@dataclass(slots=True)
-class _Story:
-    """A key's last write with what led to it, after the write before that."""
-
-    version: int
-    before: tuple[Note, ...]
-    last: tuple[Note, ...]
-    raced: bool
+Note = tuple[int, float, str, Any, Any, Reply]
+"""An operation's order, when its handler learnt the result, its verb, key, partition and reply."""
+_Account = tuple[int, str, list[Note]]
+"""A request's number, its node, and a write followed by what led to it."""
+_Story = tuple[bool, int, _Account, _Account | None]
+"""Whether a key's last write raced, its version, its account, and that of the write before."""
 
 
 class Witness:
@@ -72,36 +49,52 @@ class Witness:
         self._order = count()
 
     def note(self, context: Context, verb: str, key: Any, reply: Reply) -> None:
-        if verb == "range":
-            reply = Reply(value=reply.value[:7])
-        site, order = context._site, next(self._order)
-        note = Note(
-            order, site.env.now, context.id, site.node.name, verb, key, partition_of(key), reply
-        )
-        context._notes = (*context._notes[1 - _NOTES_OF_A_REQUEST :], note)
+        notes, now = context._notes, context._site.env.now
+        notes.append((next(self._order), now, verb, key, partition_of(key), reply))
+        if len(notes) > _NOTES_OF_A_REQUEST:
+            del notes[0]
 
     def took_effect(self, context: Context, key: Hashable, version: int) -> None:
-        story = self._stories.get(key)
-        if story.raced if story else len(self._stories) >= _MOST_KEYS:
+        raced, before, story = False, None, self._stories.get(key)
+        if story:
+            raced, overwritten, before, _ = story
+            if raced:
+                return
+            for _, _, verb, noted, _, reply in reversed(context._notes):
+                if noted == key and verb in ("get", "lock"):
+                    raced = reply.version < overwritten != version
+                    break
+        elif len(self._stories) >= _MOST_KEYS:
             return
-        partition, read, near = partition_of(key), inf, []
-        for note in context._notes:
-            if note.partition == partition or note.verb == "commit":
+        partition, near = partition_of(key), []
+        for note in reversed(context._notes):
+            if note[4] == partition or note[2] == "commit":
                 near.append(note)
-                if note.verb in ("get", "lock") and note.key == key:
-                    read = note.reply.version
-        raced = story is not None and read < story.version != version
-        last = tuple(near[-_NOTES_OF_A_WRITE:])
-        self._stories[key] = _Story(version, story.last if story else (), last, raced)
+                if len(near) == _NOTES_OF_A_WRITE:
+                    break
+        self._stories[key] = raced, version, (context.id, context._site.node.name, near), before
 
     def tell(self, violation: Violation) -> list[str]:
         stories = [self._stories[key] for key in violation.keys if key in self._stories]
-        # Half a story misleads, so whole ones are told: the first races, then the last writes.
-        stories.sort(key=lambda s: (0, s.last[-1].order) if s.raced else (1, -s.last[-1].order))
-        notes: dict[int, Note] = {}
-        for each in stories:
-            more = notes | {note.order: note for note in (*each.before, *each.last)}
+        lines: dict[int, str] = {}
+        # Half a story misleads, so whole ones are told.
+        for _, _, *accounts in sorted(stories, key=_precedence):
+            more = lines | {n: line for each in accounts if each for n, line in _lines(each)}
             if len(more) > _MOST_LINES:
                 break
-            notes = more
-        return [str(violation.message), *(str(notes[n]) for n in sorted(notes))]
+            lines = more
+        return [str(violation.message), *(lines[n] for n in sorted(lines))]
+
+
+def _precedence(story: _Story) -> tuple[int, int]:
+    """The first races, and then the last writes."""
+    raced, _, (_, _, notes), _ = story
+    return (0, notes[0][0]) if raced else (1, -notes[0][0])
+
+
+def _lines(account: _Account) -> Iterator[tuple[int, str]]:
+    request, node, notes = account
+    for order, at, verb, key, _, reply in notes:
+        result = _REFUSALS.get(reply.status) or reprlib.repr(reply.value)
+        what = verb if verb == "commit" else f"{verb} {key!r} → {result}"
+        yield order, f"{at:.6f}s  request {request} on {node}: {what}"

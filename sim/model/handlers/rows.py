@@ -1,6 +1,7 @@
 """A store's data as handlers know it: its tables, its constraints and its rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from sim.model.data import Change
@@ -9,6 +10,8 @@ from sim.model.handlers.values import Key, Tables, detached
 from sim.model.service import Reply
 from sim.model.store.index import Scan
 from sim.model.store.keeper import Keeper
+
+Allows = Callable[[Any], bool]
 
 UNMET = Reply(status=412)
 """A conditional write found another value."""
@@ -24,24 +27,24 @@ class Data:
     def __init__(self, keeper: Keeper[Any] | None) -> None:
         self.keeper = keeper
         self.tables = Tables()
-        self.constraints: dict[Any, list[Callable[[Any], bool]]] = {}
+        self.constraints: dict[Any, list[Allows]] = {}
 
-    def change(self, key: Key, value: Any, update: Callable[[Any], Any] | None) -> Change | None:
+    def change(self, key: Key, value: Any, update: Change | None) -> Change | None:
         """What the store must work out as it commits, if anything."""
         constraints = self.constraints.get(key[0] if type(key) is tuple else key, ())
-        if not (update or constraints):
-            return None
+        return partial(_changed, value, update, constraints) if update or constraints else None
 
-        def change(old: Any) -> Any:
-            try:
-                new = update(old) if update else value
-                if new is None or new is UNMET:
-                    return new
-                return new if all(allows(detached(new)) for allows in constraints) else BROKEN
-            except Exception as error:
-                return Reply(status=RAISED, value=error)
 
-        return change
+def _changed(value: Any, update: Change | None, constraints: Iterable[Allows], old: Any) -> Any:
+    try:
+        new = update(old) if update else value
+        if new is not None and new is not UNMET:
+            for allows in constraints:
+                if not allows(detached(new)):
+                    return BROKEN
+        return new
+    except Exception as error:
+        return Reply(status=RAISED, value=error)
 
 
 class Rows:
@@ -71,7 +74,7 @@ class Rows:
         self._data.tables.check(key)
         self._keeper.load(key, detached(value))
 
-    def constrain(self, table: str, allows: Callable[[Any], bool]) -> None:
+    def constrain(self, table: str, allows: Allows) -> None:
         """Refuse any write that would leave a row of `table` with a value that is not allowed."""
         self._check_writable()
         self._data.constraints.setdefault(table, []).append(allows)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from sim.errors import InputError
-from sim.kernel import Task, Work, fusible
-from sim.model.handlers.context import REQUEST_ID, Code, Context
+from sim.kernel import Work, fusible
+from sim.model.handlers.context import REQUEST_ID
 from sim.model.handlers.errors import Misuse, awaits_required, blame
 from sim.model.handlers.evidence import Violation, Witness
+from sim.model.handlers.process import Process
 from sim.model.handlers.rows import Data, Rows
 from sim.model.handlers.site import Site
 from sim.model.handlers.watchdog import watchdog
@@ -27,19 +28,6 @@ if TYPE_CHECKING:
     from sim.model.world import World
 
 Helper = Callable[..., Any]
-
-
-class Process(NamedTuple):
-    """What is under way on one node."""
-
-    running: dict[Code[Any], Context]
-    locks: dict[Hashable, deque[Task]]
-
-    def kill(self) -> None:
-        for code, context in self.running.items():
-            context._kill(code)
-        self.running.clear()
-        self.locks.clear()
 
 
 class Runtime:
@@ -65,12 +53,11 @@ class Runtime:
                 setup(**_opened(options, writable=True))
 
     def service(self, node: Node, step: Handler, path: str) -> Service:
-        return Site(self, node, step, path).serve
+        return Site(self, node, step, path).service()
 
     def process_on(self, node: Node) -> Process:
         if node not in self._processes:
-            process = self._processes[node] = Process({}, {})
-            node.watchers.append(lambda: process.kill() if node.down else None)
+            self._processes[node] = Process(node)
         return self._processes[node]
 
     def data_behind(self, component: str) -> Data:

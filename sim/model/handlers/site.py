@@ -8,13 +8,16 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from sim.algorithms import Backoff
-from sim.kernel import Work
+from sim.kernel import Work, fusible
 from sim.model.handlers.context import Context
 from sim.model.handlers.errors import Conflict, HandlerError, Misuse, Unavailable, blame
+from sim.model.handlers.gauges import Gauges
+from sim.model.handlers.operations import Operations
+from sim.model.handlers.process import Ending
 from sim.model.handlers.values import Response, detached
 from sim.model.handlers.wire import Wire
 from sim.model.node import Node
-from sim.model.service import OK, Outcome, Reply, Request
+from sim.model.service import OK, Outcome, Reply, Request, Service
 from sim.scenario.calls import Retry
 from sim.scenario.distributions import Distribution
 from sim.scenario.handlers import Handler
@@ -22,7 +25,8 @@ from sim.scenario.handlers import Handler
 if TYPE_CHECKING:
     from sim.model.handlers.runtime import Runtime
 
-_UNSERVED: dict[int, Outcome] = {
+_OUTCOMES: dict[int, Outcome] = {
+    **dict.fromkeys(range(100, 500), "served"), **dict.fromkeys(range(500, 600), "failed"),
     408: "timed_out", 429: "rejected", 503: "rejected", 504: "timed_out",
 }  # fmt: skip
 
@@ -37,38 +41,40 @@ class Site:
         self.node = node
         self.name = step.handler
         self.path = path
-        self.program = step.program
+        self._program = program = step.program
         self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
         self.luck = world.streams.uniforms(f"{path}.chance")
-        self.running, self.locks = runtime.process_on(node)
+        self.process = runtime.process_on(node)
+        self.operations = Operations(world, node, self.process)
+        self.counts = Gauges("counts", program.counts, world.recorder.counter)
+        self.timings = Gauges("timings", program.timings, world.recorder.timings)
+        self.levels = Gauges("levels", program.levels, world.recorder.level)
         self.rank = world.keys.rank
-        self._options = [detached(step.option(name)) for name in step.program.options]
+        self._options = [detached(step.option(name)) for name in program.options]
         self._draws: dict[int, Iterator[float]] = {
             id(value): world.durations(f"{path}.{name}", value)
-            for name, value in zip(step.program.options, self._options, strict=True)
+            for name, value in zip(program.options, self._options, strict=True)
             if isinstance(value, Distribution)
         }
         self._connections: list[tuple[int, Any, Wire]] = []
         for name, links in groupby(step.links(()), lambda link: str(link.path[0])):
             wire = Wire(self, list(links), f"{path}.{name}")
-            kind = step.program.connections[name]
-            self._connections.append((step.program.options.index(name), kind, wire))
+            kind = program.connections[name]
+            self._connections.append((program.options.index(name), kind, wire))
 
-    def serve(self, request: Request) -> Work[Reply]:
-        context, arguments = Context(self, request), self._options.copy()
-        for index, kind, wire in self._connections:
-            arguments[index] = kind(context, wire)
-        code = self.program.function(context, *arguments)
-        returned, error = yield from context._drive(code, request)
-        if error is None:
-            if returned is None and not (context._promises or context._size):
-                return OK
-            return self._reply(returned, context)
-        if isinstance(error, Unavailable):
-            return error._reply
-        if isinstance(error, Conflict):
-            return Reply(status=409)
-        raise self.blame(error, context)
+    @fusible
+    def service(self) -> Service:
+        function, options, connections = self._program.function, self._options, self._connections
+        drive = self.process.drive
+
+        def serve(request: Request) -> Work[Reply]:
+            context, arguments = Context(self, request), options.copy()
+            for index, kind, wire in connections:
+                arguments[index] = kind(context, wire)
+            ending = yield from drive(function(context, *arguments), context, request)
+            return self._reply(context, ending)
+
+        return serve
 
     def blame(self, error: Exception, context: Context) -> HandlerError:
         who = f'The handler "{self.name}" on {self.node.name}, for request {context.id},'
@@ -89,15 +95,24 @@ class Site:
         sources = self.world.sources(f"{self.path}.backoff")
         return retry.backoff.build(retry.base, retry.cap, sources)
 
-    def _reply(self, returned: Any, context: Context) -> Reply:
+    def _reply(self, context: Context, ending: Ending) -> Reply:
+        value, error = ending
+        if error is not None:
+            if isinstance(error, Unavailable):
+                return error._reply
+            if isinstance(error, Conflict):
+                return Reply(status=409)
+            raise self.blame(error, context)
+        if value is None and not (context._promises or context._size):
+            return OK
         try:
-            status, value = returned if isinstance(returned, Response) else (200, returned)
-            if not isinstance(status, int) or not 100 <= status <= 599:
+            status, value = value if isinstance(value, Response) else (200, value)
+            if not isinstance(status, int) or status not in _OUTCOMES:
                 raise Misuse(f"it returned the status {status!r}, which is not from 100 to 599")
-            outcome = _UNSERVED.get(status, "served" if status < 500 else "failed")
-            reply = Reply(outcome, 0, detached(value), context._size, status)
-            reply.promises = context._promises
-            hash(reply.promises)
-        except Exception as error:
-            raise self.blame(error, context) from None
+            reply = Reply(_OUTCOMES[status], 0, detached(value), context._size, status)
+            if context._promises:
+                reply.promises = context._promises
+                hash(reply.promises)
+        except Exception as unfit:
+            raise self.blame(unfit, context) from None
         return reply

@@ -1,6 +1,7 @@
 """Keys and values, as they pass between a handler and a component."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sim.model.handlers.errors import Misuse
@@ -18,7 +19,8 @@ class Response(NamedTuple):
     value: Any = None
 
 
-class Body(NamedTuple):
+@dataclass(slots=True)
+class Body:
     """The payload of a call or a message that a handler sends."""
 
     value: Any
@@ -29,11 +31,21 @@ def detached(value: Any) -> Any:
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
+    if kind is tuple or kind is list:
+        for each in value:
+            if type(each) not in _IMMUTABLE:
+                return kind(
+                    [each if type(each) in _IMMUTABLE else detached(each) for each in value]
+                )
+        return value[:]
     if kind is dict:
         return {key: detached(each) for key, each in value.items()}
-    if kind is list or kind is tuple:
-        return kind([each if type(each) in _IMMUTABLE else detached(each) for each in value])
     return deepcopy(value)
+
+
+def detached_rows(rows: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """Keys need no copy."""
+    return [row if type(row[1]) in _IMMUTABLE else (row[0], detached(row[1])) for row in rows]
 
 
 class Tables:
@@ -49,7 +61,9 @@ class Tables:
                 wanted = "an int, a str or a tuple" if whole else "a tuple"
                 raise Misuse(f"this key must be {wanted}, not {key!r}")
             return
-        types = [*map(type, key)]
+        types = [type(part) for part in key]
+        if float in types and any(part != part for part in key):
+            raise Misuse(f"the key {key!r} has no place in the order of its table")
         known = self._types.get(key[0]) if key and types[0] is str else None
         if known and types == (known if whole else known[: len(types)]):
             return

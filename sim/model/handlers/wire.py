@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Race, Task, Work, fuse
+from sim.kernel import Race, Task, Work, fuse, fusible
 from sim.model.calls import connect, patience_of, pool_of
 from sim.model.handlers.errors import Misuse
-from sim.model.service import OK, TIMED_OUT, Reply, Request, Service
+from sim.model.handlers.process import Operation
+from sim.model.service import FAILED, OK, TIMED_OUT, Reply, Request, Service
 from sim.model.slots import Slots
 from sim.model.store import Store as Database
+from sim.model.store.statements import Statement
 from sim.scenario.calls import Link, Pool
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.components.store import STATEMENT
@@ -20,8 +23,15 @@ from sim.scenario.components.store import STATEMENT
 if TYPE_CHECKING:
     from sim.model.handlers.site import Site
 
-Message = tuple[Service, Any, Any, int]
-"""A call, its key, its payload, and how many like it the handler has made."""
+Message = tuple[Any, Any, int]
+"""A call's key, its payload, and how many like it the handler has made."""
+Send = Operation[Message]
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Commit(Statement):
+    ordinal: Callable[[Hashable], int]
+    """Counts a write of a key, and gives how many the handler made before it."""
 
 
 def addressed(request: Request, key: Any, payload: Any, ordinal: int) -> Request:
@@ -32,11 +42,15 @@ def addressed(request: Request, key: Any, payload: Any, ordinal: int) -> Request
     return twin
 
 
-def send(message: Message, request: Request) -> Work[Reply]:
-    service, key, payload, ordinal = message
-    if key == request.key and payload is request.payload and not ordinal:
+@fusible
+def _sending(service: Service) -> Send:
+    def send(message: Message, request: Request) -> Work[Reply]:
+        key, payload, ordinal = message
+        if payload is not request.payload or key != request.key or ordinal:
+            request = addressed(request, key, payload, ordinal)
         return service(request)
-    return service(addressed(request, key, payload, ordinal))
+
+    return fuse(send)
 
 
 class Wire:
@@ -47,7 +61,7 @@ class Wire:
         self.path = path
         self.links = links
         self.name = links[0].component
-        self.calls = [fuse(connect(site.world, site.node, link, path)) for link in links]
+        self.calls = [_sending(connect(site.world, site.node, link, path)) for link in links]
         self.data = site.runtime.data_behind(self.name)
         self.witness = site.runtime.witness
         terms = links[0].options.pool
@@ -66,13 +80,45 @@ class Wire:
         return store
 
     @cached_property
-    def scans(self) -> Service:
-        return self._direct(self.links[0].options.pool)
+    def scans(self) -> Send:
+        return _sending(self._direct(self.links[0].options.pool))
 
     @cached_property
-    def statements(self) -> Service:
-        """They bypass the pool, as their transaction holds a connection already."""
+    def statements(self) -> Send:
+        return _sending(self._in_transaction)
+
+    @cached_property
+    def reads(self) -> Send:
+        """For the statements that read one key."""
+        audit, node = self.site.world.audit, self.site.node
+        return _sending(audit.watch(node, self.links[0], self.path, self._in_transaction))
+
+    @cached_property
+    def commits(self) -> Send:
+        return _sending(self.site.node.detach(self._committing(self._in_transaction)))
+
+    @cached_property
+    def _in_transaction(self) -> Service:
+        """Bypasses the pool, as a transaction holds a connection already."""
         return self._direct(None)
+
+    @fusible
+    def _committing(self, inner: Service) -> Service:
+        """The checker sees a commit as one write of each key."""
+        audit, store, path = self.site.world.audit, self.name, self.path
+
+        def call(request: Request) -> Work[Reply]:
+            commit: Commit = request.payload
+            txn = commit.txn
+            for key, write in txn.writes.items():
+                twin = addressed(request, key, write, commit.ordinal(key))
+                txn.writes[key] = audit.begin_write(store, path, twin)
+            reply = yield from inner(request)
+            for key, write in txn.writes.items():
+                audit.end_write(write, txn.rows[key] if reply.ok and txn.rows else FAILED)
+            return reply
+
+        return call
 
     def take_connection(self, pool: Slots, request: Request) -> Work[Reply]:
         """Waits no longer than a call would."""
@@ -96,14 +142,7 @@ class Wire:
         link = self.links[0]
         options = link.options.model_copy(update={"fallback": None, "pool": pool})
         direct = replace(link, component=self.store.name, endpoint=STATEMENT, options=options)
-        return fuse(connect(self.site.world, self.site.node, direct, self.path))
-
-    @cached_property
-    def watched_statements(self) -> Service:
-        """For those that read one key."""
-        return self.site.world.audit.watch(
-            self.site.node, self.links[0], self.path, self.statements
-        )
+        return connect(self.site.world, self.site.node, direct, self.path)
 
     @cached_property
     def reorders_writes(self) -> str | None:

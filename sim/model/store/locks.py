@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Signal, Task, Work
+from sim.kernel import Signal, Task, Work, fusible
 from sim.model.data import Write
 from sim.model.node import Node
 from sim.model.service import Reply, Request
@@ -23,14 +23,13 @@ class Txn:
     def __init__(self, client: Node) -> None:
         self.client = client
         self.client_crashes = client.crashes
-        self.place: tuple[Shard, Copy] | None = None
+        self.copy: Copy | None = None
         """The primary where it began."""
         self.writes: dict[Hashable, Write] = {}
         self.rows: dict[Hashable, Reply] | None = None
         """What it has committed."""
         self.held: list[Hashable] = []
         self.wants: Hashable | None = None
-        self.woken = Signal(client.env)
         self.abandoned = self.committing = self.deadlocked = self.over = False
 
 
@@ -41,20 +40,22 @@ class RowLocks:
         self._store = store
         self.owners: dict[Hashable, Txn] = {}
         self.waiting = 0
-        self._queues: dict[Hashable, OrderedDict[Txn, None]] = {}
-        self._open: dict[Txn, None] = {}
+        self._queues: dict[Hashable, OrderedDict[Txn, Signal]] = {}
+        self._open: dict[Txn, Shard] = {}
         self._clients: set[Node] = set()
 
     def is_open_at(self, txn: Txn, shard: Shard, copy: Copy) -> bool:
         """Begins it if it is new. One that finds itself anywhere else is rolled back."""
-        if txn.place is None and not txn.over:
-            txn.place = shard, copy
-            self._open[txn] = None
-            self._follow(txn.client)
-        if txn.place != (shard, copy) or not shard.is_led_by(copy) or self._is_cut_off(txn):
+        if txn.copy is None and not txn.over:
+            txn.copy = copy
+            self._open[txn] = shard
+            if txn.client not in self._clients:
+                self._follow(txn.client)
+        if txn.copy is not copy or not shard.is_led_by(copy) or self._is_cut_off(txn):
             self.end(txn)
         return not txn.over
 
+    @fusible
     def acquire(self, txn: Txn, key: Hashable, request: Request) -> Work[None]:
         """Ends with the lock held, or with the transaction over."""
         owner = self.owners.get(key)
@@ -69,11 +70,11 @@ class RowLocks:
                 return
             if txn.wants is None:
                 txn.wants = key
-                self._queues.setdefault(key, OrderedDict())[txn] = None
+                self._queues.setdefault(key, OrderedDict())[txn] = Signal(self._store.env)
                 self.waiting += 1
             if request.trace is not None:
                 request.trace.enter(self._store.name, "lock")
-            yield from txn.woken.wait()
+            yield from self._queues[txn.wants][txn].wait()
 
     def abandon(self, txn: Txn) -> None:
         """The client has closed the connection."""
@@ -100,12 +101,11 @@ class RowLocks:
 
     def _stop_waiting(self, txn: Txn) -> None:
         if txn.wants is not None:
-            del self._queues[txn.wants][txn]
+            self._queues[txn.wants].pop(txn).send()
             if not self._queues[txn.wants]:
                 del self._queues[txn.wants]
             txn.wants = None
             self.waiting -= 1
-            txn.woken.send()
 
     def _waits_for(self, one: Txn, other: Txn) -> bool:
         while one.wants is not None and one is not other:
@@ -118,7 +118,7 @@ class RowLocks:
         return (
             gone
             and not txn.committing
-            and (txn.place is None or self._store.world.reachable(txn.client, txn.place[1].node))
+            and (txn.copy is None or self._store.world.reachable(txn.client, txn.copy.node))
         )
 
     def _follow(self, client: Node) -> None:
@@ -136,8 +136,6 @@ class RowLocks:
             self._review()
 
     def _review(self) -> None:
-        for txn in list(self._open):
-            assert txn.place is not None
-            shard, copy = txn.place
-            if copy.node.down or copy is not shard.primary or self._is_cut_off(txn):
+        for txn, shard in list(self._open.items()):
+            if txn.copy is not shard.primary or shard.primary.node.down or self._is_cut_off(txn):
                 self.end(txn)

@@ -61,6 +61,16 @@ def test_no_value_is_shared_with_the_store():
     assert run(meddle)["served"].value == 1
 
 
+def test_a_tuple_is_shared_only_if_nothing_in_it_can_change():
+    async def meddle(ctx, db: sim.Store):
+        await db.put(("a", 1), value := (1, ([2], "b")))
+        value[1][0].append(3)
+        (await db.range(("a", 1)))[0][1][1][0].clear()
+        assert await db.get(("a", 1)) == (1, ([2], "b"))
+
+    assert run(meddle)["served"].value == 1
+
+
 def test_ranges_keep_order_and_bounds_and_cost_what_they_read():
     def setup(db):
         for number in reversed(range(512)):
@@ -127,6 +137,7 @@ def test_a_cache_starts_with_the_first_rows_and_keeps_no_absent_key():
         (lambda db: db.range(("a", 1)), {"per_row": None}, None, "per_row"),
         (lambda db: db.get(["a"]), {}, None, "must be an int, a str or a tuple"),
         (lambda db: db.get(("a", None)), {}, None, "a tuple key is a table's name"),
+        (lambda db: db.put(("a", 1, math.nan), 1), {}, None, "no place in the order"),
         (lambda db: db.put(("t", "1"), 1), {}, None, r"the keys of 't' are \('t', int\)"),
         (lambda db: db.increment(("t", 1)), {}, None, "TypeError"),
     ],
