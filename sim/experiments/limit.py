@@ -97,6 +97,7 @@ class LoadSearch:
         # Stepping just past saturation keeps queues, and so the runs that fail, short.
         busy = self._results[low].diagnosis.utilization or 0
         step = min(4, max(1.3, 1.05 / max(busy, 0.01))) if busy < 0.95 else 2
+        step = 1.1 if self._results[low].doubt else step
         higher = _rounded(min(low * step, 1.05 * self._full if low < self._full else math.inf))
         return min(higher, self._ceiling()) if low < self._ceiling() else None
 
@@ -115,21 +116,23 @@ class LoadSearch:
                 return (low, high) if trials.passes(result) else (None, high or low)
             load = self._next()
 
+    def _judged(self, since: float) -> dict[float, Result]:
+        """The loads from this one up that have the runs for a first verdict, in order."""
+        least, results = looks(self._design)[0], sorted(self._results.items())
+        return {load: each for load, each in results if load >= since and each.runs >= least}
+
     def _lowest_failure(self, start: float) -> float | None:
         """From a load that does not pass. Each gets the runs of a first verdict, and no more."""
-        unsure, failing, step = start, None, PRECISION
         load: float | None = start
+        step, failing = PRECISION, None
         while load:
             self._probe(load, looks(self._design)[0])
-            if load not in self._results:
-                break
-            if _fails(self._results[load]):
-                failing = load
-            else:
-                unsure, step = load, step**2
+            judged = self._judged(start)
+            failing = next((each for each in judged if _fails(judged[each])), None)
+            unsure = max((each for each in judged if each < (failing or math.inf)), default=start)
             if failing:
                 load = _between(unsure, failing)
-            elif step < 2 and unsure < self._ceiling():
+            elif (step := step**2) < 2 and unsure < self._ceiling():
                 load = min(_rounded(unsure * step), self._ceiling())
             else:
                 break
@@ -139,9 +142,8 @@ class LoadSearch:
         """Where the tightest SLO's mean over runs crosses its limit, if it has a steady state."""
         points = [
             (load, max(map(strain, result.slos)))
-            for load, result in sorted(self._results.items())
-            if low <= load <= failing and result.runs >= looks(self._design)[0]
-            if result.keeps_up == "pass"
+            for load, result in self._judged(low).items()
+            if load <= failing and result.keeps_up == "pass"
         ]
         for (below, less), (above, more) in pairwise(points):
             if 0 < less < 1 <= more < math.inf:

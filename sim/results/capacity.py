@@ -56,6 +56,9 @@ class Strain:
     def describe(self) -> str:
         ends = self.demand, max(self.demand - self.margin, 0), self.demand + self.margin
         demand, low, high = (format_value(each, "fraction") for each in ends)
+        if self.clear:
+            # A backlog is taken to be calls of average work, though a slow node's take more.
+            return f"the load needs at least {low} of the {self.resource}"
         interval = "" if low == high else f" ({low} to {high})"
         return f"the load needs {demand}{interval} of the {self.resource}"
 
@@ -206,7 +209,8 @@ def _resources(design: Design, parts: _Parts, name: str) -> Iterator[_Resource]:
     for kind, (used, size) in _RECORDED.items():
         if parts.has(name, used):
             amounts = parts.by_node(name, used), parts.by_node(name, size)
-            yield _Resource(name, f"{kind} of {name}", *amounts)
+            busiest = "the busiest nodes of " if amounts[0].shape[1] > 1 else ""
+            yield _Resource(name, f"{kind} of {busiest}{name}", *amounts)
     settings = design.versions(name)[-1]
     limited = (r for r in design.routes if r.link.options.pool or holds_messages(design, r.caller))
     for callee in dict.fromkeys(r.link.component for r in limited if r.caller == name):

@@ -24,7 +24,7 @@ def test_fixed_work_gives_the_exact_demand_whatever_arrived():
     fixed = {"app": app({"cpu": "10ms"})}
     found = run("101/s", fixed, runs=1)
     assert strain_of(found.design, found.recordings, "app").demand == pytest.approx(1.01, abs=1e-3)
-    assert found.overloaded_at == "app" and "needs 101%" in found.warnings[0].message
+    assert found.overloaded_at == "app" and "needs at least 101%" in found.warnings[0].message
     assert run("99/s", fixed, runs=1).passed
     assert run("103/s", fixed, runs=5, duration="3s").keeps_up != "pass"
 

@@ -64,8 +64,10 @@ def test_searches_stop_short_of_overload():
     sized = sim.size(source, {"app.cores": "1..3"}, set={"users.rate": "120/s"}, jobs=1)
     assert sized.best == {"app.cores": 2}
     assert "app.cores=1, is overloaded at app" in sized.summary
-    limit = sim.limit(source, jobs=1).limit
-    assert 90 < limit.rate < 100 < 50 * limit.fails_at < 112
+    found = sim.limit(source, jobs=1)
+    assert 90 < found.limit.rate < 100 < 50 * found.limit.fails_at < 112
+    failed = [each for each in found.trials if each.verdict == "fail" and not each.cut_short]
+    assert failed[0].settings == {"load_factor": found.limit.fails_at}
 
 
 def test_searches_recommend_no_overload_that_the_slos_overlook():
