@@ -10,7 +10,7 @@ from sim.model.data import Change, Write
 from sim.model.handlers.context import Context
 from sim.model.handlers.errors import Conflict, Deadlock, Misuse, Unavailable
 from sim.model.handlers.process import perform
-from sim.model.handlers.rows import BROKEN, RAISED, UNMET
+from sim.model.handlers.rows import BROKEN, UNMET
 from sim.model.handlers.values import Body, Key, Response, detached, detached_rows
 from sim.model.handlers.wire import Commit, Send, Wire
 from sim.model.service import OK, Reply
@@ -143,8 +143,9 @@ class _Writer(Reader):
 
     async def increment(self, key: Key, by: float = 1) -> Any:
         """Add to a number, which is 0 if the key is absent, and give the sum."""
+        by = detached(by)
         reply = await self._write("increment", key, None, lambda old: (old or 0) + by)
-        return reply.value
+        return detached(reply.value)
 
     async def _write(self, verb: str, key: Key, value: Any, update: Change | None) -> Reply:
         wire = self._wire
@@ -158,7 +159,7 @@ class _Writer(Reader):
             self._refused(key)
             if reply.status == BROKEN.status:
                 raise Conflict(f"{verb} of {key!r} breaks a constraint")
-            if reply.status == RAISED:
+            if isinstance(reply.value, Exception):
                 raise reply.value
         return reply
 

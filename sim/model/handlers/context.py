@@ -120,6 +120,7 @@ class Context:
 
     def lock(self, name: Hashable = None) -> Lock:
         """For `async with`: a lock in this node's memory, given in order of asking."""
+        hash(name)  # To fail at the handler's line.
         return Lock(self, name)
 
     def attempts(self, retry: Retry) -> Attempts:
@@ -128,14 +129,15 @@ class Context:
 
     def promise(self, fact: Hashable, amount: float = 1) -> None:
         """Add to the invariants' `told[fact]`, if and when the client gets this run's reply."""
-        self._promises += ((fact, amount),)
+        hash(fact)  # To fail at the handler's line, and not as the client hears it.
+        self._promises += ((fact, _finite(amount)),)
 
     def count(self, name: str, amount: float = 1) -> None:
         """Add to a metric that the handler declares in `counts`."""
         request = self._request
         counter = self._site.counts[request.flow.scope, name]
         if not self._dead:
-            counter.add(request.start, amount)
+            counter.add(request.start, _finite(amount))
 
     def time(self, name: str, since: float) -> None:
         """Record the time from `since`, an earlier `now`, in a metric declared in `timings`."""
@@ -154,6 +156,12 @@ class Context:
         if not isinstance(size, (int, float)) or not 0 <= size < inf:
             raise Misuse(f"a size is bytes, from 0 up, not {size!r}")
         self._size = size
+
+
+def _finite(amount: float) -> float:
+    if not -inf < amount < inf:
+        raise Misuse(f"an amount is a finite number, not {amount!r}")
+    return amount
 
 
 class Lock:

@@ -1,8 +1,9 @@
 """What a handler can catch, and what stops the run when it goes wrong."""
 
+import re
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from sim.errors import InputError
 from sim.model.service import Outcome, Refusal, Reply
 
 _OURS = tuple(str(Path(__file__).parents[2] / each) for each in ("model", "kernel"))
+_FUSED = re.compile(r"<.* fused \d+>")
 
 
 class Unavailable(Exception):
@@ -64,10 +66,11 @@ def blame(error: BaseException, who: str, when: str) -> HandlerError:
 
 
 @contextmanager
-def awaits_required() -> Iterator[None]:
+def awaits_required(running: Callable[[], Any]) -> Iterator[None]:
     """An operation without its `await` does nothing, so the run's results would be wrong.
 
     Python only warns, from a place where nothing can be raised, so the error comes at the end.
+    `running` gives the handler's coroutine that is running or just returning, if there is one.
     """
     forgotten: dict[str, None] = {}
     with warnings.catch_warnings():
@@ -77,13 +80,15 @@ def awaits_required() -> Iterator[None]:
         def note(message: Any, category: Any, filename: str, lineno: int, *rest: Any) -> None:
             if "was never awaited" not in str(message):
                 show(message, category, filename, lineno, *rest)
-            elif not filename.startswith(_OURS):  # Else a crash or an exception dropped it.
-                forgotten[f"{filename}:{lineno}: {message}, so it did nothing. Add await."] = None
+            elif not (filename.startswith(_OURS) or _FUSED.fullmatch(filename)):
+                forgotten[f"{filename}:{lineno}: {message}"] = None
+            elif code := running():  # Else a crash or an exception dropped it.
+                forgotten[f"In {code.__qualname__}: {message}"] = None
 
         warnings.showwarning = note  # type: ignore[assignment]
         yield
     if forgotten:
-        raise HandlerError(*forgotten)
+        raise HandlerError(*(f"{each}, so it did nothing. Add await." for each in forgotten))
 
 
 NOT_ASYNCIO = (

@@ -74,6 +74,9 @@ class Witness:
                     break
         self._stories[key] = raced, version, (context.id, context._site.node.name, near), before
 
+    def forget(self) -> None:
+        self._stories.clear()
+
     def tell(self, violation: Violation) -> list[str]:
         stories = [self._stories[key] for key in violation.keys if key in self._stories]
         lines: dict[int, str] = {}

@@ -67,7 +67,7 @@ class Operations:
         self, asked: tuple[Context, Sequence[Awaitable[Any]]], request: Request
     ) -> Work[Reply]:
         """The reply's value is what the branches returned, and a list of the first one's error."""
-        (context, branches), env = asked, self._env
+        (context, branches), env, running = asked, self._env, self._process.running
         race: Race[None] = Race(env)
         began = env.now
         endings: dict[int, Ending] = {}
@@ -81,8 +81,10 @@ class Operations:
             return OK
 
         for index, branch in enumerate(branches):
-            code = branch if isinstance(branch, types.CoroutineType) else _awaiting(branch)
-            self._process.running[code] = context, None
+            code: Code[Any] = branch  # type: ignore[assignment]
+            if not isinstance(branch, types.CoroutineType) or branch in running:
+                code = _awaiting(branch)  # So that Python says what is wrong with it, if anything.
+            running[code] = context, None
             twin = request.fork().copy()
             twin.payload = partial(run, index, code)
             env.start(self._guarded(twin))

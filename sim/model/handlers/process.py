@@ -57,8 +57,8 @@ class Process:
 
     def __init__(self, node: Node) -> None:
         self._env = node.env
-        self.running: dict[Code[Any], tuple[Context, object]] = {}
-        """With whatever steps the code, which if dropped would close it before it is dead."""
+        self.running: dict[Code[Any], tuple[Context, Any]] = {}
+        """With the generator that steps it, which if dropped would close it before it is dead."""
         self.locks: dict[Hashable, deque[Task]] = {}
         self.state: dict[Any, Any] = {}
         node.watchers.append(lambda: self.kill() if node.down else None)
@@ -82,6 +82,11 @@ class Process:
         del self.running[code]
         # An error left in the list would be in a cycle, and the collector is off.
         return endings.pop()
+
+    def stepping(self) -> Code[Any] | None:
+        """The code that is running at this very moment, or is just returning."""
+        under_way = self.running.items()
+        return next((code for code, (_, steps) in under_way if steps and steps.gi_running), None)
 
     def kill(self) -> None:
         """End all code. Its `finally` blocks get as far as their first `await`."""

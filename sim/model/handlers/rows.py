@@ -17,8 +17,6 @@ UNMET = Reply(status=412)
 """A conditional write found another value."""
 BROKEN = Reply(status=409)
 """A write would have broken a constraint."""
-RAISED = 400
-"""The status of a write whose change raised an exception, which is then the reply's value."""
 
 
 class Data:
@@ -44,7 +42,7 @@ def _changed(value: Any, update: Change | None, constraints: Iterable[Allows], o
                     return BROKEN
         return new
     except Exception as error:
-        return Reply(status=RAISED, value=error)
+        return Reply(status=400, value=error)  # For the handler to raise.
 
 
 class Rows:

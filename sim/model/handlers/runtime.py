@@ -15,7 +15,7 @@ from sim.kernel import Work, fusible
 from sim.model.handlers.context import REQUEST_ID
 from sim.model.handlers.errors import Misuse, awaits_required, blame
 from sim.model.handlers.evidence import Violation, Witness
-from sim.model.handlers.process import Process
+from sim.model.handlers.process import Code, Process
 from sim.model.handlers.rows import Data, Rows
 from sim.model.handlers.site import Site
 from sim.model.handlers.watchdog import watchdog
@@ -111,13 +111,14 @@ class Runtime:
                     recorder.counter("", own_series(name)).add(last_window, violation.amount)
                     if name not in recorder.recording.evidence and self.witness:
                         recorder.recording.evidence[name] = self.witness.tell(violation)
-        if self._invariants:
+        if self.witness:
             recorder.counter("", CHECKED).add(last_window)
+            self.witness.forget()  # Which is quicker than to leave it to the collector.
 
     @contextmanager
     def in_charge(self) -> Iterator[None]:
         """For the whole run. Left to the collector, handlers' `finally` blocks would run later."""
-        with awaits_required():
+        with awaits_required(self._stepping):
             try:
                 with watchdog(self._position):
                     yield
@@ -128,10 +129,11 @@ class Runtime:
     def waiting_for_locks(self, node: Node) -> int:
         return sum(map(len, self.process_on(node).locks.values()))
 
+    def _stepping(self) -> Code[Any] | None:
+        return next(filter(None, map(Process.stepping, self._processes.values())), None)
+
     def _position(self) -> object:
-        codes = (code for process in self._processes.values() for code in process.running)
-        running = next((code for code in codes if getattr(code, "cr_running", False)), None)
-        return running and (running, self.world.env.now)
+        return (code := self._stepping()) and (code, self.world.env.now)
 
     def when(self) -> str:
         world = self.world

@@ -110,9 +110,7 @@ class Site:
             if not isinstance(status, int) or status not in _OUTCOMES:
                 raise Misuse(f"it returned the status {status!r}, which is not from 100 to 599")
             reply = Reply(_OUTCOMES[status], 0, detached(value), context._size, status)
-            if context._promises:
-                reply.promises = context._promises
-                hash(reply.promises)
         except Exception as unfit:
             raise self.blame(unfit, context) from None
+        reply.promises = context._promises
         return reply

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from operator import ne
 from typing import Any, NamedTuple
 
 from sim.model.handlers.errors import Misuse
@@ -9,6 +10,7 @@ from sim.model.handlers.errors import Misuse
 Key = int | str | tuple[Any, ...]
 """A tuple is a table's name, a partition key and any further parts, by which rows are sorted."""
 
+_PLAIN_KEYS = (int, str)
 _IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
 
 
@@ -53,20 +55,24 @@ class Tables:
 
     def __init__(self) -> None:
         self._types: dict[str, list[type]] = {}
+        self._shapes: set[tuple[Any, ...]] = set()
+        """Those that have passed: whether whole, the table, and the type of each part."""
 
     def check(self, key: Any, whole: bool = True) -> None:
         """`whole` is false for the beginning of a key."""
-        if type(key) is not tuple:
-            if type(key) not in (int, str) or not whole:
-                wanted = "an int, a str or a tuple" if whole else "a tuple"
-                raise Misuse(f"this key must be {wanted}, not {key!r}")
-            return
-        types = [type(part) for part in key]
-        if float in types and any(part != part for part in key):
-            raise Misuse(f"the key {key!r} has no place in the order of its table")
-        known = self._types.get(key[0]) if key and types[0] is str else None
-        if known and types == (known if whole else known[: len(types)]):
-            return
+        if type(key) is tuple:
+            if (shape := (whole, key[:1], *map(type, key))) not in self._shapes:
+                self._check_types(key, whole)
+                if key[0] in self._types:
+                    self._shapes.add(shape)
+            if float in shape and any(map(ne, key, key)):
+                raise Misuse(f"the key {key!r} has no place in the order of its table")
+        elif type(key) not in _PLAIN_KEYS or not whole:
+            wanted = "an int, a str or a tuple" if whole else "a tuple"
+            raise Misuse(f"this key must be {wanted}, not {key!r}")
+
+    def _check_types(self, key: tuple[Any, ...], whole: bool) -> None:
+        types = [*map(type, key)]
         if types[:1] != [str] or len(key) < 1 + whole or not set(types) <= {int, str, float}:
             raise Misuse(
                 'a tuple key is a table\'s name and then ints, strs or floats, such as ("stock", 7)'
@@ -74,8 +80,7 @@ class Tables:
             )
         if types[1:2] == [float]:
             raise Misuse(f"the partition key of {key!r} must be an int or a str")
-        if known:
+        known = self._types.setdefault(key[0], types) if whole else self._types.get(key[0], types)
+        if types != (known if whole else known[: len(types)]):
             names = ", ".join(each.__name__ for each in known[1:])
             raise Misuse(f"the keys of {key[0]!r} are ({key[0]!r}, {names}), unlike {key!r}")
-        if whole:
-            self._types[key[0]] = types

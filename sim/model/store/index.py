@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from heapq import merge
 from math import inf, nextafter
+from sys import maxsize
 from typing import Any
 
 from sortedcontainers import SortedList  # type: ignore[import-untyped]
@@ -25,7 +26,7 @@ class Scan:
         self.prefix = prefix
         self.first = _past(after) if after else prefix
         self.end = before or _past(prefix)
-        self.limit = limit
+        self.limit = maxsize if limit is None else min(limit, maxsize)
         self.reverse = reverse
 
 

@@ -53,10 +53,10 @@ class Scans:
                 (key, value) for key in batch if (value := held.get(key, OK).value) is not None
             ]
             rows += found
-            if len(found) < len(batch):
-                deleted += [key for key in batch if self._is_deleted(key, held.get(key, OK))]
-            if wanted is None or not (wanted := wanted - len(found)):
+            if len(found) == len(batch):
                 break
+            wanted -= len(found)
+            deleted += [key for key in batch if self._is_deleted(key, held.get(key, OK))]
         for key in deleted:
             index.remove(key)
         return rows

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import math
 import weakref
 from pathlib import Path
 
@@ -268,6 +269,11 @@ async def never_await(ctx):
         (lambda ctx: ctx.sleep(-1), "a duration is seconds"),
         (lambda ctx: ctx.compute("2ms"), "a duration is seconds"),
         (lambda ctx: ctx.count("items"), "declare it"),
+        (lambda ctx: ctx.lock([]), "(?s)in <lambda>.*unhashable"),
+        (lambda ctx: ctx.promise([]), "(?s)in <lambda>.*unhashable"),
+        (lambda ctx: ctx.promise("sold", "2"), "(?s)in <lambda>.*TypeError"),
+        (lambda ctx: ctx.promise("sold", math.nan), "a finite number"),
+        (lambda ctx: ctx.gather(*[ctx.sleep(1)] * 2), "being awaited already"),
         (spin, r"(?s)in spin.*time stands still"),
         (never_await, r"(?s)in never_await.*no simulated time passed"),
     ],
@@ -288,6 +294,26 @@ def test_a_forgotten_await_is_an_error_that_names_the_line():
 
     with pytest.raises(sim.HandlerError, match=r"test_context.py:\d+: .*compute.* Add await"):
         run(forgetful)
+
+
+def test_a_forgotten_await_is_noticed_when_the_operation_is_kept_in_a_variable():
+    async def forgetful(ctx, db: sim.Store):
+        inserted = db.insert("a", 1)
+        return sim.Response(201 if inserted else 409)
+
+    with pytest.raises(sim.HandlerError, match=r"forgetful: .*insert.* Add await"):
+        run(forgetful)
+
+
+def test_an_operation_that_a_failure_keeps_from_being_awaited_is_no_error():
+    async def planning(ctx, db: sim.Store):
+        later = ctx.compute(1)
+        await db.get("slow")
+        await later
+
+    options = {"db": {"to": "db", "timeout": "1ms"}}
+    result = run(planning, options=options, app={"nodes": 2}, db={"read": "1s"})
+    assert result["timed_out"].value == 1
 
 
 def test_an_operation_that_a_crash_keeps_from_being_awaited_is_no_error():

@@ -66,6 +66,7 @@ def test_a_tuple_is_shared_only_if_nothing_in_it_can_change():
         await db.put(("a", 1), value := (1, ([2], "b")))
         value[1][0].append(3)
         (await db.range(("a", 1)))[0][1][1][0].clear()
+        (await db.increment(("a", 1), ()))[1][0].clear()
         assert await db.get(("a", 1)) == (1, ([2], "b"))
 
     assert run(meddle)["served"].value == 1
@@ -86,7 +87,8 @@ def test_ranges_keep_order_and_bounds_and_cost_what_they_read():
         await db.delete(("post", "ann", 8))
         assert await numbers(before=("post", "ann", 10), limit=2, reverse=True) == [9, 7]
         await db.put(("post", "ann", 8), 8)
-        assert await numbers() == list(range(512))
+        assert await numbers(limit=0) == []
+        assert await numbers() == await numbers(limit=10**30) == list(range(512))
         assert await db.range(("post", "cy")) == await db.range(("nothing",)) == []
 
     assert run(page, db={"per_row": "1ms"}, declared={"setup": setup})["served"].value == 1
