@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import md5, shake_128
+from itertools import repeat
 from struct import Struct, unpack
+from typing import Any
 
 from ._checks import whole
-from .hashing import Key, jump_hash, stable_hash
+from .hashing import Key, jump_hash, mixed, stable_hash
 
 _NO_NODES = "there are no nodes to hold the key"
 _MD5 = md5(usedforsecurity=False)  # copying this is quicker than making a new one
@@ -54,6 +56,15 @@ class Sharding(ABC):
         if not self._members:
             raise ValueError(_NO_NODES)
         return self._preferred(key, min(count, len(self._members)))
+
+    def owners(self, keys: Any) -> Iterable[str]:
+        """`get_node` for each key in a NumPy array of unsigned 64-bit integers."""
+        if not self._members:
+            raise ValueError(_NO_NODES)
+        return self._owners(keys)
+
+    def _owners(self, keys: Any) -> Iterable[str]:
+        return map(self.get_node, keys.tolist())
 
     def _enrol(self, node: str) -> None:
         if not isinstance(node, str):
@@ -144,6 +155,13 @@ class ConsistentHashRing(Sharding):
     def get_node(self, key: Key) -> str:
         return self._circle.owner(self._hash(key))
 
+    def _owners(self, keys: Any) -> Iterable[str]:
+        if self._ketama:
+            return super()._owners(keys)
+        points, names = self._circle.points, self._circle.names
+        positions = map(bisect_left, repeat(points), mixed(keys).tolist())
+        return map([*names, names[0]].__getitem__, positions)
+
     def _points(self, node: str) -> Sequence[int]:
         if self._ketama:
             hashes = (md5(f"{node}-{i}".encode(), usedforsecurity=False) for i in range(40))
@@ -201,6 +219,9 @@ class ModuloSharding(_Slotted):
 
     def _slot(self, key: Key) -> int:
         return stable_hash(key) % len(self._row)
+
+    def _owners(self, keys: Any) -> Iterable[str]:
+        return map(self._row.__getitem__, (mixed(keys) % len(self._row)).tolist())
 
 
 class JumpSharding(_Slotted):

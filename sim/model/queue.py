@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 
-from sim.kernel import Task, Work
+from sim.kernel import Race, Task, Work, entering, fuse, fusible
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import Component, implements
 from sim.model.fleet import Fleet, Member, OnDemand
@@ -33,6 +32,8 @@ class Consumers:
     """Those on one node of the target, or all of them where the target picks its own nodes."""
 
     member: Member | None
+    consume: Callable[[list[Message], Race[Reply]], Task] = field(init=False)
+    """Settles the race if the whole batch is acknowledged."""
     busy: int = 0
 
 
@@ -92,6 +93,7 @@ class MessageQueue(Component[QueueSettings]):
         patience = self.world.design.drain + self.settings.visibility_timeout
         return not self._backlog.value or self.env.now > self._last_progress + patience
 
+    @fusible
     def _publish(self, request: Request) -> Work[Reply]:
         limit, now = self.settings.limit, self.env.now
         if limit and self._backlog.value >= limit:
@@ -107,17 +109,19 @@ class MessageQueue(Component[QueueSettings]):
         return (yield from at_once(OK))
 
     def _new_consumers(self, member: Member | None) -> Consumers:
+        consumers = Consumers(member)
+        consumers.consume = entering(self._consuming(consumers))
         if member:
-            member.node.watchers.append(lambda: self._review(self._consumers[member]))
-        return Consumers(member)
+            member.node.watchers.append(lambda: self._review(consumers))
+        return consumers
 
     def _delivery(self, member: Member | None) -> Service:
         world, node, link = self.world, self._node, next(self.settings.links("publish"))
         if member is None:
-            return connect(world, node, link, self.name)
+            return fuse(connect(world, node, link, self.name))
         endpoint = world.design.endpoint_of(link.component, link.endpoint)
         attempt = one_attempt(world, node, link, lambda request: member.pulled[endpoint](request))
-        return around_attempts(world, node, link, self.name, attempt)
+        return fuse(around_attempts(world, node, link, self.name, attempt))
 
     def _can_pull(self, consumers: Consumers) -> bool:
         if consumers.busy >= self.settings.consumers or not self._node.responsive:
@@ -126,7 +130,7 @@ class MessageQueue(Component[QueueSettings]):
         return member is None or (
             member.state == "ready"
             and member.node.responsive
-            and self.world.reachable(self._node, member.node)
+            and (not self.world.partitions or self.world.reachable(self._node, member.node))
         )
 
     def _muster(self) -> None:
@@ -185,8 +189,10 @@ class MessageQueue(Component[QueueSettings]):
 
     def _lease(self, consumers: Consumers, batch: list[Message]) -> Task:
         self.world.pulse(len(batch))
-        expiry = self.world.expiry(self.settings.visibility_timeout)
-        if (yield from expiry.limit(self._consume(consumers, batch))).ok:
+        race = self.world.expiry(self.settings.visibility_timeout).begin()
+        self.env.start(consumers.consume(batch, race))
+        yield None
+        if race.outcome.ok:
             return
         dead_letter = self.settings.dead_letter
         for message in batch:
@@ -198,31 +204,37 @@ class MessageQueue(Component[QueueSettings]):
                 self._returned[message] = None
         self._dispatch()
 
-    def _consume(self, consumers: Consumers, batch: list[Message]) -> Work[Reply]:
-        """Ends only if the whole batch is acknowledged: the queue hears nothing of a failure."""
-        member = consumers.member
-        process = partial(self._process, member)
-        done = yield from (member.counting(process) if member else process)(batch)
-        while self._node.paused and not self._node.down:
-            yield from self._node.until_responsive()
-        acknowledged = [] if self._node.down else done
-        for message in acknowledged:
-            self._acknowledge(message)
-        consumers.busy -= 1
-        self._review(consumers)
-        return OK if len(acknowledged) == len(batch) else (yield from never())
+    @fusible
+    def _consuming(self, consumers: Consumers) -> Callable[[list[Message]], Work[Reply]]:
+        member, node = consumers.member, self._node
 
-    def _process(self, member: Member | None, batch: list[Message]) -> Work[list[Message]]:
-        """Those that were served. A consumer that crashes has acknowledged none of its batch."""
-        crashes, done = member and member.node.crashes, []
-        if self._fetches is not None:
-            yield next(self._fetches)
-        for message in batch:
-            if member and member.node.crashes != crashes:
-                return []
-            if (yield from self._deliveries[member](message.request)).ok:
-                done.append(message)
-        return [] if member and member.node.crashes != crashes else done
+        def process(batch: list[Message]) -> Work[list[Message]]:
+            """Those that were served. A consumer that crashes has acknowledged none of them."""
+            crashes, done = member and member.node.crashes, []
+            if self._fetches is not None:
+                yield next(self._fetches)
+            for message in batch:
+                if member and member.node.crashes != crashes:
+                    break
+                if (yield from self._deliveries[member](message.request)).ok:
+                    done.append(message)
+            return [] if member and member.node.crashes != crashes else done
+
+        counted = member.counting(process) if member else process
+
+        def consume(batch: list[Message]) -> Work[Reply]:
+            """Ends only if the whole batch is acknowledged: the queue hears of no failure."""
+            done = yield from counted(batch)
+            while node.paused and not node.down:
+                yield from node.until_responsive()
+            acknowledged = [] if node.down else done
+            for message in acknowledged:
+                self._acknowledge(message)
+            consumers.busy -= 1
+            self._review(consumers)
+            return OK if len(acknowledged) == len(batch) else (yield from never())
+
+        return consume
 
     def _acknowledge(self, message: Message) -> None:
         """Counts even after the visibility timeout, if no other delivery has been quicker."""

@@ -1,100 +1,109 @@
 """Judges a data set by what callers were told, what was committed and what is finally held."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import islice
+from functools import cache, partial
 from math import inf
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Protocol
 
-from sim.recording.recorder import Recorder
+from sim.recording.recorder import Counter, Recorder
+from sim.recording.sessions import BLANK, Note, SessionNotes
 
 VersionOf = Callable[[Hashable], int]
-Expectation = tuple[float, "Ack | None", int, int]
-"""As a read begins: the time, the key's newest write, and what its session wrote and saw."""
+Expectation = tuple[float, int, float, Note]
+"""As a read begins: the time, the key's newest version and its time, and the session's note."""
 
-_MOST_SESSION_NOTES = 100_000
-_FEWEST_ACKS_TO_PRUNE = 4
-_SESSION_BITS = 256
+_FEWEST_ACKS_TO_PRUNE = 6
 
 
-class Ack(NamedTuple):
-    """A write that its caller was told had succeeded, for a request offered at `start`."""
+class Clock(Protocol):
+    now: float
+
+
+class Intent:
+    """One logical write, over all its attempts, for a request that was offered at `start`."""
+
+    __slots__ = (
+        "acknowledged_at", "began", "callers", "checker", "effects", "elsewhere", "ended", "key",
+        "overwritten_by", "scope", "session", "start", "undone", "version", "writes",
+    )  # fmt: skip
 
     version: int
-    at: float
-    scope: str
-    start: float
+    """Once it is acknowledged: the version that its caller was first told of."""
+    writes: int
+    """Likewise: how many it stands for, with the older ones that have been pruned."""
+
+    def __init__(
+        self,
+        checker: Checker,
+        key: Hashable,
+        scope: str,
+        start: float,
+        session: int | None,
+        began: float,
+    ) -> None:
+        self.checker = checker
+        self.key = key
+        self.scope = scope
+        self.start = start
+        self.session = session
+        self.began = began
+        self.callers = 1
+        """How many wait for it now."""
+        self.ended = inf
+        self.effects = 0
+        self.elsewhere = 0
+        """Its effects in other stores, which a cache fell back on."""
+        self.acknowledged_at: float | None = None
+        self.undone = False
+        """Whether a failover has discarded every effect that it had."""
+        self.overwritten_by: tuple[Intent, float] | None = None
+        """A late attempt that replaced it before it was acknowledged."""
 
 
-@dataclass(slots=True, eq=False)
-class Intent:
-    """One logical write, over all its attempts."""
-
-    key: Hashable
-    scope: str
-    start: float
-    session: int | None
-    began: float
-    callers: int = 0
-    """How many wait for it now."""
-    ended: float = inf
-    effects: int = 0
-    elsewhere: int = 0
-    """Its effects in other stores, which a cache fell back on."""
-    acknowledged: bool = False
-    undone: bool = False
-    """Whether a failover has discarded every effect that it had."""
-    overwritten_by: "tuple[Intent, float] | None" = None
-    """A late attempt that replaced it before it was acknowledged."""
-
-
-@dataclass(slots=True)
 class _History:
     """What is remembered of one key."""
 
-    newest: Ack | None = None
-    writer: Intent | None = None
-    acks: list[Ack] = field(default_factory=list)
-    prune_at: int = _FEWEST_ACKS_TO_PRUNE
-    pruned: int = 0
-    last_pruned: Ack | None = None
-    forgotten: tuple[int, int, int, int] = (0, 0, 0, 0)
-    """The newest version that forgotten sessions wrote, a bit for each; likewise for reads."""
+    __slots__ = ("acks", "newest", "newest_at", "prune_at", "writer")
+
+    def __init__(self) -> None:
+        self.newest = 0
+        """The newest version that has been acknowledged."""
+        self.newest_at = 0.0
+        self.writer: Intent | None = None
+        self.acks: list[Intent] = []
+        self.prune_at = _FEWEST_ACKS_TO_PRUNE
+
+
+_UNWRITTEN = _History()
 
 
 class Checker:
-    """Memory follows the keys written. What it forgets can raise a count, but never lower one.
+    """Memory follows the keys written, and the sessions that have touched each.
 
     `safe` gives the version of a key that no fault should take away. It only guides forgetting.
     """
 
-    def __init__(
-        self, name: str, recorder: Recorder, clock: Callable[[], float], safe: VersionOf
-    ) -> None:
-        self._name = name
+    def __init__(self, name: str, recorder: Recorder, clock: Clock, safe: VersionOf) -> None:
+        self.name = name
         self._recorder = recorder
         self._clock = clock
         self._safe = safe
+        self._end = float(recorder.recording.edges[-1])
         self._keys: dict[Hashable, _History] = defaultdict(_History)
-        self._sessions: dict[tuple[int, Hashable], tuple[int, int]] = {}
-        self._forget_at = 0
+        self._sessions = SessionNotes()
         self._diverted: dict[Hashable, set[VersionOf]] = {}
-        self._lately_stale: set[Hashable] = set()
+        self._reads = self._by_scope("reads")
+        self._own_reads = self._by_scope("own_reads")
+        self._repeat_reads = self._by_scope("repeat_reads")
 
     def begin_read(self, key: Hashable, session: int | None) -> Expectation:
-        history = self._keys.get(key)
-        if history is None:
-            return 0.0, None, 0, 0
-        if session is None:
-            return self._clock(), history.newest, 0, 0
-        wrote, saw = self._sessions.get((session, key), (0, 0))
-        most_written, writers, most_seen, readers = history.forgotten
-        bit = session % _SESSION_BITS
-        wrote = wrote or (most_written if writers >> bit & 1 else 0)
-        saw = saw or (most_seen if readers >> bit & 1 else 0)
-        return self._clock(), history.newest, wrote, saw
+        history = self._keys.get(key, _UNWRITTEN)
+        note = BLANK if session is None else self._sessions.get(session, key)
+        return self._clock.now, history.newest, history.newest_at, note
 
     def end_read(
         self,
@@ -106,50 +115,43 @@ class Checker:
         version: int,
     ) -> None:
         """A read was served with `version`."""
-        began, newest, wrote, saw = expected
-        counter = self._recorder.counter
-        counter(scope, "reads").add(start)
-        if newest and version < newest.version:
-            self._lately_stale.add(key)
-            counter(scope, "stale_reads").add(start)
-            known = f"version {newest.version} was acknowledged at {newest.at:.6f}s"
-            self._tell_of_read("stale_read_ratio", key, known, scope, began, version)
+        began, newest, newest_at, (wrote, saw) = expected
+        self._reads(scope).add(start)
+        metric = "stale_read_ratio"
+        if version < newest and self._count_violation(metric, "stale_reads", scope, start):
+            known = f"version {newest} was acknowledged at {newest_at:.6f}s"
+            self._tell_of_read(metric, key, known, scope, began, version)
         if wrote:
-            counter(scope, "own_reads").add(start)
-            if version < wrote:
-                counter(scope, "own_writes_missed").add(start)
+            self._own_reads(scope).add(start)
+            metric = "read_your_writes_violations"
+            if version < wrote and self._count_violation(metric, "own_writes_missed", scope, start):
                 known = f"a session was told that it had written version {wrote}"
-                self._tell_of_read("read_your_writes_violations", key, known, scope, began, version)
+                self._tell_of_read(metric, key, known, scope, began, version)
         if saw:
-            counter(scope, "repeat_reads").add(start)
-            if version < saw:
-                counter(scope, "backward_reads").add(start)
+            self._repeat_reads(scope).add(start)
+            metric = "monotonic_read_violations"
+            if version < saw and self._count_violation(metric, "backward_reads", scope, start):
                 known = f"a session had read version {saw}"
-                self._tell_of_read("monotonic_read_violations", key, known, scope, began, version)
-        if session is not None and version > saw:
-            if key not in self._keys:
-                self._keys[key] = _History()
-            self._note(session, key, 0, version)
-
-    def begin_write(self, intent: Intent) -> None:
-        intent.callers += 1
+                self._tell_of_read(metric, key, known, scope, began, version)
+        if version > saw and session is not None:
+            self._sessions.add(session, key, 0, version)
 
     def end_write(self, intent: Intent, version: int | None) -> None:
-        """Its caller was told of success with `version`, or else of failure."""
+        """One of its callers was told of success with `version`, or else of failure."""
         intent.callers -= 1
-        intent.ended = now = self._clock()
+        intent.ended = now = self._clock.now
         if version is None:
             return
-        history, ack = self._keys[intent.key], Ack(version, now, intent.scope, intent.start)
-        if history.newest is None or version > history.newest.version:
-            history.newest = ack
+        history = self._keys[intent.key]
+        if version > history.newest:
+            history.newest, history.newest_at = version, now
         if intent.session is not None:
-            self._note(intent.session, intent.key, version, 0)
-        if not intent.acknowledged:
-            intent.acknowledged = True
+            self._sessions.add(intent.session, intent.key, version, 0)
+        if intent.acknowledged_at is None:
+            intent.acknowledged_at, intent.version, intent.writes = now, version, 1
             if intent.undone:
                 self._count_discarded(intent, 1)
-            history.acks.append(ack)
+            history.acks.append(intent)
             if len(history.acks) >= history.prune_at:
                 self._prune(intent.key, history)
             if intent.overwritten_by:
@@ -158,23 +160,26 @@ class Checker:
 
     def committed(self, intent: Intent) -> None:
         """A store has made an attempt take effect."""
-        history, now = self._keys[intent.key], self._clock()
+        history = self._keys[intent.key]
         other, history.writer = history.writer, intent
         if intent.effects:
             self._recorder.counter(intent.scope, "duplicate_writes").add(intent.start)
             self._tell(
                 "duplicate_writes", intent.key,
                 f"{intent.scope} began a write at {intent.began:.6f}s, which took effect",
-                f"another attempt of the same write took effect at {now:.6f}s",
+                f"another attempt of the same write took effect at {self._clock.now:.6f}s",
             )  # fmt: skip
         # Writes that overlap may take effect in either order, so a first effect is seldom late.
-        if other and other is not intent and intent.key is not None:
-            given_up_before = not intent.callers and intent.ended < other.began
-            if intent.effects or given_up_before:
-                if other.acknowledged:
-                    self._reordered(other, intent, now)
-                else:
-                    other.overwritten_by = intent, now
+        if (
+            other
+            and (intent.effects or (not intent.callers and intent.ended < other.began))
+            and other is not intent
+            and intent.key is not None
+        ):
+            if other.acknowledged_at is None:
+                other.overwritten_by = intent, self._clock.now
+            else:
+                self._reordered(other, intent, self._clock.now)
         intent.effects += 1
         if intent.undone:
             self._review(intent)
@@ -197,7 +202,7 @@ class Checker:
 
     def _review(self, intent: Intent) -> None:
         was, intent.undone = intent.undone, not (intent.effects or intent.elsewhere)
-        if intent.acknowledged and intent.undone != was:
+        if intent.acknowledged_at is not None and intent.undone != was:
             self._count_discarded(intent, 1 if intent.undone else -1)
 
     def _count_discarded(self, intent: Intent, change: int) -> None:
@@ -205,64 +210,51 @@ class Checker:
         self._tell(
             "discarded_writes", intent.key,
             f"{intent.scope} began a write at {intent.began:.6f}s, which was acknowledged",
-            f"a failover had discarded it by {self._clock():.6f}s",
+            f"a failover had discarded it by {self._clock.now:.6f}s",
         )  # fmt: skip
 
     def finish(self, held: VersionOf) -> None:
         """Count the acknowledged writes that are newer than what the store is left with."""
-        first: tuple[Ack, Hashable] | None = None
+        lost: list[Intent] = []
         for key, history in self._keys.items():
-            version = held(key)
-            for elsewhere in self._diverted.get(key, ()):
-                version = max(version, elsewhere(key))
-            if history.newest is None or history.newest.version <= version:
-                continue
-            for ack, writes in [(history.last_pruned, history.pruned)] + [
-                (each, 1) for each in history.acks
-            ]:
-                if ack and ack.version > version:
-                    self._recorder.counter(ack.scope, "lost_writes").add(ack.start, writes)
-                    if first is None or ack.at < first[0].at:
-                        first = ack, key
-        if first:
-            ack, key = first
+            if (version := held(key)) < history.newest:
+                version = max([version, *(other(key) for other in self._diverted.get(key, ()))])
+                lost += [ack for ack in history.acks if ack.version > version]
+        # Freed now, it costs far less than the collector would take to find it.
+        self._keys.clear()
+        for ack in lost:
+            self._recorder.counter(ack.scope, "lost_writes").add(ack.start, ack.writes)
+        if lost:
+            ack = min(lost, key=attrgetter("acknowledged_at"))
             self._tell(
-                "lost_writes", key,
-                f"{ack.scope} was told at {ack.at:.6f}s that it had written version {ack.version}",
-                f"in the end the store holds version {held(key)}",
+                "lost_writes", ack.key,
+                f"{ack.scope} was told at {ack.acknowledged_at:.6f}s"
+                f" that it had written version {ack.version}",
+                f"in the end the store holds version {held(ack.key)}",
             )  # fmt: skip
 
     def _prune(self, key: Hashable, history: _History) -> None:
-        safe, end = self._safe(key), self._recorder.recording.edges[-1]
-        # A write from after the last window is never counted, so it must not stand for others.
-        old = [ack for ack in history.acks if ack.version <= safe and ack.start < end]
-        history.acks = [ack for ack in history.acks if ack.version > safe]
-        history.pruned += len(old)
-        history.last_pruned = max(filter(None, [history.last_pruned, *old]), default=None)
-        history.prune_at = _FEWEST_ACKS_TO_PRUNE + 2 * len(history.acks)
+        """The newest of the writes that are safe stands for them all."""
+        safe, acks, writes, heir = self._safe(key), [], 0, None
+        for ack in history.acks:
+            if ack.version > safe:
+                acks.append(ack)
+            # A write from after the last window is never counted, so it must not stand for others.
+            elif ack.start < self._end:
+                writes += ack.writes
+                heir = heir if heir and heir.version > ack.version else ack
+        if heir:
+            heir.writes = writes
+            acks.append(heir)
+        history.acks, history.prune_at = acks, _FEWEST_ACKS_TO_PRUNE + 2 * len(acks)
 
-    def _note(self, session: int, key: Hashable, wrote: int, saw: int) -> None:
-        had_written, had_seen = self._sessions.pop((session, key), (0, 0))
-        self._sessions[session, key] = max(wrote, had_written), max(saw, had_seen)
-        if len(self._sessions) > max(_MOST_SESSION_NOTES, self._forget_at):
-            self._forget_sessions()
+    def _by_scope(self, series: str) -> Callable[[str], Counter]:
+        return cache(partial(self._recorder.counter, name=series))
 
-    def _forget_sessions(self) -> None:
-        """Blur the older half of the notes, but none that a stale or lagging copy could violate."""
-        safe = cache(self._safe)
-        for session, key in list(islice(self._sessions, len(self._sessions) // 2)):
-            wrote, saw = self._sessions[session, key]
-            if key in self._lately_stale or max(wrote, saw) > safe(key):
-                continue
-            del self._sessions[session, key]
-            most_written, writers, most_seen, readers = self._keys[key].forgotten
-            bit = session % _SESSION_BITS
-            self._keys[key].forgotten = (
-                max(most_written, wrote), writers | bool(wrote) << bit,
-                max(most_seen, saw), readers | bool(saw) << bit,
-            )  # fmt: skip
-        self._lately_stale.clear()
-        self._forget_at = len(self._sessions) * 3 // 2
+    def _count_violation(self, metric: str, series: str, scope: str, start: float) -> bool:
+        """Count a violation, and say whether evidence of one is still wanted."""
+        self._recorder.counter(scope, series).add(start)
+        return metric not in self._recorder.recording.evidence
 
     def _reordered(self, newer: Intent, late: Intent, at: float) -> None:
         self._recorder.counter(late.scope, "reordered_writes").add(late.start)
@@ -276,11 +268,8 @@ class Checker:
     def _tell_of_read(
         self, metric: str, key: Hashable, known: str, scope: str, began: float, version: int
     ) -> None:
-        if metric not in self._recorder.recording.evidence:
-            then = f"{scope} then began a read at {began:.6f}s"
-            self._tell(
-                metric, key, known, then, f"it got version {version} at {self._clock():.6f}s"
-            )
+        then = f"{scope} then began a read at {began:.6f}s"
+        self._tell(metric, key, known, then, f"it got version {version} at {self._clock.now:.6f}s")
 
     def _tell(self, metric: str, key: Hashable, *lines: str) -> None:
-        self._recorder.recording.evidence.setdefault(metric, [f"key {key} of {self._name}", *lines])
+        self._recorder.recording.evidence.setdefault(metric, [f"key {key} of {self.name}", *lines])

@@ -5,6 +5,7 @@ from collections import Counter
 from functools import partial
 from statistics import mean, pstdev
 
+import numpy as np
 import pytest
 from uhashring import HashRing
 
@@ -34,6 +35,15 @@ def owners(sharding, keys=KEYS):
 
 def moves(before, after):
     return [(old, new) for old, new in zip(before, after, strict=True) if old != new]
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_an_array_of_keys_is_placed_as_each_key_is(scheme):
+    keys = KEYS if scheme is ranges else [*KEYS, 2**63, 2**64 - 1]
+    array, sharding = np.array(keys, np.uint64), scheme(names(7))
+    assert list(sharding.owners(array)) == owners(sharding, keys)
+    with pytest.raises(ValueError, match="no nodes"):
+        scheme().owners(array)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from heapq import heappop, heappush
 from itertools import count
+from operator import attrgetter
 from typing import Any, cast
 
 from sim.kernel import Signal, Task, Work
@@ -11,6 +12,10 @@ from sim.model.service import OK, Reply, Request
 
 BACKGROUND = Request(cast(Any, None), 0.0, None, None)
 """Stands for a store's own work, which no client waits for."""
+
+
+def newest(rows: list[Reply]) -> Reply:
+    return max(rows, key=attrgetter("version"))
 
 
 class Copy:

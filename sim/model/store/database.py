@@ -10,8 +10,9 @@ from sim.model.node import Node
 from sim.model.service import Service
 from sim.model.slots import Slots
 from sim.model.steps import fan_out
+from sim.model.store.copy import newest
 from sim.model.store.failover import Monitor
-from sim.model.store.keeper import AtNodes, Keeper, newest
+from sim.model.store.keeper import AtNodes, Keeper
 from sim.model.store.migration import Migration
 from sim.model.store.quorum import Quorum
 from sim.model.store.reads import Sessions, reading_at_shard, reading_by_key

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from itertools import repeat
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.kernel import Signal, Task, Work, fusible
@@ -14,17 +12,17 @@ from sim.model.data import ABSENT, Write
 from sim.model.limits import unless_full
 from sim.model.node import Node
 from sim.model.service import FAILED, OK, Reply, Request, Service
-from sim.model.steps import fan_out
-from sim.model.store.copy import Copy
+from sim.model.store.copy import Copy, newest
 from sim.model.store.index import Index
 from sim.model.store.locks import RowLocks, Txn
-from sim.model.store.placement import Homes, Placement, Salted, salted_parts, scatter, unsalted
+from sim.model.store.operations import OperationLog
+from sim.model.store.placement import Homes, Placement, scatter, unsalted
+from sim.model.store.salt import HotKeys
 from sim.model.store.shard import Shard
 from sim.model.world import World
 from sim.scenario.components.store import DataSettings, Sharding
 from sim.scenario.components.store_replication import Replication
 from sim.scenario.distributions import Distribution
-from sim.scenario.events import HotKey
 
 if TYPE_CHECKING:
     from sim.model.store.migration import Migration
@@ -36,10 +34,6 @@ Serve = Callable[[Shard, Copy], Service]
 MOVED = Reply("failed")
 """A write found that its key had changed hands while it waited."""
 _MISSING_KEYS = 2
-
-
-def newest(rows: list[Reply]) -> Reply:
-    return max(rows, key=attrgetter("version"))
 
 
 class AtNodes(dict[Copy, Service]):
@@ -91,10 +85,11 @@ class Keeper(Component[D]):
         self.initial: dict[Hashable, Reply] = {}
         self.index = Index()
         self.locks = RowLocks(self)
-        self._logged: dict[object, Reply] = {}
-        self._log_expiries: deque[tuple[float, object]] = deque()
-        self._hot = self._hot_keys()
-        self._has_one_home = replication.homes == 1 and not settings.salt
+        versions = [each for each in world.design.versions(name) if isinstance(each, DataSettings)]
+        self._log = OperationLog(self.env) if any(each.idempotency for each in versions) else None
+        self._hot = HotKeys(world, name, settings.salt) if settings.salt else None
+        self._versions = world.versions
+        self._newest_committed = 0
         self._calls_shared_out = 0
         ends = ((event.at or 0.0) + (event.length or 0.0) for event in world.design.events)
         self._faults_end = max(ends, default=0.0)
@@ -164,30 +159,36 @@ class Keeper(Component[D]):
 
         A write that is refused makes none, and this gives the refusal, which has no version.
         """
-        now, expiries, log = self.env.now, self._log_expiries, self.settings.idempotency
-        while expiries and expiries[0][0] <= now:
-            del self._logged[expiries.popleft()[1]]
-        row = self._logged.get(token := write.token or write)
-        if row is None:
-            if isinstance(value := write.applied_to(current.value), Reply):
-                return value
-            row = Reply("served", write.version or next(self.world.versions), value)
-            if log:
-                self._logged[token] = row
-                expiries.append((now + log.keep, token))
+        if self._log and (logged := self._log.find(write)):
+            return logged
+        value = write.applied_to(current.value)
+        if isinstance(value, Reply):
+            return value
+        row = Reply("served", write.version or next(self._versions), value)
+        if self._log and (terms := self.settings.idempotency):
+            self._log.add(write, row, terms.keep)
         return row
 
     def commit(self, shard: Shard, key: Hashable, row: Reply, write: Write) -> None:
         """Put a row into a shard, unless that has it or a newer one."""
-        old = shard.latest(key)
-        if row.version > old.version:
-            if self._has_one_home or row.version > self.held(key):
-                self.world.audit.committed(self.name, write)
-            shard.append(key, row, write)
-            if old.value is None and type(key) is tuple:
-                self.index.add(key)
-            if self.migration:
-                self.migration.note_write(key)
+        if row.version > self._newest_committed:
+            self._newest_committed = row.version
+            self.world.audit.committed(self.name, write)
+        elif row.version <= shard.latest(key).version:
+            return
+        elif row.version > self.held(key):
+            self.world.audit.committed(self.name, write)
+        if type(key) is tuple and shard.latest(key).value is None:
+            self.index.add(key)
+        shard.append(key, row, write)
+        if self.migration:
+            self.migration.note_write(key)
+
+    def spread(self, shard: Shard, key: Hashable, row: Reply) -> None:
+        """Give a quorum's node a row that another has committed."""
+        shard.primary.keep(key, row)
+        if self.migration:
+            self.migration.note_write(key)
 
     @fusible
     def reading(self, seconds: Iterator[float], *, all_parts: bool = False) -> AtNodes:
@@ -218,23 +219,25 @@ class Keeper(Component[D]):
         """Writes at the key's primary, and waits for as many replicas as the mode asks."""
 
         def serve(shard: Shard, copy: Copy) -> Service:
+            node, locked = copy.node, self.locks.owners
+
             def call(request: Request) -> Work[Reply]:
                 shard.calls += 1
-                reply = yield from copy.node.compute(next(seconds), request)
+                reply = yield from node.compute(next(seconds), request)
                 if not reply.ok:
                     return reply
-                if request.key in self.locks.owners and not (
-                    yield from self._wait_for_row(shard, copy, request)
-                ):
+                key = request.key
+                if key in locked and not (yield from self._wait_for_row(shard, copy, request)):
                     return FAILED
-                if self.homes(request.key)[0] is not shard:
+                if self.homes(key)[0] is not shard:
                     return MOVED
                 if not shard.is_led_by(copy):
                     return FAILED
                 write = request.payload or Write()
-                row = self.stamp(write, shard.latest(request.key))
-                self.commit(shard, request.key, row, write)
-                return row if (yield from self.acknowledge(shard, request)) else FAILED
+                row = self.stamp(write, shard.latest(key) if write.change else OK)
+                self.commit(shard, key, row, write)
+                acknowledged = yield from self.acknowledge(shard, request)
+                return row if acknowledged else FAILED
 
             return call
 
@@ -248,6 +251,7 @@ class Keeper(Component[D]):
 
         return at_owner
 
+    @fusible
     def acknowledge(self, shard: Shard, request: Request) -> Work[bool]:
         """Wait until what is committed may be acknowledged. False if the primary is deposed."""
         position = shard.end
@@ -267,29 +271,9 @@ class Keeper(Component[D]):
         return has_turn
 
     def salted(self, endpoint: str, inner: Service) -> Service:
-        if not (salt := self.settings.salt):
+        if not self._hot:
             return inner
-        luck = self.world.streams.uniforms(f"{self.name}.salt")
-
-        def at_part(part: int) -> Service:
-            def call(request: Request) -> Work[Reply]:
-                twin = request.copy()
-                twin.key = Salted(request.key, part)
-                return inner(twin)
-
-            return call
-
-        parts = [at_part(part) for part in range(salt.ways)]
-
-        def at_one_part(request: Request) -> Work[Reply]:
-            # A retry must reach the shard that knows whether the first attempt is replicated.
-            part: int = request.notes.setdefault(self, int(next(luck) * len(parts)))
-            return parts[part](request)
-
-        split = (
-            at_one_part if endpoint == "write" else fan_out(self.world, parts, salt.ways, newest)
-        )
-        return lambda request: (split if self._is_hot(request.key) else inner)(request)
+        return self._hot.writing(inner) if endpoint == "write" else self._hot.reading(inner)
 
     def backlog(self) -> Iterator[tuple[str, int]]:
         yield from super().backlog()
@@ -309,23 +293,9 @@ class Keeper(Component[D]):
         for shard in self.shards:
             shard.finish()
 
-    def _hot_keys(self) -> list[range]:
-        design, keys, salt = self.world.design, self.world.keys, self.settings.salt
-        if not salt:
-            return []
-        clients = [event.hot_key for event in design.events if isinstance(event, HotKey)]
-        risen = [keys.space(design.clients[each].key_space or "", each) for each in clients]
-        popular = [space.keys[: salt.keys] for space in keys.reaching(self.name)]
-        return popular + [space.keys[-1:] for space in risen]
-
-    def _is_hot(self, key: Hashable) -> bool:
-        return isinstance(key, int) and any(key in keys for keys in self._hot)
-
     def parts(self, key: Hashable) -> tuple[Hashable, ...]:
         """The keys that a key's rows are kept under."""
-        if not (salt := self.settings.salt) or not self._is_hot(key := unsalted(key)):
-            return (key,)
-        return salted_parts(key, salt.ways)
+        return self._hot.parts(key) if self._hot else (key,)
 
     def _forget_services(self, node: Node) -> None:
         """Those that hold a rate limiter, which was in the node's memory."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sim.kernel import Signal, Task, Work
+from sim.model.store.copy import newest
 from sim.model.store.placement import MOST_MEMOISED_KEYS, Homes, Placement, partition_of, scatter
 from sim.model.store.shard import Shard
 
@@ -23,6 +24,11 @@ _MOST_BATCHES = 200_000
 _BATCH_ORDER = 1
 
 
+def _move(before: Homes, after: Homes) -> Move | None:
+    gaining = [shard for shard in after if shard not in before]
+    return (before, gaining) if gaining else None
+
+
 class Migration:
     """Each owner sends its leaving rows in batches. A key belongs to a batch by its hash.
 
@@ -35,17 +41,15 @@ class Migration:
         self._env = store.env
         self._old, self._new = old, new
         self._moves: dict[Shard, list[Move]] = {shard: [] for shard in old.shards}
-        surveyed = list(self._survey())
-        for key in surveyed:
-            before, after = old.find(key), new.find(key)
-            if before != after and (gaining := [shard for shard in after if shard not in before]):
-                self._moves[before[0]].append((before, gaining))
+        surveyed, move_of = 0, cache(_move)
+        for keys in self._survey():
+            surveyed += len(keys)
+            for move in filter(None, map(move_of, old.find_each(keys), new.find_each(keys))):
+                self._moves[move[0][0]].append(move)
         moved = sum(map(len, self._moves.values()))
         store.world.recorder.counter(store.name, "keys_moved").add(store.env.now, moved)
-        store.world.recorder.counter(store.name, "keys_placed").add(store.env.now, len(surveyed))
-        rows_each = (store.settings.rows or sum(map(len, store.key_groups()))) / max(
-            1, len(surveyed)
-        )
+        store.world.recorder.counter(store.name, "keys_placed").add(store.env.now, surveyed)
+        rows_each = (store.settings.rows or sum(map(len, store.key_groups()))) / max(1, surveyed)
         self._rows = {shard: len(moves) * rows_each for shard, moves in self._moves.items()}
         size = max(store.settings.rebalance.batch, moved * rows_each / _MOST_BATCHES)
         self._batches = {shard: max(1, math.ceil(n / size)) for shard, n in self._rows.items()}
@@ -79,15 +83,14 @@ class Migration:
         self._moves.clear()
         self._plan.cache_clear()
 
-    def _survey(self) -> Iterator[Hashable]:
+    def _survey(self) -> list[Sequence[Hashable]]:
         """Every key, or an even sample of them."""
         groups = self._store.key_groups()
         stride = math.ceil(sum(map(len, groups)) / _MOST_KEYS_SURVEYED)
-        for keys in groups:
-            yield from keys[:: max(1, stride)]
+        return [keys[:: max(1, stride)] for keys in groups]
 
     def _make_plan(self, key: Any) -> tuple[Homes, Homes, int]:
-        old, new = self._old.homes(key), self._new.homes(key)
+        old, new = self._old.find(key), self._new.find(key)
         place = 0.0 if old == new else scatter(partition_of(key), _BATCH_ORDER)
         return old, new, int(place * self._batches[old[0]])
 
@@ -106,7 +109,7 @@ class Migration:
                     pass
             for key in self._written.pop((owner, batch), ()):
                 old, new, _ = self._plan(key)
-                row = max((shard.latest(key) for shard in old), key=lambda row: row.version)
+                row = newest([shard.latest(key) for shard in old])
                 for shard in new:
                     shard.install(key, row)
             self._done[owner] += 1

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy, deepcopy
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sim import algorithms
 from sim.algorithms.hashing import stable_hash
 from sim.model.keys import Keys
 from sim.model.store.shard import Shard
@@ -21,11 +24,6 @@ class Salted(NamedTuple):
 
     key: Hashable
     part: int
-
-
-@lru_cache(1024)
-def salted_parts(key: Hashable, ways: int) -> tuple[Salted, ...]:
-    return tuple(Salted(key, part) for part in range(ways))
 
 
 def unsalted(key: Hashable) -> Hashable:
@@ -65,7 +63,18 @@ class Placement:
     def _adopt(self, shards: list[Shard]) -> None:
         self.shards = shards
         self._alone = {shard.name: (shard,) for shard in shards}
-        self.homes: Callable[[Any], Homes] = lru_cache(MOST_MEMOISED_KEYS)(self.find)
+        only = (shards[0],)
+        self.homes: Callable[[Any], Homes] = (
+            lru_cache(MOST_MEMOISED_KEYS)(self.find) if len(shards) > 1 else lambda key: only
+        )
+
+    def find_each(self, keys: Sequence[Hashable]) -> Iterable[Homes]:
+        """A range of keys is hashed all at once, where the scheme can do that."""
+        scheme, by_hash = self._scheme, self._copies == 1 and not self._in_order
+        if not (by_hash and isinstance(keys, range) and isinstance(scheme, algorithms.Sharding)):
+            return map(self.find, keys)
+        numbers = np.arange(len(keys), dtype=np.uint64) * keys.step + keys.start
+        return map(self._alone.__getitem__, scheme.owners(numbers))
 
     def find(self, key: Any) -> Homes:
         """Like `homes`, with no memo."""

@@ -49,8 +49,10 @@ def reading_at_shard(store: Keeper[Any], policy: policies.ReadFrom, services: At
     with_primary = isinstance(policy, policies.AnyNode)
 
     def pick(shard: Shard) -> Copy:
-        index = int(next(luck) * (len(shard.readers) + with_primary))
-        return shard.readers[index] if index < len(shard.readers) else shard.primary
+        if not (readers := shard.readers):
+            return shard.primary
+        index = int(next(luck) * (len(readers) + with_primary))
+        return readers[index] if index < len(readers) else shard.primary
 
     def caught_up(shard: Shard, request: Request) -> Work[Reply]:
         copy, position = pick(shard), sessions.positions.get((request.session, shard), 0)

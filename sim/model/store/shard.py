@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from sim.model.store.keeper import Keeper
 
 
+_ENTRIES_BETWEEN_TRIMS = 32
+_ENOUGH: dict[str, Callable[[list[int]], int]] = {"sync": min, "semi_sync": max}
+"""From the positions that the replicas have confirmed to the one that may be acknowledged."""
+
+
 @dataclass(slots=True)
 class Entry:
     key: Hashable
@@ -39,6 +44,7 @@ class Shard:
         self._store = store
         self._env = store.env
         self._mode = store.replication.mode
+        self._enough = _ENOUGH.get(self._mode)
         self.label = label
         self.name = f"{store.name}/{label}"
         self.calls, self.even_calls = 0, 0.0
@@ -86,9 +92,11 @@ class Shard:
         if not self.followers:
             self.primary.keep(key, row)
             return
-        self._trim()
-        self._log[self.end] = Entry(key, row, self._env.now, write, self.end + 1)
-        self.end += 1
+        position = self.end
+        if not position % _ENTRIES_BETWEEN_TRIMS:
+            self._trim()
+        self._log[position] = Entry(key, row, self._env.now, write, position + 1)
+        self.end = position + 1
         self._unshown[key] = row
         self._release()
         self._news.send()
@@ -216,29 +224,30 @@ class Shard:
 
     def _receive(self, copy: Copy) -> Task:
         """Entries arrive in order. Those under way when the link breaks are sent again."""
-        env = self._env
+        env, log, delays = self._env, self._log, self._store.write_delays
         while True:
             if not copy.linked or copy.received == self.end:
                 yield from self._news.wait()
                 continue
-            linked_at = copy.linked_at
-            due = max(self._log[copy.received].at, linked_at) + next(self._store.write_delays)
+            linked_at, sent_at = copy.linked_at, log[copy.received].at
+            due = (sent_at if sent_at > linked_at else linked_at) + next(delays)
             if copy.node.troubles:
                 due += added_delay(copy.node)
             if due > env.now:
                 yield due - env.now
             if copy.linked and copy.linked_at == linked_at and copy.received < self.end:
-                copy.received = self._log[copy.received].commit_end
+                copy.received = log[copy.received].commit_end
                 copy.arrivals.send()
                 if self._mode == "semi_sync":
                     self._report(copy)
 
     def _apply(self, copy: Copy) -> Task:
+        node = copy.node
         while True:
             if copy.applied >= copy.received or not self._is_member(copy):
                 yield from copy.arrivals.wait()
-            elif not copy.node.responsive:
-                yield from copy.node.until_responsive()
+            elif not node.responsive:
+                yield from node.until_responsive()
             else:
                 entries = self._log[copy.applied].commit_end - copy.applied
                 reply = yield from copy.work(sum(islice(self._store.applies, entries)))
@@ -255,7 +264,7 @@ class Shard:
             copy.keep(entry.key, entry.row)
             copy.applied += 1
             self._store.record_lag(entry.at)
-        copy.wake_readers(copy.applied)
+        copy.wake_readers(end)
         if copy is self.primary:
             self._release()
         elif self._mode == "sync":
@@ -264,14 +273,15 @@ class Shard:
 
     def _report(self, copy: Copy) -> None:
         position = copy.received if self._mode == "semi_sync" else copy.applied
-        if self._mode != "async" and copy.linked and position > copy.confirmed:
-            self._env.start(self._confirm(copy, position, copy.linked_at))
+        if self._enough and copy.linked and position > copy.confirmed:
+            due = self._env.now + next(self._store.delays)
+            self._env.wake_at(due, self._confirm(copy, position, copy.linked_at))
 
     def _confirm(self, copy: Copy, position: int, linked_at: float) -> Task:
-        yield next(self._store.delays)
         if copy.linked and copy.linked_at == linked_at and position > copy.confirmed:
             copy.confirmed = position
             self._release()
+        yield from ()
 
     def _readmit(self, copy: Copy) -> None:
         if copy.linked and copy not in self.readers:
@@ -284,9 +294,8 @@ class Shard:
         primary, position = self.primary, self.end
         if primary.applied < self._opens_at or not primary.node.responsive:
             return
-        if self._mode != "async":
-            enough = min if self._mode == "sync" else max
-            position = enough([c.confirmed for c in self.followers if c.awaited] or [position])
+        if self._enough and (confirmed := [c.confirmed for c in self.followers if c.awaited]):
+            position = self._enough(confirmed)
         while primary.applied < position:
             entry = self._log[primary.applied]
             primary.keep(entry.key, entry.row)

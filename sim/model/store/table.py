@@ -1,9 +1,8 @@
 """A DynamoDB-style table: partitions with no cores, behind limits on capacity units."""
 
 from collections.abc import Hashable, Iterator
-from math import inf
 
-from sim.kernel import Environment, Task, Work
+from sim.kernel import Environment, Task, Work, fusible
 from sim.model.component import implements
 from sim.model.data import Write
 from sim.model.service import OK, Refusal, Reply, Request, Service, at_once
@@ -18,6 +17,7 @@ from sim.scenario.components.store_replication import AnyNode, Primary, Replicat
 from sim.scenario.components.table import Fetch, Index, TableSettings, write_units
 
 _THROTTLED = Refusal("rejected", "throttled")
+_ROUNDING = 1e-9
 
 
 class Capacity:
@@ -31,29 +31,29 @@ class Capacity:
     ) -> None:
         self._env = env
         self._burst = max(1.0, burst)
-        self._credit = credit
-        self._rate = self._units = rate or inf
-        self._since = env.now
+        self._credit = credit - _ROUNDING
+        self._seconds_each = 1 / rate if rate else 0.0
+        self._paid_at = env.now - 1
+        """When it has, or had, no units and no debt. It starts with a second's worth."""
 
     def has_room(self) -> bool:
-        if self._rate == inf:
-            return True
-        accrued = self._units + (self._env.now - self._since) * self._rate
-        self._units, self._since = min(accrued, self._burst * self._rate), self._env.now
-        return self._units + self._credit * self._rate > 1e-6
+        return self._paid_at < self._env.now + self._credit
 
     def take(self, units: float) -> None:
-        self._units -= units
+        full = self._env.now - self._burst
+        paid_at = self._paid_at if self._paid_at > full else full
+        self._paid_at = paid_at + units * self._seconds_each
 
     def debt(self) -> float:
         """The seconds until what has been taken is paid for."""
-        return 0.0 if self.has_room() and self._units >= 0 else -self._units / self._rate
+        return max(0.0, self._paid_at - self._env.now)
 
     def provision(self, rate: float | None) -> None:
-        self.has_room()
-        self._rate, self._since = rate or inf, self._env.now
-        if inf in (self._rate, self._units):
-            self._units = self._rate
+        """It keeps the units, or the debt, that it has."""
+        now, before = self._env.now, self._seconds_each
+        saved = min(now - self._paid_at, self._burst)
+        self._seconds_each = 1 / rate if rate else 0.0
+        self._paid_at = now - (saved / before / rate if before and rate else 1)
 
 
 class _Index:
@@ -129,6 +129,7 @@ class Table(Keeper[TableSettings]):
             for index, shard in enumerate(self.shards)
         }
 
+    @fusible
     def _throttled(
         self, kind: str, units: float, besides: list[tuple[Capacity, float]], inner: Service
     ) -> Service:
@@ -136,18 +137,20 @@ class Table(Keeper[TableSettings]):
             shard: [*((limit, units) for limit in limits), *besides]
             for shard, limits in self._limits[kind].items()
         }
-        total = units + sum(extra for _, extra in besides)
+        total, consumed = units + sum(extra for _, extra in besides), self._consumed[kind]
 
-        def call(request: Request) -> Work[Reply]:
-            shard = self.homes(request.key)[0]
+        def admits(shard: Shard) -> bool:
             for limit, _ in charges[shard]:
                 if not limit.has_room():
                     shard.calls += 1
-                    return at_once(_THROTTLED)
+                    return False
             for limit, amount in charges[shard]:
                 limit.take(amount)
-            self._consumed[kind].add(self.env.now, total)
-            return inner(request)
+            consumed.add(self.env.now, total)
+            return True
+
+        def call(request: Request) -> Work[Reply]:
+            return inner(request) if admits(self.homes(request.key)[0]) else at_once(_THROTTLED)
 
         return call
 

@@ -6,7 +6,6 @@ from sim.model.service import Reply
 from sim.model.store.copy import Copy
 from sim.model.store.keeper import Keeper
 from sim.model.store.shard import Shard
-from sim.recording import checker
 from tests.model.store.designs import MIXED, even, run, values
 
 DAMAGE = "lost_writes", "duplicate_writes", "reordered_writes"
@@ -120,11 +119,18 @@ def test_a_failure_that_is_ignored_is_no_acknowledged_write():
     assert values(result, "availability", "lost_writes") == (1, 0)
 
 
-def test_forgetting_sessions_lowers_no_count(monkeypatch):
-    db = {"replicas": 2, "read_from": "any", "replication": {"delay": "2s"}}
-    users = {**MIXED, "sessions": 10}
-    names = "read_your_writes_violations", "monotonic_read_violations"
-    exact = values(run(db, users), *names)
-    monkeypatch.setattr(checker, "_MOST_SESSION_NOTES", 20)
-    blurred = values(run(db, users), *names)
-    assert all(0 < few <= many for few, many in zip(exact, blurred, strict=True))
+def test_only_the_session_that_knew_a_row_is_wronged_when_it_is_lost(monkeypatch):
+    """One user writes the key and reads it. It is lost at 5s, and then 300 others read it too."""
+
+    def lose_rows(store):
+        yield 5.0
+        store.shards[0].primary.rows.clear()
+
+    monkeypatch.setattr(Keeper, "start", lambda store: store.env.start(lose_rows(store)))
+    one_key = {"keys": {"count": 1}}
+    author = {"users": 1, "requests": 1, **one_key}
+    steps = [{"write": "db"}, {"read": "db"}, {"wait": "6s"}, {"read": "db"}]
+    others = {"others": {"to": "db.read", "users": 300, "requests": 1, "think": "7s", **one_key}}
+    result = run({}, author, steps, clients=others)
+    assert values(result, "read_your_writes_violations", "monotonic_read_violations") == (1, 1)
+    assert result["stale_read_ratio"].value == pytest.approx(301 / 302)

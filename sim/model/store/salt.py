@@ -1,0 +1,72 @@
+"""Hot keys that are split into parts."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from sim.kernel import Work, fuse, fusible
+from sim.model.service import Reply, Request, Service
+from sim.model.steps import fan_out
+from sim.model.store.copy import newest
+from sim.model.store.placement import Salted
+from sim.model.world import World
+from sim.scenario.components.store import Salt
+from sim.scenario.events import HotKey
+
+
+class HotKeys:
+    """A write goes to one part of a hot key, and a read asks them all."""
+
+    def __init__(self, world: World, store: str, salt: Salt) -> None:
+        self._world = world
+        self._ways = salt.ways
+        self._luck = world.streams.uniforms(f"{store}.salt")
+        design, keys = world.design, world.keys
+        clients = [event.hot_key for event in design.events if isinstance(event, HotKey)]
+        risen = [keys.space(design.clients[each].key_space or "", each) for each in clients]
+        self._ranges = [space.keys[: salt.keys] for space in keys.reaching(store)]
+        self._ranges += [space.keys[-1:] for space in risen]
+        self._parts: dict[int, tuple[Salted, ...]] = {}
+
+    def parts(self, key: Any) -> tuple[Hashable, ...]:
+        """The keys that a key's rows are kept under."""
+        whole = key.key if type(key) is Salted else key
+        if isinstance(whole, int):
+            for keys in self._ranges:
+                if whole in keys:
+                    return self._parts.get(whole) or self._split(whole)
+        return (key,)
+
+    @fusible
+    def writing(self, inner: Service) -> Service:
+        def call(request: Request) -> Work[Reply]:
+            if len(parts := self.parts(request.key)) > 1:
+                # A retry must reach the shard that knows whether the first attempt is replicated.
+                part = request.notes.setdefault(self, int(next(self._luck) * len(parts)))
+                request = request.copy()
+                request.key = parts[part]
+            return inner(request)
+
+        return call
+
+    @fusible
+    def reading(self, inner: Service) -> Service:
+        fused = fuse(inner)
+        branches = [self._at_part(part, fused) for part in range(self._ways)]
+        from_all = fan_out(self._world, branches, self._ways, newest)
+
+        def call(request: Request) -> Work[Reply]:
+            return from_all(request) if len(self.parts(request.key)) > 1 else inner(request)
+
+        return call
+
+    def _at_part(self, part: int, inner: Service) -> Service:
+        def call(request: Request) -> Work[Reply]:
+            twin = request.copy()
+            twin.key = self._parts[request.key][part]
+            return inner(twin)
+
+        return call
+
+    def _split(self, key: int) -> tuple[Salted, ...]:
+        self._parts[key] = tuple(Salted(key, part) for part in range(self._ways))
+        return self._parts[key]
