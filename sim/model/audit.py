@@ -55,10 +55,10 @@ class Audit:
 
     def watch(self, caller: Node, link: Link, path: str, inner: Service) -> Service:
         """`inner` is the call with all its attempts."""
-        endpoint = self._design.endpoint_of(link.component, link.endpoint)
-        operation = self._paths.operation(link.component, endpoint)
         if not self.has_writes:
             return inner
+        endpoint = self._design.endpoint_of(link.component, link.endpoint)
+        operation = self._paths.operation(link.component, endpoint)
         if self._paths.passes_on(caller.owner):
             return inner if operation else _as_page(inner)
         if not operation:
@@ -77,15 +77,13 @@ class Audit:
             return self._writing(store, step, inner, once=is_first and not link.options.fallback)
         if self._paths.hides_reads(store):
             inner = self._noting_undated(inner)
-        return self._reading(
-            self._checkers[store], not all(map(self._paths.passes_on, between)), inner
-        )
+        through_app = not all(map(self._paths.passes_on, between))
+        return self._reading(self._checkers[store], through_app, inner)
 
     def source(self, component: str, endpoint: str) -> str:
         """The component whose data a read of `endpoint` ends up with."""
-        return self._paths.way_down(
-            component, endpoint, self._paths.operation(component, endpoint)
-        )[-1]
+        operation = self._paths.operation(component, endpoint)
+        return self._paths.way_down(component, endpoint, operation)[-1]
 
     def begin_write(self, store: str, step: str, request: Request) -> Write:
         """What to send in place of the request's payload. All attempts are one logical write."""
@@ -96,7 +94,8 @@ class Audit:
             write = notes[slot] = self._new_write(checker, request)
         elif write.intent:
             write.intent.callers += 1
-        if type(given) is Write and given.intent is None:
+        # What was meant for another key or store gives no value.
+        if type(given) is Write and given.intent in (None, write.intent):
             return Write(given.value, write.version, given.change, write.intent)
         return write
 

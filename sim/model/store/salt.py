@@ -1,6 +1,7 @@
 """Hot keys that are split into parts."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any
 
 from sim.kernel import Work, fuse, fusible
@@ -11,6 +12,11 @@ from sim.model.store.placement import Salted
 from sim.model.world import World
 from sim.scenario.components.store import Salt
 from sim.scenario.events import HotKey
+
+
+@lru_cache(1024)
+def _parts_of(key: int, ways: int) -> tuple[Salted, ...]:
+    return tuple(Salted(key, part) for part in range(ways))
 
 
 class HotKeys:
@@ -25,7 +31,6 @@ class HotKeys:
         risen = [keys.space(design.clients[each].key_space or "", each) for each in clients]
         self._ranges = [space.keys[: salt.keys] for space in keys.reaching(store)]
         self._ranges += [space.keys[-1:] for space in risen]
-        self._parts: dict[int, tuple[Salted, ...]] = {}
 
     def parts(self, key: Any) -> tuple[Hashable, ...]:
         """The keys that a key's rows are kept under."""
@@ -33,7 +38,7 @@ class HotKeys:
         if isinstance(whole, int):
             for keys in self._ranges:
                 if whole in keys:
-                    return self._parts.get(whole) or self._split(whole)
+                    return _parts_of(whole, self._ways)
         return (key,)
 
     @fusible
@@ -59,14 +64,11 @@ class HotKeys:
 
         return call
 
+    @fusible
     def _at_part(self, part: int, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
             twin = request.copy()
-            twin.key = self._parts[request.key][part]
+            twin.key = _parts_of(request.key, self._ways)[part]
             return inner(twin)
 
         return call
-
-    def _split(self, key: int) -> tuple[Salted, ...]:
-        self._parts[key] = tuple(Salted(key, part) for part in range(self._ways))
-        return self._parts[key]
