@@ -117,6 +117,10 @@ class Grid:
     def __init__(self, vary: Vary, most: int = MOST_POINTS) -> None:
         if not vary:
             raise InputError("Name a setting to vary, such as --vary app.nodes=2..16.")
+        if not isinstance(vary, Mapping):
+            raise InputError(
+                'vary takes a mapping of paths to values, such as {"app.nodes": "2..8"}.'
+            )
         self.axes: dict[str, list[Any]] = {}
         self.ordered: list[bool] = []
         """For each axis, whether a later value is a larger one."""

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+from sim.errors import InputError
 from sim.experiments.runner import Progress, Runner
 from sim.results.comparison import Comparison
 from sim.results.result import Candidate, Result
@@ -40,6 +41,8 @@ class Study(AbstractContextManager["Study"]):
     def __init__(self, scenario: Source, **options: Unpack[Options]) -> None:
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        if not isinstance(options.get("set") or {}, Mapping):
+            raise InputError('set takes a mapping of paths to values, such as {"app.nodes": 8}.')
         files = options.get("plugins") or ()
         files = [files] if isinstance(files, str | PathLike) else files
         load_files(files)

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
+from sim.errors import InputError
 from sim.results.document import Difference, Document, Estimate, Judgement
 from sim.results.result import HEADLINE, Result
 from sim.results.statistics import interval, mean
 from sim.results.wording import html_table, with_interval
+from sim.scenario.problems import unknown
 from sim.units import format_duration, format_value
 
 if TYPE_CHECKING:
@@ -130,6 +132,10 @@ def _slos_of(result: Result) -> list[str]:
     return [each.slo for each in result.slos]
 
 
+class UnknownVariantError(InputError, KeyError):
+    """Also a `KeyError`, on which `in` and `get` rely."""
+
+
 class Comparison(Mapping[str, Result]):
     """Results by label. The first is the baseline."""
 
@@ -139,6 +145,8 @@ class Comparison(Mapping[str, Result]):
         self.baseline = results[0]
 
     def __getitem__(self, label: str) -> Result:
+        if label not in self._results:
+            raise UnknownVariantError(unknown("variant", label, self._results))
         return self._results[label]
 
     def __iter__(self) -> Iterator[str]:

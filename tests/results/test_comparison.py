@@ -1,3 +1,5 @@
+import pytest
+
 import sim
 from sim.results.comparison import Comparison
 from sim.results.wording import describe_difference
@@ -51,3 +53,11 @@ def test_a_difference_on_an_slo_covers_its_own_span():
     other = result(of, [recording(of, lambda w: [0.01 if w < 5 else 0.5])] * 2, "other")
     [found] = Comparison([base, other]).slo_differences
     assert (found.finding, found.value) == ("worse", 0.25)
+
+
+def test_an_unknown_variant_is_an_input_error_and_still_a_missing_key():
+    of = design(runs=1)
+    compared = Comparison([result(of, [recording(of, [0.01])])])
+    with pytest.raises(sim.InputError, match=r'^unknown variant "bsae". Did you mean "base"'):
+        compared["bsae"]
+    assert "bsae" not in compared and compared.get("bsae") is None
