@@ -13,7 +13,7 @@ import sim
 from sim import plugins
 from sim.cli import main
 from sim.experiments import local
-from sim.experiments.jobs import Job, Setup, perform
+from sim.experiments.jobs import Job, perform
 from sim.experiments.parcels import pack
 from sim.experiments.runner import Runner
 from sim.experiments.worker import Worker
@@ -165,7 +165,6 @@ def test_a_worker_runs_code_that_it_could_not_import():
     os.remove("batcher.py")
     worker = Worker()
     try:
-        worker.prepare(Setup())
         for run in range(2):
             made = worker.perform(Job(design, run, pack(design)), lambda share: None)
             mean = made.values("", "latency_sum").sum() / made.values("", "served").sum()

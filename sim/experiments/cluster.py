@@ -9,14 +9,14 @@ from typing import Any
 
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
-from sim.experiments.jobs import Job, Setup, code_digest, perform
+from sim.experiments.jobs import Job, code_digest, perform
 from sim.experiments.parcels import UnportableError, tell_of
 from sim.recording.recording import Recording
 
 _one_at_a_time = Lock()
 
 
-def _perform_remotely(setup: Setup, digest: str, job: bytes) -> bytes:
+def _perform_remotely(digest: str, job: bytes) -> bytes:
     if digest != code_digest():
         raise InputError(
             "the cluster's workers have another version of Windtunnel, NumPy or Python than this "
@@ -24,19 +24,18 @@ def _perform_remotely(setup: Setup, digest: str, job: bytes) -> bytes:
         )
     # A worker's threads share one interpreter: they would gain nothing by taking turns.
     with _one_at_a_time:
-        setup.apply()
         return pickle.dumps(perform(pickle.loads(job)), pickle.HIGHEST_PROTOCOL)
 
 
 class Cluster:
     """Dask itself repeats the runs of a worker that dies."""
 
-    def __init__(self, setup: Setup, address: str) -> None:
+    def __init__(self, address: str) -> None:
         try:
             import distributed
         except ImportError:
             raise InputError("a cluster needs Dask: pip install 'dask[distributed]'") from None
-        self._setup, self._address = setup, address
+        self._address = address
         self._dask: Any = distributed
         self._told = False
         try:
@@ -57,7 +56,7 @@ class Cluster:
             try:
                 room = 2 * sum(self._client.nthreads().values()) + 2 - len(out)
                 for number, job in islice(waiting, max(room, 0)):
-                    arguments = self._setup, code_digest(), pickle.dumps(job)
+                    arguments = code_digest(), pickle.dumps(job)
                     future = self._client.submit(_perform_remotely, *arguments, pure=False)
                     out[future] = number
                     finished.add(future)

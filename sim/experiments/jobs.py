@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,15 +24,6 @@ class Job(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (None if self.parcel else self.design, self.run, self.parcel)
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a process must do before it can read a design. Its `repr` keys the saved runs."""
-
-    def apply(self) -> None:
-        """Called in every worker, local or on a cluster, before it unpickles a job."""
-        import sim.model  # noqa: F401
 
 
 def perform(job: Job, progress: Callable[[float], None] | None = None) -> Recording:

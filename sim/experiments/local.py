@@ -9,7 +9,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
 
-from sim.experiments.jobs import Job, Setup, perform
+from sim.experiments.jobs import Job, perform
 from sim.experiments.parcels import UnportableError, tell_of
 from sim.experiments.worker import Worker
 from sim.recording.recording import Recording
@@ -29,8 +29,8 @@ def default_jobs() -> int:
 class LocalMachine:
     """A worker takes a job only once it is ready, so starting one never delays the answer."""
 
-    def __init__(self, setup: Setup, jobs: int) -> None:
-        self._setup, self._most_workers = setup, jobs - 1
+    def __init__(self, jobs: int) -> None:
+        self._most_workers = jobs - 1
         self._waiting: SimpleQueue[tuple[int, Job, Save] | None] = SimpleQueue()
         self._finished: SimpleQueue[tuple[int, Recording] | Exception] = SimpleQueue()
         self._workers: list[tuple[Worker, Thread]] = []
@@ -103,7 +103,7 @@ class LocalMachine:
 
     def _feed(self, worker: Worker) -> None:
         try:
-            worker.prepare(self._setup)
+            worker.wait_until_ready()
             while item := self._waiting.get():
                 number, job, save = item
                 recording = worker.perform(job, partial(self._shares.__setitem__, number))

@@ -8,7 +8,7 @@ from types import TracebackType
 from sim.errors import InputError
 from sim.experiments.cluster import Cluster
 from sim.experiments.errors import TooMuchWorkError
-from sim.experiments.jobs import Job, Setup
+from sim.experiments.jobs import Job
 from sim.experiments.local import LocalMachine, default_jobs
 from sim.experiments.parcels import pack
 from sim.experiments.saved import SavedRuns
@@ -34,8 +34,7 @@ class Runner(AbstractContextManager["Runner"]):
             raise InputError(f"jobs must be at least 1, not {jobs}")
         self._jobs, self._cluster = jobs or default_jobs(), cluster
         self._progress = progress or (lambda done, total: None)
-        self._setup = Setup()
-        self._saved = SavedRuns(self._setup)
+        self._saved = SavedRuns()
         self._asked = self._made = 0
         self._steps = 0.0
 
@@ -51,9 +50,7 @@ class Runner(AbstractContextManager["Runner"]):
 
     @cached_property
     def _machine(self) -> LocalMachine | Cluster:
-        if self._cluster:
-            return Cluster(self._setup, self._cluster)
-        return LocalMachine(self._setup, self._jobs)
+        return Cluster(self._cluster) if self._cluster else LocalMachine(self._jobs)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Recording]]:
         """Yield each job's index and recording, as they finish. One batch at a time.

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from sim.experiments.jobs import Setup, code_digest
+from sim.experiments.jobs import code_digest
 from sim.files import write_atomically
 from sim.recording.recording import Recording
 from sim.scenario.design import Design
@@ -34,8 +34,7 @@ def _private_folder() -> Path | None:
 class SavedRuns:
     """Saving is a convenience: where it cannot be done, the runs are simply made again."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self) -> None:
         self._folder = _private_folder()
         self._used: set[Path] = set()
         self._file_digests: dict[Path, str] = {}
@@ -45,7 +44,7 @@ class SavedRuns:
         return len(self._used)
 
     def key(self, design: Design) -> str | None:
-        """Changes with the design, its data files, the set-up and the code, but not with `runs`.
+        """Changes with the design, its data files and the code, but not with `runs`.
 
         A design with plugins has none and is never saved: their code can depend on anything.
         """
@@ -53,7 +52,7 @@ class SavedRuns:
             return None
         settings = repr(design.model_copy(update={"runs": "auto"}))
         files = [self._digest(path) for path in design.data_files()]
-        parts = (code_digest(), self._setup, settings, files)
+        parts = (code_digest(), settings, files)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def load(self, key: str | None, run: int) -> Recording | None:

@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
-from sim.experiments.jobs import Job, Setup, perform
+from sim.experiments.jobs import Job, perform
 from sim.recording.recording import Recording
 
 
@@ -39,8 +39,8 @@ class Worker:
             start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers.
         )
 
-    def prepare(self, setup: Setup) -> None:
-        self._ask(setup, lambda share: None)
+    def wait_until_ready(self) -> None:
+        self._ask(None, lambda share: None)
 
     def perform(self, job: Job, progress: Callable[[float], None]) -> Recording:
         recording: Recording = self._ask(job, progress)
@@ -77,6 +77,8 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What custom code prints must stay out of the pipe.
+    import sim.model  # noqa: F401  A worker is not ready until it has loaded the simulator.
+
     reported = time.monotonic()
 
     def report(share: float) -> None:
@@ -86,13 +88,9 @@ def serve() -> None:
             _send(replies, float(share))
 
     while True:
-        reply: object = None
         try:
-            request = pickle.load(sys.stdin.buffer)
-            if isinstance(request, Setup):
-                request.apply()
-            else:
-                reply = perform(request, report)
+            job = pickle.load(sys.stdin.buffer)
+            reply: object = perform(job, report) if job else None
         except (EOFError, BrokenPipeError):
             os._exit(0)
         except InputError as error:

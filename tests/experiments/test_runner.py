@@ -8,7 +8,7 @@ import pytest
 import sim
 from sim.experiments import local, runner, saved
 from sim.experiments.errors import WorkerLostError
-from sim.experiments.jobs import Job, Setup, code_digest, perform
+from sim.experiments.jobs import Job, code_digest, perform
 from sim.experiments.runner import Runner
 from sim.experiments.worker import Worker
 from tests.experiments.designs import fleet
@@ -121,7 +121,6 @@ def test_workers_give_the_same_bytes_and_are_gone_afterwards(workers, monkeypatc
 
 def test_a_killed_worker_is_one_clear_error():
     worker = Worker()
-    worker.prepare(Setup())
     with pytest.raises(WorkerLostError, match=r"died \(status -9\)"):
         worker.perform(Job(design(duration="10h"), 0), lambda share: worker.kill())
     worker.close()
@@ -129,12 +128,11 @@ def test_a_killed_worker_is_one_clear_error():
 
 def test_a_script_needs_no_main_guard(tmp_path):
     script = f"""
-from sim.experiments.jobs import Job, Setup
+from sim.experiments.jobs import Job
 from sim.experiments.worker import Worker
 import sim
 print("started")
 worker = Worker()
-worker.prepare(Setup())
 print(len(worker.perform(Job(sim.Scenario({scenario()}).resolve(), 0), float).edges))
 """
     (tmp_path / "script.py").write_text(script)
@@ -198,3 +196,10 @@ def test_a_closed_loop_is_charged_for_the_calls_that_it_made(monkeypatch):
     with pytest.raises(sim.InputError, match="after 3 runs"):
         source = scenario(clients={"users": {"to": "app", "users": 2}}, slos=["p50 < 1ms"], runs=1)
         sim.limit(source, set={"load_factor": 4, "app.cores": 1}, jobs=1)
+
+
+def test_settings_in_the_command_lines_spelling_are_refused_with_an_example():
+    with pytest.raises(sim.InputError, match="set takes a mapping"):
+        sim.run(scenario(), set="app.cores=2")
+    with pytest.raises(sim.InputError, match="vary takes a mapping"):
+        sim.sweep(scenario(), "app.cores=1..2")

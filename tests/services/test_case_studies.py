@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.experiments.jobs import Job, Setup, perform
+from sim.experiments.jobs import Job, perform
 from sim.experiments.worker import Worker
 from sim.services import booking, bookmarks, inventory, shortener
 from tests.benchmarks import backoff
@@ -132,7 +132,6 @@ def test_a_new_process_finds_a_shipped_handler_and_gives_the_same_result():
     design = sim.Scenario.load(SCENARIOS / "inventory.yaml").resolve(set={"duration": "1s"})
     job, worker = Job(design, 0), Worker()
     try:
-        worker.prepare(Setup())
         there = worker.perform(job, lambda share: None)
     finally:
         worker.kill()

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.experiments.jobs import Job, Setup
+from sim.experiments.jobs import Job
 from sim.experiments.parcels import pack
 from sim.experiments.worker import Worker
 from sim.model.handlers import watchdog
@@ -242,7 +242,6 @@ def test_an_exception_is_reported_with_the_users_traceback_from_a_worker_too():
     assert "in divide" in text and "return 1 / 0" in text and "sim/model" not in text
     design, worker = sim.Scenario(file).resolve(), Worker()
     try:
-        worker.prepare(Setup())
         with pytest.raises(sim.InputError) as there:
             worker.perform(Job(design, 0, pack(design)), lambda share: None)
     finally:
