@@ -7,11 +7,11 @@ from typing import Any, Unpack
 
 from sim.errors import InputError
 from sim.experiments import trials
-from sim.experiments.demand import cores_of
 from sim.experiments.findings import Findings
 from sim.experiments.remedies import Remedy, remedies_for
 from sim.experiments.remedies.symptoms import Symptoms
 from sim.experiments.study import Options, Source, Study
+from sim.results.demand import cores_of
 from sim.results.document import Exploration, Trial
 from sim.results.result import Candidate, Result
 from sim.scenario import dump_yaml

@@ -9,11 +9,11 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.experiments import trials
-from sim.experiments.demand import Demand
 from sim.experiments.findings import Findings
 from sim.experiments.runner import is_complete, looks
 from sim.experiments.study import Options, Source, Study
 from sim.results.comparison import strain
+from sim.results.demand import Demand
 from sim.results.document import Exploration, Judgement, LoadLimit, Trial
 from sim.results.result import Result
 from sim.results.verdicts import TOO_FEW

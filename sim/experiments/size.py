@@ -11,10 +11,10 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.experiments import trials
-from sim.experiments.demand import Demand, price
 from sim.experiments.findings import Findings
 from sim.experiments.grid import Grid, Point, Vary, candidate_at
 from sim.experiments.study import Options, Source, Study
+from sim.results.demand import Demand, price
 from sim.results.document import Exploration, Trial
 from sim.results.result import Candidate, Result
 from sim.results.wording import plural

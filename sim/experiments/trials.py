@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.experiments.demand import price
 from sim.experiments.jobs import Job
 from sim.experiments.runner import check_work, is_complete, looks
 from sim.experiments.study import Study
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.capacity import expected_requests
+from sim.results.demand import expected_requests, price
 from sim.results.document import WORST_FIRST, Estimate, Outcome, Trial, Verdict
 from sim.results.result import HEADLINE, Candidate, Result
+from sim.results.verdicts import OVERLOADED
 from sim.results.wording import plural, with_interval
 from sim.scenario.design import Design
 from sim.units import format_value
@@ -139,6 +139,8 @@ def describe_miss(result: Result) -> str:
     if result.doubt and result.verdict != "fail" and not runs_that_miss(result):
         return f"may be overloaded, which does not count as passing: {result.doubt}"
     slo = next(each for each in result.slos if each.verdict == result.verdict)
+    if slo.reason.startswith(OVERLOADED):
+        return f"fails {slo.slo}, as the backlog grows without end"
     if slo.verdict == "fail" and slo.within and slo.state == "infinite":
         return f"fails {slo.slo}, with {format_value(slo.within.value, 'fraction')} served in time"
     if slo.verdict == "fail":

@@ -15,6 +15,7 @@ import numpy as np
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure, steady
+from sim.results.demand import Demand, cores_of, expected_requests
 from sim.results.reach import downstream, holds_messages, upstream
 from sim.results.statistics import ERROR, critical_t
 from sim.scenario.components.app import ServerSettings
@@ -28,6 +29,8 @@ _SURE = 0.002
 """The two-sided error of the interval that must lie above the capacity for an overload."""
 _IDLE = 0.6
 """A resource that is less busy than this needs no test."""
+_ROUGH = 0.02
+"""The margin of the work that the file gives, whose means come from samples."""
 _PARTS = 20
 _RECORDED = {
     "cores": ("busy", "cores"),
@@ -114,15 +117,6 @@ class _Parts:
         return np.tile(counts, len(self._recordings))
 
 
-def expected_requests(design: Design, client: str, start: float, end: float) -> float:
-    """Of a client that has a `rate`; otherwise zero."""
-    before, until = (
-        sum((s.first_rate + s.last_rate) / 2 * (s.end - s.start) for s in design.load(client, time))
-        for time in (start, end)
-    )
-    return until - before
-
-
 def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Strain | None:
     """Of the busiest resource for which calls or messages wait at a client or a component."""
     if not (spans := _spans(design, recordings, name)):
@@ -151,6 +145,35 @@ def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Str
     return Strain(busiest.name, float(recordings[0].edges[whole.start]), demand, margin, clear)
 
 
+def least_strain(design: Design, recordings: Sequence[Recording], name: str) -> Strain | None:
+    """Where open loops alone ask too much of the cores, going by the work that the file gives.
+
+    The runs do not tell whose work filled a core that a closed loop or a message queue also feeds.
+    """
+    times = next(steady.steady_times(design, recordings, name), None)
+    if not times or not (cores := cores_of(design, name)):
+        return None
+    start, end = times
+
+    def total(scope: str, *series: str) -> float:
+        return sum(
+            measure.total_between(r, scope, s, start, end) for r in recordings for s in series
+        )
+
+    if total(name, "busy") <= 0.9 * total(name, "cores"):
+        return None
+    demand, arithmetic = 0.0, Demand()
+    for client in steady.clients_of(design, name):
+        [period] = steady.periods_of(design, client) or [end - start]
+        length = math.floor((end - start) / period + 1e-9) * period
+        # A request that was not served may never have brought its work.
+        if length and not total(client, "failed", "rejected", "timed_out", "unfinished"):
+            work = arithmetic.of_client(design, client, start, start + length)
+            demand += sum(s for (at, _), s in work.items() if at == name) / length / cores
+    clear = demand > 1 + _ROUGH
+    return Strain(f"cores of {name}", start, demand, _ROUGH, clear) if demand > 1 else None
+
+
 def _spans(design: Design, recordings: Sequence[Recording], name: str) -> list[range]:
     """Spans that get the same open load. None unless all runs together have four."""
     clients = steady.clients_of(design, name)
@@ -161,7 +184,7 @@ def _spans(design: Design, recordings: Sequence[Recording], name: str) -> list[r
     start, end = max(times[0], 1.2 * _first_latency(recordings, [*clients, name])), times[1]
     periods = steady.periods_of(design, name)
     quarters = steady.quarters_of(design, recordings[0], start, end, periods)
-    if quarters and steady.ebbs(recordings, name, quarters):
+    if quarters and steady.ebbs(design, recordings, name, quarters):
         return []
     if periods:
         return quarters

@@ -8,9 +8,9 @@ import numpy as np
 from sim.recording.recording import Recording, covers
 from sim.results import measure
 from sim.results.document import Unserved
-from sim.results.reach import upstream
+from sim.results.reach import consumer_of, upstream
 from sim.results.saturation import queues_feeding
-from sim.results.wording import describe_time
+from sim.results.wording import describe_during, describe_time
 from sim.scenario import Slo
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.components.store import DataSettings
@@ -60,16 +60,43 @@ def unserved(
     return [Unserved(reason=reason, by=by, share=share) for (reason, by), share in ordered]
 
 
-def describe_unserved(slo: Slo, parts: Sequence[Unserved], design: Design) -> str:
+def failed_deliveries(
+    design: Design, recordings: Sequence[Recording], queue: str, span: tuple[float, float]
+) -> list[Unserved]:
+    """`unserved` for what processes a queue's messages. Empty if that befell only other callers."""
+    target, windows = consumer_of(design, queue), [measure.windows_between(recordings[0], *span)]
+    calls = (run.traffic.get((queue, target), np.zeros(1)) for run in recordings)
+    sent = sum(measure.sums(r, each, windows)[0] for r, each in zip(recordings, calls, strict=True))
+    done = sum(measure.total_between(run, queue, "processed", *span) for run in recordings)
+    parts = unserved(design, recordings, target, span)
+    return parts if sent - done > sent * sum(part.share for part in parts) / 3 else []
+
+
+def capped_deliveries(
+    design: Design, recordings: Sequence[Recording], queue: str, span: tuple[float, float]
+) -> str | None:
+    """The component whose cap on its rate refuses many deliveries, however many consumers pull."""
+    parts = failed_deliveries(design, recordings, queue, span)
+    capped = (p.by for p in parts if p.reason in ("throttled", "rate_limit") and p.share > 0.1)
+    return next(capped, None)
+
+
+def foremost(parts: Sequence[Unserved]) -> list[Unserved]:
+    """Those that are worth telling."""
+    return [part for part in parts[:3] if part.share >= parts[0].share / 10]
+
+
+def describe_unserved(
+    design: Design, scope: str, during: tuple[float, float] | None, parts: Sequence[Unserved]
+) -> str:
     fates = [
         f"{format_value(part.share, 'fraction')} {_FATES[part.reason].format(part.by)}"
         + (f" waiting at {part.by}" if part.reason == "timeout" and part.by else "")
-        for part in parts[:3]
-        if part.share >= parts[0].share / 10
+        for part in foremost(parts)
     ]
-    whose = f"the requests {'to' if slo.scope in design.components else 'of'} {slo.scope}"
-    when = " during {}..{}".format(*(f"{t:g}s" for t in slo.during)) if slo.during else ""
-    return f"Of {whose if slo.scope else 'all requests'}{when}, {' and '.join(fates)}."
+    whose = f"the requests {'to' if scope in design.components else 'of'} {scope}"
+    when = describe_during(during)
+    return f"Of {whose if scope else 'all requests'}{when}, {' and '.join(fates)}."
 
 
 def describe_imbalance(design: Design, recordings: Sequence[Recording], name: str) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import measure
+from sim.results import measure, steady
 from sim.results.document import Caveat, Overload
-from sim.results.growth import Growth
-from sim.results.saturation import waiting
+from sim.results.growth import Growth, level_of
+from sim.results.reach import holds_messages
 from sim.results.statistics import clearly_positive
 from sim.results.verdicts import discarded_writes
 from sim.results.wording import describe_time
@@ -94,8 +94,11 @@ def _split(recordings: Sequence[Recording], span: range) -> Iterator[Caveat]:
         best_first = np.sort(values)[:: -1 if name == "availability" else 1]
         for healthy, (last, following) in enumerate(pairwise(best_first), 1):
             gap = abs(following - last)
-            wide = gap > (0.1 if name == "availability" else 4 * last)
-            if wide and gap > 3 * abs(last - best_first[0]):
+            # A collapse halves what is served or triples what is not. One run shows no spread.
+            fall = max(0.1, min(last / 2, 2 * (1 - last) if healthy > 1 else 1))
+            if gap > max(
+                fall if name == "availability" else 4 * last, 3 * abs(last - best_first[0])
+            ):
                 groups = best_first[healthy:], best_first[:healthy]
                 bad, good = (format_value(float(g.mean()), CALLS[name].unit) for g in groups)
                 yield Caveat(
@@ -109,20 +112,25 @@ def _split(recordings: Sequence[Recording], span: range) -> Iterator[Caveat]:
 def _growing_queues(
     design: Design, recordings: Sequence[Recording], span: range
 ) -> Iterator[Caveat]:
-    """Looks for a queue that rises through each of the last four parts, in most runs."""
+    """Looks for a queue that rises through each of the last four parts and on, in most runs."""
     for parts in (4, 16):
         if len(span) < parts:
             return
         spans = measure.equal_parts(span, parts)[-4:]
         for name in design.components:
-            levels = np.array([waiting(design, run, name, spans) for run in recordings])
+            windows = np.array([level_of(design, run, name, True) for run in recordings])
+            levels = measure.means(recordings[0], windows, spans)
             rises, average = np.diff(levels), levels.mean(axis=0)
-            steady = (rises > 0).all(axis=1).mean() > 0.5 and average[3] > 1.05 * average[2]
-            if steady and average[3] - average[0] >= 10:
+            rising = (rises > 0).all(axis=1).mean() > 0.5 and average[3] > 1.05 * average[2]
+            # Between bursts a queue falls, though each leaves it longer.
+            turned = (last := windows[:, -1].mean()) < average[3] + (average[3] - average[2]) / 10
+            turned = turned and len(spans[3]) > 1 and not steady.periods_of(design, name)
+            if rising and not turned and average[3] - average[0] >= 10:
+                what = "backlog of" if holds_messages(design, name) else "queue at"
                 yield Caveat(
                     kind="growing_queue",
-                    message=f"The queue at {name} is still growing when the run ends "
-                    f"({average[3]:,.0f} waiting), so a longer run would look worse.",
+                    message=f"The {what} {name} is still growing when the run ends "
+                    f"({last:,.0f} waiting), so a longer run would look worse.",
                 )
                 return
 

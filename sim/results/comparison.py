@@ -12,6 +12,7 @@ from sim.errors import InputError
 from sim.results.document import Difference, Document, Estimate, Judgement
 from sim.results.result import HEADLINE, Result
 from sim.results.statistics import interval, mean
+from sim.results.verdicts import overall
 from sim.results.wording import html_table, with_interval
 from sim.scenario.problems import unknown
 from sim.units import format_duration, format_value
@@ -114,7 +115,7 @@ def rank(result: Result) -> tuple[float, ...]:
         result.stopped,
         len(verdicts) - verdicts.count("pass"),
         verdicts.count("fail"),
-        result.passed and result.overloaded,
+        result.overloaded and set(verdicts) <= {"pass"},
         cost if result.verdict == "pass" else 0,
         *map(figure, asked),
         cost,
@@ -201,7 +202,8 @@ class Comparison(Mapping[str, Result]):
         if len(self) == 1:
             return best.summary
         if not self.passed:
-            return f"No variant meets every SLO. The closest: {best.summary}"
+            also = " and keeps up" * (overall(best.slos) == "pass")
+            return f"No variant meets every SLO{also}. The closest: {best.summary}"
         rivals = [result for result in self.ranking[1:] if result.verdict == best.verdict]
         if not rivals:
             return f"Only {best.summary}"

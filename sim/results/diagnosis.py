@@ -1,16 +1,17 @@
 """Why a design does as it does: what is behind its missed SLOs, and its bottleneck."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from sim.recording.recording import Recording
 from sim.results import causes
+from sim.results.capacity import strain_of
 from sim.results.document import Diagnosis, Unserved
 from sim.results.incorrect import describe_incorrect
-from sim.results.reach import downstream
+from sim.results.reach import consumer_of, holds_messages, within_reach
 from sim.results.saturation import Load, load_of
 from sim.results.slow import (
     describe_time_spent,
@@ -21,7 +22,6 @@ from sim.results.slow import (
 )
 from sim.results.wording import describe_time
 from sim.scenario import Slo
-from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
 from sim.scenario.handlers import own_series
 from sim.scenario.metrics import CORRECTNESS, LINK, NODES
@@ -40,15 +40,37 @@ class _Misses:
 
     sentences: list[str] = field(default_factory=list)
     unserved: list[Unserved] = field(default_factory=list)
-    slow: Slo | None = None
-    """The first that slowness explains."""
-    beside_load: bool = False
-    """Whether load explains none of them."""
+    slow: list[Slo] = field(default_factory=list)
+    """Those that slowness explains."""
+    about_load: list[Slo] = field(default_factory=list)
+    cap: str | None = None
+    """The component whose cap on its rate holds a message queue back."""
 
 
-def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> _Misses:
-    found = _Misses(beside_load=bool(missed))
-    for slo in missed:
+Missed = Mapping[Slo, tuple[float, float] | None]
+"""SLOs, each with its worst tile if it has tiles, or else with its `during`."""
+
+
+def _explain(design: Design, recordings: Sequence[Recording], missed: Missed) -> _Misses:
+    found, told = _Misses(), set[tuple[str, str]]()
+
+    def tell_unserved(
+        scope: str, during: tuple[float, float] | None, least: float
+    ) -> list[Unserved]:
+        """Empty unless they are over `least`. Tells of them unless their main cause was told."""
+        parts = causes.unserved(
+            design, recordings, scope, during or (design.warmup, design.duration)
+        )
+        if sum(part.share for part in parts) <= least:
+            return []
+        if (parts[0].reason, parts[0].by) not in told:
+            told.update((part.reason, part.by) for part in causes.foremost(parts))
+            found.sentences.append(causes.describe_unserved(design, scope, during, parts))
+            if parts[0].reason == "throttled":
+                found.sentences.append(causes.describe_imbalance(design, recordings, parts[0].by))
+        return parts
+
+    for slo, during in missed.items():
         metric = slo.metric
         if metric.violations or metric == CORRECTNESS["stale_read_ratio"]:
             found.sentences.append(describe_incorrect(slo, design, recordings))
@@ -57,23 +79,20 @@ def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[S
         slow, refused = wants_better and metric.series in _TIMES, False
         counts_unserved = metric.series in _OUTCOMES or (slow and metric.per == "offered")
         if wants_better and counts_unserved:
-            parts = causes.unserved(design, recordings, slo.scope, slo.span(design))
             tail = 1 - metric.share if slow else 0
-            if sum(part.share for part in parts) > tail / 10:
-                if not found.unserved:
-                    found.unserved = parts
-                    found.sentences.append(causes.describe_unserved(slo, parts, design))
-                    if parts[0].reason == "throttled":
-                        skew = causes.describe_imbalance(design, recordings, parts[0].by)
-                        found.sentences.append(skew)
+            if parts := tell_unserved(slo.scope, during, tail / 10):
+                found.unserved = found.unserved or parts
                 late = sum(part.share for part in parts if part.reason in _FROM_SLOWNESS)
                 outright = sum(part.share for part in parts) - late
                 refused = outright > max(tail, 10 * late)
                 slow = not refused
         about_load = slow or metric in (*NODES.values(), *LINK.values())
-        if isinstance(design.components.get(slo.scope), QueueSettings):
+        if holds_messages(design, slo.scope):
             found.sentences.append(causes.describe_backlog(recordings, slo.scope))
-            about_load = True
+            if causes.failed_deliveries(design, recordings, slo.scope, slo.span(design)):
+                tell_unserved(consumer_of(design, slo.scope), during, 0.001)
+            cap = causes.capped_deliveries(design, recordings, slo.scope, slo.span(design))
+            found.cap, about_load = found.cap or cap, not cap
         elif wants_better and counts_unserved:
             about_load = not refused
         elif not about_load:
@@ -81,8 +100,8 @@ def _explain(design: Design, recordings: Sequence[Recording], missed: Sequence[S
             found.sentences.append(
                 causes.describe_moves(recordings[0], slo.scope, slo.span(design))
             )
-        found.slow = found.slow or (slo if slow else None)
-        found.beside_load &= not about_load
+        found.slow += [slo] * slow
+        found.about_load += [slo] * about_load
     return found
 
 
@@ -98,9 +117,22 @@ class _Loads(NamedTuple):
     """Short spells of saturation that did no harm, and that `cores` therefore leaves out."""
 
 
-def _loads(design: Design, recordings: Sequence[Recording], harmless: bool) -> _Loads:
+def _loads(
+    design: Design, recordings: Sequence[Recording], slos: Sequence[Slo], harmless: bool
+) -> _Loads:
+    """Saturation counts only where and when it can bear on the SLOs, if any are given."""
+
+    def during(name: str) -> tuple[float, float]:
+        spans = [slo.span(design) for slo in slos if name in within_reach(design, slo.scope)]
+        starts, ends = zip(*spans or [(0, 0 if slos else design.duration)], strict=True)
+        return min(starts), max(ends)
+
     cores, pools, links = (
-        {n: load for n in design.components if (load := load_of(design, recordings, n, *series))}
+        {
+            name: load
+            for name in design.components
+            if (load := load_of(design, recordings, name, *series, during(name)))
+        }
         for series in (("busy", "cores"), ("threads_busy", "threads"), ("link_busy", "link"))
     )
     links = {
@@ -121,15 +153,17 @@ def _last_holder(holders: dict[str, str], name: str) -> str:
     return name
 
 
-def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[Slo]) -> Diagnosis:
+def diagnose(design: Design, recordings: Sequence[Recording], missed: Missed) -> Diagnosis:
     """`missed` are the SLOs that do not pass, the worst first."""
     misses = _explain(design, recordings, missed)
     stopped = [run.overload.queue for run in recordings if run.overload]
     # Saturation is a bottleneck only where it costs something that the file asks for.
-    harmless = (not missed or misses.beside_load) and not stopped
-    cores, links, full_pools, brief = _loads(design, recordings, harmless)
+    harmless = not misses.about_load and not stopped
+    asked = [] if stopped else misses.about_load
+    cores, links, full_pools, brief = _loads(design, recordings, asked, harmless)
     traces = sampled_requests(design, recordings)
-    slow = slow_requests(design, traces, misses.slow)
+    first_slow = next(iter(misses.slow), None)
+    slow = slow_requests(design, traces, first_slow)
     pooled = [*full_pools, *(s.component for t in slow for s in t.spans if s.activity == "pool")]
     holders = {name: holder(design, name, traces, cores) for name in dict.fromkeys(pooled)}
     blame = partial(_last_holder, holders)
@@ -148,10 +182,12 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[S
         load = cores.get(name, Load(0.0))
         return waiting[name] if suspects else 0, load.saturated_for, load.average
 
-    # An SLO on one component's latency cannot be missed because of another that it never calls.
-    scope = misses.slow.scope if misses.slow else ""
-    near = downstream(design, scope) if scope in design.components else list(cores)
+    # An SLO on latency cannot be missed because of a component that its requests never reach.
+    near = within_reach(design, first_slow.scope if first_slow else "")
     name = max(suspects or [each for each in near if each in cores], key=guilt, default=None)
+    if misses.cap and harmless:
+        name, saturated = misses.cap, False
+        misses.sentences.append(f"The bottleneck is the rate that {name} allows.")
     load = cores.get(name or "")
     behind = {pool: full_pools[pool] for pool in full_pools if blame(pool) == name}
     moments = [each.saturated_at for each in (load, *behind.values()) if each]
@@ -169,11 +205,12 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[S
         when = causes.describe_moment(design, run, spell.saturated_at or 0)
         length = describe_time(spell.saturated_for)
         sentences.append(f"Nothing stayed saturated, though {first} was for {length}, {when}.")
-    elif name and not misses.beside_load:
+    elif name and (misses.about_load or not missed):
         fullest = "link" if name in links else "hottest node"
         busy = f"; the {fullest} of {name} is {_busy(load)}" if load and load.average else ""
-        locked = misses.slow and breakdown and breakdown[0].activity == "lock"
+        locked = first_slow and breakdown and breakdown[0].activity == "lock"
         lead = f"The bottleneck is a lock at {name}" if locked and waiting[name] > 0.5 else ""
+        lead = lead or _too_few_consumers(design, recordings, misses.about_load)
         sentences.append(f"{lead or 'Nothing stayed saturated'}{busy}.")
     if name and load and saturated_at is not None:
         span = (
@@ -181,12 +218,18 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[S
             min(design.duration, saturated_at + max(load.saturated_for, design.window)),
         )
         sentences += causes.describe_pressures(design, recordings, name, span)
-    elif name and misses.slow and waiting[name] > 0.5:
-        sentences += causes.describe_pressures(design, recordings, name, misses.slow.span(design))
-    if misses.slow or not missed:
-        sentences.append(describe_time_spent(design, breakdown, scope))
+    elif name and first_slow and waiting[name] > 0.5:
+        sentences += causes.describe_pressures(design, recordings, name, first_slow.span(design))
+    if first_slow or not missed:
+        sentences.append(describe_time_spent(design, breakdown, first_slow))
+    told = {(part.component, part.activity) for part in breakdown[:1]}
+    for slo in misses.slow[1:]:
+        parts = time_spent(slow_requests(design, traces, slo), blame)
+        if parts and (main := (parts[0].component, parts[0].activity)) not in told:
+            told.add(main)
+            sentences.append(describe_time_spent(design, parts, slo))
     if missed and not any(sentences):
-        sentences.append(_unexplained(missed[0], name, load))
+        sentences.append(_unexplained(next(iter(missed)), name, load))
     return Diagnosis(
         summary=" ".join(dict.fromkeys(filter(None, sentences))),
         bottleneck=name,
@@ -195,6 +238,13 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Sequence[S
         slow_requests=breakdown,
         unserved=misses.unserved,
     )
+
+
+def _too_few_consumers(design: Design, recordings: Sequence[Recording], slos: Sequence[Slo]) -> str:
+    """Consumers that wait for I/O can all be taken while no core is. Empty if they keep up."""
+    queues = (slo.scope for slo in slos if holds_messages(design, slo.scope))
+    strains = (strain_of(design, recordings, queue) for queue in queues)
+    return next((f"The bottleneck is the {s.resource}" for s in strains if s and s.clear), "")
 
 
 def _unexplained(slo: Slo, busiest: str | None, load: Load | None) -> str:

@@ -216,7 +216,7 @@ class Variant(Part):
     """Everything that is known about one design."""
 
     verdict: Verdict | None
-    """The worst of its SLOs' verdicts; None without SLOs."""
+    """The worst of its SLOs' verdicts, or `fail` if it is overloaded; None without SLOs."""
     runs: int
     seed: int
     duration: Number

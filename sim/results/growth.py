@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sim.recording.histogram import Floats
-from sim.recording.recording import Recording
+from sim.recording.recording import Cause, Recording
 from sim.results import measure, steady
-from sim.results.capacity import strain_of
+from sim.results.capacity import least_strain, strain_of
+from sim.results.causes import capped_deliveries
 from sim.results.reach import holds_messages, upstream
 from sim.scenario import Slo
+from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
 from sim.scenario.metrics import CALLS
 from sim.units import format_value
@@ -54,6 +56,9 @@ def growing_queues(design: Design, recordings: Sequence[Recording]) -> list[Grow
         return []
     names = (*design.components, *design.clients)
     strains = {name: each for name in names if (each := strain_of(design, recordings, name))}
+    for name in design.components:
+        if name not in strains and (least := least_strain(design, recordings, name)):
+            strains[name] = least
     found = [g for name in design.components if (g := _rising(design, recordings, name, True))]
     # From empty, many queues at a load that they can bear take a while to reach their length.
     settling = [g for g in found if g.behind and g.queue in strains and strains[g.queue].bearable]
@@ -82,7 +87,7 @@ def _waiting_for(design: Design, name: str) -> frozenset[str]:
     return frozenset() if holds_messages(design, name) else _behind(design, name)
 
 
-def _level(design: Design, run: Recording, name: str, queued: bool) -> Floats:
+def level_of(design: Design, run: Recording, name: str, queued: bool) -> Floats:
     """In each window, how many wait for the component's own nodes, or else how many are open."""
     if not queued:
         return np.cumsum(run.values(name, "offered") - steady.ended(run, name))
@@ -91,11 +96,47 @@ def _level(design: Design, run: Recording, name: str, queued: bool) -> Floats:
     return (run.values(name, "waiting") - run.values(name, "halted")) / np.diff(run.edges)
 
 
+def _filled(recordings: Sequence[Recording], name: str, quarters: Sequence[range]) -> bool:
+    """Whether its own queue reached its limit on the way, which ends the growth."""
+    refused = sum(
+        (
+            measure.sums(run, counts, quarters)
+            for run in recordings
+            if (counts := run.causes.get((name, Cause("full_queue", name)))) is not None
+        ),
+        np.zeros(4),
+    )
+    return bool(refused[3] and not refused[0])
+
+
+def _only_held_back(
+    design: Design, recordings: Sequence[Recording], name: str, quarters: list[range], gain: float
+) -> bool:
+    """Whether a backlog is of messages that await their redelivery or their batch, not a consumer.
+
+    Those pile up for as long as the wait lasts, but hold up no others and are done with in the end.
+    """
+    settings = design.components[name]
+    if not isinstance(settings, QueueSettings):
+        return False
+    quickest = replace(settings.metrics["age_pN"], share=0.05)
+    [ages] = measure.over_time(recordings, name, [quickest], quarters)
+    whole = range(quarters[0].start, quarters[-1].stop)
+    start, end = recordings[0].edges[[whole.start, whole.stop]].tolist()
+    done, accepted = next(measure.tallies(recordings, name, quickest, [whole]))
+    rate = accepted / len(recordings) / (end - start)
+    # Without dead letters, what a cap refuses or what always fails keeps coming back.
+    stuck = (accepted - done.count) / len(recordings) > gain / 3
+    stuck = stuck or capped_deliveries(design, recordings, name, (start, end)) is not None
+    held_up = not ages[2] < ages[0] + gain / 3 / rate if rate else True
+    return not held_up and (settings.dead_letter is not None or not stuck)
+
+
 def _rising(
     design: Design, recordings: Sequence[Recording], name: str, queued: bool
 ) -> Growth | None:
     first, runs = recordings[0], len(recordings)
-    levels = np.array([_level(design, run, name, queued) for run in recordings])
+    levels = np.array([level_of(design, run, name, queued) for run in recordings])
     if (waiting := levels[:, -1].mean()) < _LEAST_GAIN:
         return None
     periods = steady.periods_of(design, name)
@@ -103,7 +144,7 @@ def _rising(
         if not (spans := steady.quarters_of(design, first, start, end, periods)):
             continue
         seconds = measure.seconds(first, spans)
-        quarters = measure.sums(first, (levels * np.diff(first.edges)).T, spans).T / seconds
+        quarters = measure.means(first, levels, spans)
         steps = np.diff(quarters.mean(axis=0))
         gain = float(steps.sum())
         calls = np.mean([measure.totals(run, name, "offered", spans) for run in recordings], axis=0)
@@ -112,7 +153,7 @@ def _rising(
             gain < max(_LEAST_GAIN, noise * (0.4 + 1 / math.sqrt(runs)))
             or steps.min() < gain / 10
             or (not periods and waiting < quarters[:, 3].mean())
-            or steady.ebbs(recordings, name, spans)
+            or (queued and _only_held_back(design, recordings, name, spans, gain))
         ):
             continue
         if not queued:
@@ -124,10 +165,15 @@ def _rising(
         # root of its calls from the first quarter to the last, give or take 0.8 times in one run.
         clear = gain > noise * (0.65 + 2 / math.sqrt(runs))
         clear &= bool((quarters[:, 3] > quarters[:, 1]).mean() >= 0.8)
+        # The queue may yet turn, or have just stopped.
+        falling = steady.ebbs(design, recordings, name, spans)
+        filled = _filled(recordings, name, spans)
+        load = "falling" if falling else "repeating" if periods else "steady"
         pace = gain / (seconds.sum() - (seconds[0] + seconds[3]) / 2)
         evidence = (
             f"the queue at {name} grows by {format_value(pace, 'per_second')} under a "
-            f"{'repeating' if periods else 'steady'} load, to {waiting:,.0f} at the end"
+            f"{load} load, to {waiting:,.0f} at the end{', when it is full' * filled}"
         )
+        clear &= not (falling or filled)
         return Growth(name, start, clear, _waiting_for(design, name), evidence)
     return None

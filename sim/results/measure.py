@@ -91,6 +91,11 @@ def seconds(recording: Recording, spans: Sequence[range]) -> Floats:
     return sums(recording, np.diff(recording.edges), spans)
 
 
+def means(recording: Recording, rows: Floats, spans: Sequence[range]) -> Floats:
+    """Rows × spans: the average over time of rows that have a level for each window."""
+    return sums(recording, (rows * np.diff(recording.edges)).T, spans).T / seconds(recording, spans)
+
+
 def node_ratios(
     recording: Recording, scope: str, series: str, per: str, spans: Sequence[range]
 ) -> Floats:

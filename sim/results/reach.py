@@ -11,6 +11,20 @@ def holds_messages(design: Design, name: str) -> bool:
     return isinstance(design.components.get(name), QueueSettings)
 
 
+def consumer_of(design: Design, queue: str) -> str:
+    """The component that processes a message queue's messages."""
+    return next(design.components[queue].links("publish")).component
+
+
+def within_reach(design: Design, scope: str) -> list[str]:
+    """The components that a scope's requests can reach: all of them for the empty scope."""
+    if scope in design.components:
+        return downstream(design, scope)
+    client = scope.partition(".")[0]
+    reached = {route.link.component for route in design.routes if route.client == client}
+    return [name for name in design.components if name in reached or not reached]
+
+
 def downstream(design: Design, name: str) -> list[str]:
     """It and all that its calls can reach, nearest first."""
     return _reached([name], [(route.caller, route.link.component) for route in design.routes])

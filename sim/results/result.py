@@ -122,12 +122,15 @@ class Result:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worst verdict; None without SLOs."""
-        return overall(self.slos)
+        """The worst of its SLOs' verdicts, or `fail` if it is overloaded; None without SLOs."""
+        return self._verdict_on(self.slos)
+
+    def _verdict_on(self, judgements: Sequence[Judgement]) -> Verdict | None:
+        return "fail" if judgements and self.overloaded else overall(judgements)
 
     @property
     def passed(self) -> bool:
-        """Whether no SLO fails or is inconclusive."""
+        """Whether its verdict is `pass`, or it has no SLOs."""
         return self.verdict in ("pass", None)
 
     def check(self, slo: str) -> Judgement:
@@ -140,7 +143,7 @@ class Result:
         judgements = [self.check(slo) for slo in slos] or self.slos
         if not judgements:
             raise InputError('there are no SLOs to assert: name one, such as "p99 < 200ms"')
-        if overall(judgements) != "pass":
+        if self._verdict_on(judgements) != "pass":
             raise AssertionError(self.explain(judgements))
 
     def explain(self, judgements: Sequence[Judgement] | None = None) -> str:
@@ -167,7 +170,12 @@ class Result:
         pairs = zip(self._slos, self.slos, strict=True)
         # A ratio of no reads has nothing to explain but its lack of data, which its reason does.
         judged = [(s, j) for s, j in pairs if (s.metric.per, j.state) != ("reads", "no_data")]
-        missed = [slo for bad in ("fail", "inconclusive") for slo, j in judged if j.verdict == bad]
+        missed = {
+            slo: (tile.start, tile.end) if slo.every and (tile := j.worst_window) else slo.during
+            for bad in ("fail", "inconclusive")
+            for slo, j in judged
+            if j.verdict == bad
+        }
         return diagnose(self.design, self.recordings, missed)
 
     @cached_property
@@ -295,7 +303,7 @@ class Result:
             subject += f" is overloaded at {self.overloaded_at}"
             if not verdicts:
                 return f"{subject}."
-            subject += ", and" if failed or open_ else ", but"
+            subject += ", and" if failed else ", so it fails, though it"
         if not verdicts:
             return f"{subject} has no SLOs to meet."
         if failed:

@@ -8,7 +8,7 @@ import numpy as np
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.scenario.components.queue import QueueSettings
+from sim.results.reach import consumer_of, holds_messages
 from sim.scenario.design import Design
 
 _FULL = 0.95
@@ -36,11 +36,8 @@ def start_of(design: Design, run: Recording) -> float:
 
 def queues_feeding(design: Design, name: str) -> list[str]:
     """The message queues whose consumers run on a component."""
-    return [
-        queue
-        for queue, settings in design.components.items()
-        if isinstance(settings, QueueSettings) and next(settings.links("publish")).component == name
-    ]
+    queues = (each for each in design.components if holds_messages(design, each))
+    return [queue for queue in queues if consumer_of(design, queue) == name]
 
 
 def waiting(design: Design, run: Recording, name: str, spans: Sequence[range]) -> Floats:
@@ -57,9 +54,17 @@ def waiting(design: Design, run: Recording, name: str, spans: Sequence[range]) -
 
 
 def load_of(
-    design: Design, recordings: Sequence[Recording], name: str, used: str, size: str
+    design: Design,
+    recordings: Sequence[Recording],
+    name: str,
+    used: str,
+    size: str,
+    during: tuple[float, float],
 ) -> Load | None:
-    """`used` and `size` name series. None where the component has no such thing."""
+    """`used` and `size` name series. None where the component has no such thing.
+
+    Only spells of saturation that reach into `during` count.
+    """
     edges = measure.grid_edges(design)
     averages, moments, hot_nodes = [], [], set()
     for run in recordings:
@@ -83,6 +88,9 @@ def load_of(
     agreed, lengths = np.mean(moments, axis=0) > 0.5, np.array(moments) @ np.diff(edges)
     if not agreed.any() and lengths.max() >= (design.duration - design.warmup) / 4:
         agreed = moments[int(lengths.argmax())]
+    spells = np.cumsum(~agreed)
+    inside = (np.array(edges[1:]) > during[0]) & (np.array(edges[:-1]) < during[1])
+    agreed &= np.isin(spells, spells[agreed & inside])
     average, overall = np.mean(averages, axis=0).tolist()
     return Load(
         average,

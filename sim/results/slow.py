@@ -11,6 +11,7 @@ from sim.recording.recording import Recording, SampledRequest, covers
 from sim.results.document import TimeSpent
 from sim.results.reach import downstream
 from sim.results.saturation import Load, start_of
+from sim.results.wording import describe_during
 from sim.scenario import Slo
 from sim.scenario.components.cache import CacheSettings
 from sim.scenario.components.store import StoreSettings
@@ -107,7 +108,7 @@ def time_spent(slow: list[SampledRequest], blame: Callable[[str], str]) -> list[
     ]
 
 
-def describe_time_spent(design: Design, breakdown: list[TimeSpent], scope: str) -> str:
+def describe_time_spent(design: Design, breakdown: list[TimeSpent], slo: Slo | None) -> str:
     def doing(part: TimeSpent) -> str:
         kind: type = type(design.components.get(part.component))
         words = _DOING_AT.get((kind, part.activity)) or _DOING.get(part.activity, "at {}")
@@ -119,5 +120,6 @@ def describe_time_spent(design: Design, breakdown: list[TimeSpent], scope: str) 
         for index, part in enumerate(breakdown[:2])
         if not index or part.share >= 0.1
     ]
+    scope, when = (slo.scope, describe_during(slo.during)) if slo else ("", "")
     whose = f" {'to' if scope in design.components else 'of'} {scope}" if scope else ""
-    return f"Slow requests{whose} spent {' and '.join(parts)}." if parts else ""
+    return f"Slow requests{whose}{when} spent {' and '.join(parts)}." if parts else ""

@@ -1,6 +1,7 @@
 """The time in which a load is as it stays, and the calls that pile up under it."""
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -9,6 +10,8 @@ import numpy as np
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
+from sim.results.reach import downstream
+from sim.scenario.components.app import ServerSettings
 from sim.scenario.design import Design
 
 _ENDED = ("completed", "failed", "timed_out", "rejected")
@@ -43,6 +46,11 @@ def steady_times(
         *(_level_since(design, client) for client in clients),
         *(change.at for change in design.changes),
         *(_scaled_out_since(design, run, name) for run in recordings),
+        # Calls and messages also wait here for the nodes that are on their way further on.
+        *(
+            statistics.median(_booted_by(design, run, each) for run in recordings)
+            for each in downstream(design, name)
+        ),
     )
     marks = [mark for run in recordings for mark in run.marks]
     times = {time for mark in marks for time in (mark.start, mark.end) if time}
@@ -71,12 +79,18 @@ def quarters_of(
     return spans if all(spans) else []
 
 
-def ebbs(recordings: Sequence[Recording], name: str, quarters: Sequence[range]) -> bool:
-    """Whether a component's own load is falling, as behind a cache that warms up."""
-    seconds = measure.seconds(recordings[0], quarters)
-    calls = np.mean([measure.totals(run, name, "offered", quarters) for run in recordings], axis=0)
-    rates = calls / seconds
-    return bool(rates[3] < 0.9 * rates[1] - 2 * math.sqrt(rates[1] / seconds[1] / len(recordings)))
+def ebbs(
+    design: Design, recordings: Sequence[Recording], name: str, quarters: Sequence[range]
+) -> bool:
+    """Whether requests bring a component ever fewer calls, as behind a cache that warms up."""
+
+    def offered(*scopes: str) -> Floats:
+        counts = (measure.totals(r, s, "offered", quarters) for r in recordings for s in scopes)
+        return sum(counts, np.zeros(len(quarters)))
+
+    calls = offered(name)
+    each = measure.ratio(calls, offered(*clients_of(design, name)))
+    return bool(each[3] < each[1] * (0.95 - 2 / math.sqrt(max(calls[1], 1))))
 
 
 def _cycle(design: Design, client: str) -> tuple[float, float] | None:
@@ -93,6 +107,15 @@ def _level_since(design: Design, client: str) -> float:
     stretches = list(design.load(client, design.duration + max(design.drain, design.window)))
     other = (s.end for s in stretches if not s.first_rate == s.last_rate == stretches[-1].last_rate)
     return max(other, default=0.0)
+
+
+def _booted_by(design: Design, run: Recording, name: str) -> float:
+    """When the most nodes that an autoscaler asked for were ready, which may be after the run."""
+    settings = design.components.get(name)
+    if not isinstance(settings, ServerSettings) or not settings.autoscale:
+        return 0.0
+    most = (run.values(name, "nodes") / np.diff(run.edges)).round(6).argmax()
+    return float(run.edges[most]) + settings.boot if most else 0.0
 
 
 def _scaled_out_since(design: Design, run: Recording, name: str) -> float:

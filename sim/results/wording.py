@@ -92,6 +92,10 @@ def describe_time(seconds: float) -> str:
     return f"{seconds:.6g}s" if seconds >= 1 else format_duration(seconds)
 
 
+def describe_during(span: tuple[float, float] | None) -> str:
+    return " during {:g}s..{:g}s".format(*span) if span else ""
+
+
 def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         style = 'style="text-align: left"'

@@ -4,6 +4,7 @@ import pytest
 
 import sim
 from sim.results.capacity import strain_of
+from sim.results.result import Result
 from tests.benchmarks.verdicts import app, exponential, full_at_100
 from tests.results.made_up import scenario
 
@@ -86,6 +87,21 @@ SPIKE = {"spike": {"base": "70/s", "peak": "400/s", "at": "1s", "for": "2s"}}
 def test_what_is_full_but_has_a_steady_state_keeps_up(client, components, others):
     clients = {"users": {"to": "app", **client}, **others}
     assert run(None, components, clients=clients).keeps_up == "pass"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"to": "app", "users": 2, "think": "100ms"},
+        {"to": "jobs", "rate": "5/s"},
+        {"to": "app", "rate": "5/s", "pool": {"size": 1, "queue": 1}},
+    ],
+)
+def test_a_load_over_capacity_fails_beside_one_that_gives_way(other):
+    parts = {"app": app(CORE), "jobs": {"type": "queue", "to": "app"}}
+    clients = {"users": {"to": "app", "rate": "103/s"}, "other": other}
+    found = run(None, parts, runs=4, clients=clients, slos=["users.p99 < 60s"])
+    assert {Result(found.candidate, [each]).verdict for each in found.recordings} == {"fail"}
 
 
 def test_many_queues_that_fill_from_empty_are_not_overloaded():

@@ -1,5 +1,7 @@
 """Each case builds in one cause, and the diagnosis must name that one."""
 
+import re
+
 import pytest
 
 import sim
@@ -83,7 +85,55 @@ def test_a_backlog_counts_as_waiting_for_its_consumers():
     found = run("jobs.max_age < 1s", components, {"rate": rate})
     assert (found.diagnosis.bottleneck, found.diagnosis.saturated_at) == ("workers", 2)
     assert "The backlog of jobs reached 20" in found.diagnosis.summary
-    assert "growing_queue" in [each.kind for each in found.warnings]
+    assert found.warnings[0].message.startswith("The backlog of jobs is still growing")
+
+
+JOBS = {"type": "queue", "to": "app", "visibility_timeout": "1s"}
+
+
+def test_a_throttle_that_refuses_deliveries_is_the_bottleneck_of_a_queue():
+    app = {"type": "app", "endpoints": {"get": [{"cpu": "15ms"}, {"write": "db"}]}}
+    table = {"type": "table", "write_units": 5}
+    parts = {"jobs": JOBS | {"consumers": 4}, "app": app, "db": table}
+    found = run("jobs.max_age < 1s", parts, {"keys": {"count": 100}}, duration="20s").diagnosis
+    assert found.bottleneck == "db" and "were throttled by db" in found.summary
+
+
+def test_consumers_that_wait_for_io_are_the_bottleneck_of_a_queue():
+    app = {"type": "app", "endpoints": {"get": [{"wait": "40ms"}]}}
+    found = run("jobs.max_age < 1s", {"jobs": JOBS, "app": app}).diagnosis
+    assert "The bottleneck is the consumers of jobs" in found.summary
+
+
+def test_each_missed_slo_gets_its_own_cause():
+    limited = QUICK | {"rate_limit": {"rate": "10/s", "burst": 1}}
+    clients = {"users": {"to": "app", "rate": "50/s"}, "bot": {"to": "api", "rate": "500/s"}}
+    source = scenario(
+        clients=clients,
+        components={"app": QUICK, "api": limited},
+        events=[FAULT | {"crash": "app"}],
+        slos=["p99 < 1s", "availability >= 99%", "users.availability >= 99%"],
+    )
+    told = sim.run(source, runs=1).diagnosis.summary
+    assert told.count("the rate limit of api") == 1
+    assert re.search(r"Of the requests of users, \S+ failed because app/0 was down", told)
+
+
+def test_the_cause_of_a_missed_tile_is_that_of_the_tile():
+    events = [{"at": "0s", "errors": "app", "share": "15%"}, FAULT | {"for": "1s", "crash": "db"}]
+    found = run("availability >= 50% in every 1s", {"app": FRONT, "db": QUICK}, events=events)
+    assert found.diagnosis.unserved[0].reason == "crash"
+    assert "during 4s..5s" in found.diagnosis.summary
+
+
+def test_saturation_outside_an_slos_span_is_not_blamed():
+    events = [
+        {"at": "0s", "for": "3s", "slow": "app", "by": 30},
+        {**FAULT, "at": "7s", "pause": "db"},
+    ]
+    found = run("p99 < 100ms during 6s..10s", {"app": FRONT, "db": QUICK}, events=events)
+    assert "bottleneck is app" not in found.diagnosis.summary
+    assert "held by a pause of db" in found.diagnosis.summary
 
 
 def test_brief_saturation_is_a_bottleneck_only_if_an_slo_is_missed():
@@ -96,10 +146,11 @@ def test_brief_saturation_is_a_bottleneck_only_if_an_slo_is_missed():
 
 
 def test_slow_requests_are_those_that_the_missed_slo_is_about():
-    clients = {"users": {"to": "app", "rate": "20/s"}, "batch": {"to": "db", "rate": "20/s"}}
-    components = {"app": QUICK, "db": {"type": "app", "endpoints": {"get": [{"wait": "2s"}]}}}
+    clients = {"users": {"to": "app", "rate": "20/s"}, "batch": {"to": "db", "users": 20}}
+    components = {"app": QUICK, "db": {"type": "app", "endpoints": {"get": [{"cpu": "100ms"}]}}}
     source = scenario(clients=clients, components=components, slos=["users.p50 < 1us"], runs=1)
-    assert {part.component for part in sim.run(source).diagnosis.slow_requests} == {"app"}
+    found = sim.run(source).diagnosis
+    assert {found.bottleneck, *(part.component for part in found.slow_requests)} == {"app"}
 
 
 LAGGING = {"replicas": 1, "replication": {"delay": "500ms"}}

@@ -66,6 +66,23 @@ def test_runs_that_split():
 
 
 @pytest.mark.parametrize(
+    ("served", "split"),
+    [([72, 59], False), ([72, 71, 72, 59], False), ([100, 20], True), ([100, 100, 85], True)],
+)
+def test_a_run_that_is_merely_worse_has_not_collapsed(served, split):
+    of = design(runs=len(served))
+    runs = [recording(of, [0.01] * count, unserved=100 - count) for count in served]
+    assert ("split" in kinds(result(of, runs))) == split
+
+
+@pytest.mark.parametrize(("end", "warned"), [([40, 45, 50, 55], True), ([60, 60, 20, 5], False)])
+def test_a_queue_that_has_peaked_is_not_still_growing(end, warned):
+    of = design(runs=1, duration="16s", clients={"users": {"to": "app", "users": 100}})
+    run = recording(of, [0.01] * 100, app__waiting=[*range(0, 36, 3), *end])
+    assert ("growing_queue" in kinds(result(of, [run]))) == warned
+
+
+@pytest.mark.parametrize(
     ("warmup", "slow", "expected"),
     [("0s", [0, 1], ["warmup"]), ("2s", [0, 1], []), ("0s", [6], []), ("0s", range(5, 10), [])],
 )

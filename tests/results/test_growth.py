@@ -21,6 +21,14 @@ def test_an_unstable_queue_is_overload_and_not_a_latency():
     assert found.check("app.mean < 60s").verdict == "fail"
 
 
+def test_an_overloaded_design_fails_though_its_slos_overlook_that():
+    found = run("130/s", ["failed == 0"])
+    assert (found.slos[0].verdict, found.verdict, found.document.passed) == ("pass", "fail", False)
+    assert found.summary == "base is overloaded at app, so it fails, though it meets its SLO."
+    with pytest.raises(AssertionError, match="overloaded at app"):
+        found.assert_slos()
+
+
 @pytest.mark.parametrize(
     "changes",
     [
@@ -59,6 +67,48 @@ def test_a_backlog_fails_only_the_slos_of_its_queue():
     assert ([each.verdict for each in found.slos], found.overloaded) == (["pass", "fail"], False)
 
 
+def queued(rate, errors=None, app=None, **queue):
+    jobs = {"type": "queue", "to": "app.get", "consumers": 4, **queue}
+    events = [{"at": "0s", "errors": "app", "share": errors}] if errors else []
+    settings = {"jobs": jobs, "users.to": "jobs", "slos": ["jobs.max_age < 1h"], **(app or {})}
+    return run(rate, set=settings, events=events, runs=2)
+
+
+SCALED = {"app.boot": "20s", "app.autoscale": {"target": "60%", "max": 4, "every": "5s"}}
+
+
+@pytest.mark.parametrize(
+    ("rate", "changes", "verdict"),
+    [
+        ("40/s", {"errors": "30%"}, "pass"),  # Redelivery waits for 30 s, as long as the run.
+        ("20/s", {"batch": 1000, "linger": "25s"}, "pass"),
+        ("150/s", {"app": SCALED}, "pass"),
+        ("130/s", {"errors": "2%"}, "fail"),
+        ("20/s", {"errors": "100%"}, "fail"),
+        ("20/s", {"app": {"app.rate_limit": {"rate": "10/s", "burst": 5}}}, "fail"),
+    ],
+)
+def test_a_backlog_is_overload_only_if_a_longer_run_would_not_end_it(rate, changes, verdict):
+    assert queued(rate, **changes).verdict == verdict
+
+
+def test_limit_says_why_a_backlog_within_its_slo_fails():
+    source = queued("50/s").design.spelled()
+    assert "as the backlog grows without end" in sim.limit(source, jobs=1).summary
+
+
+def test_a_queue_that_fills_up_late_is_not_called_endless():
+    found = run("130/s", ["served_p99 < 60s"], {"app.queue": {"limit": 750}})
+    assert found.verdict == "inconclusive" and "when it is full" in found.slos[0].reason
+
+
+def test_a_queue_behind_a_cache_that_is_still_warming_is_not_called_endless():
+    cache = {"type": "cache", "to": "db", "capacity": 500_000}
+    settings = {"cache": cache, "db": {"type": "store", "read": "10ms"}, "users.to": "cache.read"}
+    found = run("260/s", set=settings | {"users.keys": {"count": 100_000, "zipf": 1.0}})
+    assert found.verdict == "inconclusive" and "under a falling load" in found.slos[0].reason
+
+
 def test_searches_stop_short_of_overload():
     source = scenario(duration="30s", runs=3, slos=[SLO])
     sized = sim.size(source, {"app.cores": "1..3"}, set={"users.rate": "120/s"}, jobs=1)
@@ -91,6 +141,8 @@ def bursts(peak, every="5s"):
         ({"daily": {"low": "60/s", "high": "200/s", "period": "6s"}}, True),
         ({"daily": {"low": "10/s", "high": "170/s", "period": "6s"}}, False),
         ({"daily": {"low": "20/s", "high": "160/s", "period": "60s"}}, False),  # One rising flank.
+        (bursts("800/s", "12s"), True),  # 122/s, in under three cycles.
+        (bursts("400/s", "12s"), False),  # 88/s.
     ],
 )
 def test_a_repeating_load_is_judged_by_its_mean(rate, overloaded):

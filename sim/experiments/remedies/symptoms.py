@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sim.experiments.demand import Demand
+from sim.results.demand import Demand
 from sim.results.result import Result
 from sim.scenario import overrides
 from sim.scenario.calls import Link, split_target

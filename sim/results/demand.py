@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from sim.results.capacity import expected_requests
 from sim.scenario import parse_slo
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
@@ -16,6 +15,15 @@ from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
 
 _NEARLY_ALL = 0.9
+
+
+def expected_requests(design: Design, client: str, start: float, end: float) -> float:
+    """Of a client that has a `rate`; otherwise zero."""
+    before, until = (
+        sum((s.first_rate + s.last_rate) / 2 * (s.end - s.start) for s in design.load(client, time))
+        for time in (start, end)
+    )
+    return until - before
 
 
 def price(design: Design) -> float | None:
@@ -70,14 +78,14 @@ class Demand:
             start, end = slo.span(design)
             seconds: dict[str, float] = defaultdict(float)
             for name in clients if share >= _NEARLY_ALL else ():
-                for (component, _), work in self._work(design, name, start, end).items():
+                for (component, _), work in self.of_client(design, name, start, end).items():
                     seconds[component] += work * share
             for component, work in seconds.items():
                 if cores := cores_of(design, component):
                     found[component] = max(found[component], work / cores / (end - start + grace))
         return found
 
-    def _work(
+    def of_client(
         self, design: Design, name: str, start: float, end: float
     ) -> dict[tuple[str, str], float]:
         """The core-seconds that a client's requests in a span take, by component and endpoint."""
