@@ -201,19 +201,22 @@ class Comparison(Mapping[str, Result]):
         best = self.best
         if len(self) == 1:
             return best.summary
+        # A variant can meet its SLOs and yet fail.
+        also = " without overload" * any(
+            each.overloaded and overall(each.slos) == "pass" for each in self.values()
+        )
         if not self.passed:
-            also = " and keeps up" * (overall(best.slos) == "pass")
             return f"No variant meets every SLO{also}. The closest: {best.summary}"
         rivals = [result for result in self.ranking[1:] if result.verdict == best.verdict]
         if not rivals:
-            return f"Only {best.summary}"
+            return f"Only {best.summary.removesuffix('.')}{also}."
         if not best.verdict:
             for name, claim in (("p99", "lowest p99"), ("availability", "highest availability")):
                 if all(difference(best, each, name).finding == "better" for each in rivals):
                     value = with_interval(best[name])
                     return f"There are no SLOs. {best.label} has the {claim}, {value}."
             return "There are no SLOs, and no variant clearly has the lowest p99."
-        opening = f"{len(rivals) + 1} of {len(self)} variants meet every SLO."
+        opening = f"{len(rivals) + 1} of {len(self)} variants meet every SLO{also}."
         # A variant that fails, or that costs more, may well be faster than the best.
         peers = [each for each in rivals if difference(best, each, "cost").finding != "better"]
         if not peers:

@@ -27,6 +27,8 @@ def test_an_overloaded_design_fails_though_its_slos_overlook_that():
     assert found.summary == "base is overloaded at app, so it fails, though it meets its SLO."
     with pytest.raises(AssertionError, match="overloaded at app"):
         found.assert_slos()
+    source = scenario(slos=["failed == 0"], variants={"busy": {"users.rate": "150/s"}}, runs=2)
+    assert sim.compare(source, jobs=1).summary == "Only base meets its SLO without overload."
 
 
 @pytest.mark.parametrize(
