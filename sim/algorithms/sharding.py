@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import md5, shake_128
-from itertools import repeat
 from struct import Struct, unpack
 from typing import Any
 
@@ -21,6 +20,9 @@ class Sharding(ABC):
 
     Look-ups are thread-safe while no thread adds or removes a node.
     """
+
+    hashes_in_bulk = False
+    """Whether `owners` is many times faster than `get_node`."""
 
     def __init__(self, nodes: Iterable[str] = ()) -> None:
         if isinstance(nodes, str):
@@ -148,7 +150,7 @@ class ConsistentHashRing(Sharding):
     ) -> None:
         super().__init__(nodes)
         self._vnodes = whole("vnodes", vnodes)
-        self._ketama = ketama
+        self._ketama, self.hashes_in_bulk = ketama, not ketama
         self._hash = _ketama_hash if ketama else stable_hash
         self._circle = Circle({node: self._points(node) for node in self._members})
 
@@ -156,11 +158,12 @@ class ConsistentHashRing(Sharding):
         return self._circle.owner(self._hash(key))
 
     def _owners(self, keys: Any) -> Iterable[str]:
-        if self._ketama:
+        if not self.hashes_in_bulk:
             return super()._owners(keys)
-        points, names = self._circle.points, self._circle.names
-        positions = map(bisect_left, repeat(points), mixed(keys).tolist())
-        return map([*names, names[0]].__getitem__, positions)
+        import numpy as np
+
+        points, names = np.array(self._circle.points, np.uint64), self._circle.names
+        return map([*names, names[0]].__getitem__, points.searchsorted(mixed(keys)).tolist())
 
     def _points(self, node: str) -> Sequence[int]:
         if self._ketama:
@@ -216,6 +219,8 @@ class ModuloSharding(_Slotted):
 
     Look-ups are thread-safe while no thread adds or removes a node.
     """
+
+    hashes_in_bulk = True
 
     def _slot(self, key: Key) -> int:
         return stable_hash(key) % len(self._row)

@@ -76,13 +76,14 @@ class Environment(simpy.Environment):
                         if place := bisect_left(keys, key := present - sleep):
                             keys.insert(place, key)
                             tasks.insert(place, task)
-                            if ready and len(keys) > LONGEST_PAGE:
-                                timeline.split()
                         else:
                             timeline.add(0.0 - key, task)
                     break
                 if ready:
                     task = ready.popleft()
+                    # Otherwise a task wakes for each that falls asleep.
+                    if len(keys) > LONGEST_PAGE:
+                        timeline.split()
                 else:
                     present = keys.pop()
                     self.now = 0.0 - present

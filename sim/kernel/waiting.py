@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from sim.kernel.environment import Environment, Work
 from sim.kernel.fusion import fuse, fusible
@@ -22,7 +22,6 @@ class Race(Generic[T]):
     """
 
     outcome: T
-    expires: float
 
     def __init__(self, env: Environment) -> None:
         self._env = env
@@ -72,38 +71,53 @@ class Expiry(Generic[T]):
         self._env = env
         self._seconds = seconds + _GRACE
         self._outcome = outcome
-        self._races: deque[Race[T]] = deque()
+        self._waits: deque[list[Any]] = deque()
+        """Each is the task that waits, until it is woken, then the time and the outcome.
+
+        Nearly every request has one, and a list costs a third of what a `Race` does.
+        """
         self._sweeping = False
 
-    def begin(self) -> Race[T]:
-        """A race that the expiry wins, unless it is settled in time."""
-        env = self._env
-        race: Race[T] = Race(env)
-        race.expires = env.now + self._seconds
-        races = self._races
-        races.append(race)
-        while races[0].waiter is None:
-            races.popleft()
-        if not self._sweeping:
-            self._sweeping = True
-            env.wake_at(race.expires, self._sweep())
-        return race
+    @fusible
+    def limiting(self, begin: Callable[[A], Work[T]]) -> Callable[[A], Work[T]]:
+        """Gives the outcome of the work, or else the expiry's. The work runs on either way."""
+        env, waits, seconds, expired = self._env, self._waits, self._seconds, self._outcome
+        wake = env.wake
 
-    def limit(self, work: Work[T]) -> Work[T]:
-        """The outcome of `work`, or else the expiry's. The work runs on either way."""
-        race = self.begin()
-        self._env.start(race.run(work))
-        yield None
-        return race.outcome
+        def run(argument: A, wait: list[Any]) -> Task:
+            outcome = yield from begin(argument)
+            if wait[0] is not None:
+                wake(wait[0])
+                wait[0], wait[2] = None, outcome
+
+        task = fuse(run)
+
+        def call(argument: A) -> Work[T]:
+            wait: list[Any] = [env.task, env.now + seconds, expired]
+            waits.append(wait)
+            while waits[0][0] is None:
+                waits.popleft()
+            if not self._sweeping:
+                self._sweeping = True
+                env.wake_at(wait[1], self._sweep())
+            wake(task(argument, wait))
+            yield None
+            outcome: T = wait[2]
+            return outcome
+
+        return call
 
     def _sweep(self) -> Task:
-        env, races = self._env, self._races
-        while races:
-            if races[0].waiter is None or races[0].expires <= env.now:
-                races.popleft().settle(self._outcome)
+        env, waits = self._env, self._waits
+        while waits:
+            waiter, expires, _ = waits[0]
+            if waiter is None:
+                waits.popleft()
+            elif expires <= env.now:
+                waits.popleft()[0] = None
+                env.wake(waiter)
             else:
-                env.wake_at(races[0].expires, env.task)
-                yield None
+                yield from env.sleep_until(expires)
         self._sweeping = False
 
 
@@ -116,6 +130,7 @@ class Signal:
         self._env = env
         self.waiters: list[Task] = []
 
+    @fusible
     def wait(self) -> Work[None]:
         self.waiters.append(self._env.task)
         yield None

@@ -29,8 +29,7 @@ class View:
         self.backend = backend
         self.usable: dict[str, Member] = {}
         """Those that are given calls, by name."""
-        self._policy_settings: dict[str, Balancing] = {}
-        self.policies = OnDemand(self._new_policy)
+        self._policies: dict[str, tuple[Balancing, Balancer[str]]] = {}
         """One that a live change replaced stays current for the retries that still use it."""
         self._forget()
         node.on_wipe.append(self._forget)
@@ -48,33 +47,30 @@ class View:
         self._unhealthy: set[Member] = set()
         self._ejected: set[Member] = set()
         self._contrary_probes: dict[Member, int] = {}
-        self.policies.clear()
+        self._policies.clear()
         self.refresh()
 
-    def enrol(self, policy: Balancing) -> str:
-        """The key of `policy` among `policies`."""
-        self._policy_settings[repr(policy)] = policy
-        return repr(policy)
+    def policy(self, settings: Balancing) -> Balancer[str]:
+        """By their text, since a plugin's settings need not be hashable."""
+        if (text := repr(settings)) not in self._policies:
+            policy = settings.build(self._balancer.world.sources(f"{self._balancer.name}.policy"))
+            policy.set_nodes(self.usable, self._weights(settings))
+            self._policies[text] = settings, policy
+        return self._policies[text][1]
 
-    def _new_policy(self, key: str) -> Balancer[str]:
-        sources = self._balancer.world.sources(f"{self._balancer.name}.policy")
-        policy = self._policy_settings[key].build(sources)
-        policy.set_nodes(self.usable, self._weights(key))
-        return policy
-
-    def _weights(self, key: str) -> list[float] | None:
+    def _weights(self, settings: Balancing) -> list[float] | None:
         members = self.usable.values()
         if (given := self._balancer.settings.weights) is not None:
             return [given[m.index] if m.index < len(given) else 1.0 for m in members]
-        by_speed = self._policy_settings[key].kind == "weighted"
+        by_speed = settings.kind == "weighted"
         return [member.node.speed for member in members] if by_speed else None
 
     def refresh(self) -> None:
         out = self._unhealthy | self._ejected
         self.usable.clear()
         self.usable.update({m.node.name: m for m in self.backend.ready if m not in out})
-        for key, policy in self.policies.items():
-            policy.set_nodes(self.usable, self._weights(key))
+        for settings, policy in self._policies.values():
+            policy.set_nodes(self.usable, self._weights(settings))
 
     def observe(self, member: Member, reply: Reply) -> None:
         assert self._outliers is not None
@@ -145,31 +141,32 @@ class LoadBalancer(Fleet[BalancerSettings]):
         world, link = self.world, next(self.settings.links(endpoint))
         if not (view := self._view(node)):
             return connect(world, node, link, self.name)
-        key = view.enrol(self.settings.policy)
-        if view.policies[key].tracks_requests or self.settings.ejection:
-            attempt = self._watching(view, key, node, link, endpoint)
+        policy = view.policy(self.settings.policy)
+        if policy.tracks_requests or self.settings.ejection:
+            attempt = self._watching(view, policy, node, link, endpoint)
         else:
-            attempt = one_attempt(world, node, link, self._forwarding(view, key, endpoint))
+            attempt = one_attempt(world, node, link, self._forwarding(view, policy, endpoint))
         return around_attempts(world, node, link, self.name, attempt)
 
     @fusible
-    def _forwarding(self, view: View, key: str, endpoint: str) -> Service:
-        settings, usable, policies = self.settings, view.usable, view.policies
-        identity = settings.policy.identity()
+    def _forwarding(self, view: View, policy: Balancer[str], endpoint: str) -> Service:
+        usable, identity = view.usable, self.settings.policy.identity()
         who = identify(identity)
 
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return refuse(request)
-            name = policies[key].pick(None if identity is None else who(request))
+            name = policy.pick(None if identity is None else who(request))
             return usable[name].services[endpoint](request)
 
         return forward
 
     @fusible
-    def _watching(self, view: View, key: str, node: Node, link: Link, endpoint: str) -> Service:
+    def _watching(
+        self, view: View, policy: Balancer[str], node: Node, link: Link, endpoint: str
+    ) -> Service:
         """Forwards an attempt, and takes note of how it ends."""
-        usable, policies, ejects = view.usable, view.policies, self.settings.ejection
+        usable, ejects = view.usable, self.settings.ejection
         identity = self.settings.policy.identity()
         who = identify(identity)
 
@@ -183,7 +180,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return NO_NODE
-            policy, crashes = policies[key], node.crashes
+            crashes = node.crashes
             member = usable[name := policy.pick(identity and who(request))]
             reply = yield from (member.services[endpoint] if plain else attempts[member])(request)
             policy.release(name)

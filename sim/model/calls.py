@@ -63,7 +63,7 @@ def _limited(
     if seconds < math.inf:
         if options.propagate_deadline:
             service = policies.announcing_deadline(world.env, seconds, service)
-        service = policies.time_limit(world.env, world.expiry(seconds), service)
+        service = policies.time_limit(world.expiry(seconds), service)
     if world.has_deadlines and caller.owner not in world.design.clients:
         service = policies.heeding_deadline(world.env, service)
     return service

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.kernel import Task, Work, fuse
+from sim.kernel import Task, Work, fuse, fusible
 from sim.model.arrivals import arrival_times, expected_arrivals
 from sim.model.calls import connect
 from sim.model.door import door
@@ -19,6 +19,7 @@ from sim.model.service import Reply, Request, Service
 from sim.recording.traces import TraceSample
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import SESSION_SPACE, SHARED, Client, Replay
+from sim.scenario.events import HotKey
 from sim.scenario.wiring import goes_by_caller
 from sim.scenario.workload import Effort
 
@@ -70,18 +71,11 @@ class ClientGroup:
         self._space = world.keys.space(settings.key_space, name) if settings.key_space else None
         self._sessions = world.keys.space(SESSION_SPACE, name)
         self._keys: Iterator[Any] = self._space.draws(name) if self._space else repeat(None)
-        self._luck = world.streams.uniforms(f"{name}.traces")
         self._users: set[int] = set()
         expected = sum(map(expected_arrivals, design.load(name, design.duration)))
         affordable = 1 + int(_TRACED_STEPS / Effort(design).of_client(name))
         size = min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS else 0
         self.traces = TraceSample(world.env.clock, size, expected)
-        # Only where a step asks for the client's own space must the key be found again.
-        self._notes_key = any(
-            route.link.key_space == settings.key_space
-            for route in design.routes
-            if route.link.key_space
-        )
 
     def start(self) -> None:
         self.change(self.settings)
@@ -98,7 +92,8 @@ class ClientGroup:
             service = connect(world, self.node, link, self.name)
             service = world.handlers.at_client(service) if world.handlers else service
             meter = world.recorder.meter(flow.scope)
-            flow.call = fuse(door(self._env, self.name, meter, None, service))
+            service = self._keyed(door(self._env, self.name, meter, None, service))
+            flow.call = fuse(self._sampled(service))
         self._next_flows = self._mix(settings.mix)
         if settings.think:
             self._thinking = world.durations(f"{self.name}.think", settings.think)
@@ -121,25 +116,47 @@ class ClientGroup:
         )
         return map(flows.__getitem__, indexes)
 
-    def _send(self, flow: Flow, key: Any, session: int | None) -> Work[Reply]:
-        if self._space is self._sessions:
-            key = session
-        if self.hot_shares and self._space:
-            luck = self._world.streams.uniforms(f"{self.name}.hot_key")
-            key = self._space.keys[-1] if next(luck) < max(self.hot_shares) else key
-        request = Request(flow, self._env.now, key, session)
-        if self._notes_key:
-            request.notes[self._space, ()] = key
-        if (luck_of_trace := next(self._luck)) < self.traces.share:
-            return self._traced(request, luck_of_trace)
-        return flow.call(request)
+    @fusible
+    def _keyed(self, inner: Service) -> Service:
+        """Settles the key of a request that has just been made."""
+        design, space = self._world.design, self._space
+        if space is None:
+            return inner
+        by_session = space is self._sessions
+        has_hot_key = any(isinstance(each, HotKey) for each in design.events)
+        luck = self._world.streams.uniforms(f"{self.name}.hot_key")
+        # Only where a step asks for the client's own space must the key be found again.
+        notes_key = any(each.link.key_space == self.settings.key_space for each in design.routes)
 
-    def _traced(self, request: Request, luck: float) -> Work[Reply]:
-        followed = self.traces.follow(request.flow.scope, luck)
-        request.trace = followed.trace
-        reply = yield from request.flow.call(request)
-        followed.end, followed.outcome = self._env.now, reply.outcome
-        return reply
+        def call(request: Request) -> Work[Reply]:
+            if by_session:
+                request.key = request.session
+            if has_hot_key and self.hot_shares and next(luck) < max(self.hot_shares):
+                request.key = space.keys[-1]
+            if notes_key:
+                request.notes[space, ()] = request.key
+            return inner(request)
+
+        return call
+
+    @fusible
+    def _sampled(self, inner: Service) -> Service:
+        env, traces = self._env, self.traces
+        if not traces.share:
+            return inner
+        luck = self._world.streams.uniforms(f"{self.name}.traces")
+
+        def call(request: Request) -> Work[Reply]:
+            followed = None
+            if (drawn := next(luck)) < traces.share:
+                followed = traces.follow(request.flow.scope, drawn)
+                request.trace = followed.trace
+            reply = yield from inner(request)
+            if followed is not None:
+                followed.end, followed.outcome = env.now, reply.outcome
+            return reply
+
+        return call
 
     def _open_loop(self) -> Task:
         world, env, design = self._world, self._env, self._world.design
@@ -147,13 +164,14 @@ class ClientGroup:
         rng = world.streams.generator(f"{self.name}.arrivals") if poisson else None
         sessions = self._sessions.draws(self.name) if self._sessions.count else repeat(None)
         load = design.load(self.name, design.duration + design.drain)
-        start, send = env.start, self._send
+        start = env.start
         for times in arrival_times(load, rng):
             for time, key, session in zip(times, self._keys, sessions, strict=False):
                 yield time - env.now
                 if self.stopped:
                     return
-                start(send(next(self._next_flows), key, session))
+                flow = next(self._next_flows)
+                start(flow.call(Request(flow, env.now, key, session)))
             world.pulse(len(times))
 
     def _closed_loop(self, user: int) -> Task:
@@ -164,8 +182,8 @@ class ClientGroup:
                 return
             self._world.pace.turn(self.name, "requests")
             self._world.pulse(1)
-            session = self._sessions.first + user
-            yield from self._send(next(self._next_flows), next(self._keys), session)
+            flow, session = next(self._next_flows), self._sessions.first + user
+            yield from flow.call(Request(flow, self._env.now, next(self._keys), session))
 
     def _replay(self, replay: Replay) -> Task:
         from sim.calibration import RouteMap, read_log
@@ -194,7 +212,8 @@ class ClientGroup:
             key = next(self._keys) if settings.keys else self._space.first + log.keys[entry.key]
             known = self._sessions.first + log.addresses[entry.address] % self._sessions.count
             session = next(sessions) if entry.address is None else known
-            env.start(self._send(self.flows[endpoint], key, session))
+            flow = self.flows[endpoint]
+            env.start(flow.call(Request(flow, env.now, key, session)))
             self._world.pulse(1)
         self._world.recorder.counter(self.name, "log_ended").add(env.now)
 

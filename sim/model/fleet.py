@@ -182,7 +182,7 @@ class Fleet(Component[S]):
         """Whether the node stopped, rather than being called back first."""
         turn = self._enter(member, "draining")
         if member.active:
-            yield from self.world.expiry(self.settings.grace).limit(_until_idle(member))
+            yield from self.world.expiry(self.settings.grace).limiting(_until_idle)(member)
         if member.turn != turn:
             return False
         self._enter(member, "off")

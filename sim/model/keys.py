@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,10 @@ class Space:
     def keys(self) -> range:
         return range(self.first, self.first + self.count)
 
-    def draws(self, client: str) -> Iterator[int]:
+    def __post_init__(self) -> None:
+        self.draws = cache(self._draws)
+
+    def _draws(self, client: str) -> Iterator[int]:
         return self.streams.draws(f"{client}.keys.{self.name}", self._sample)
 
     def _sample(self, rng: np.random.Generator, size: int) -> NDArray[Any]:
@@ -96,10 +99,14 @@ class Keys:
             self._add(f"{name}/{SESSION_SPACE}", sessions, 0.0)
 
     def _add(self, name: str, count: int, skew: float) -> None:
-        first = self._in_order[-1].keys.stop if self._in_order else 0
+        first = self.count
         self._spaces[name] = Space(name, first, count, skew, self._streams)
         self._in_order.append(self._spaces[name])
         self._firsts.append(first)
+
+    @property
+    def count(self) -> int:
+        return self._in_order[-1].keys.stop if self._in_order else 0
 
     def space(self, name: str, client: str) -> Space:
         """A session is the key of its user's own record, in a space of the client's."""

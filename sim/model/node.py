@@ -129,7 +129,7 @@ class Node:
 
         What `work` asks of other nodes must go through `detach`, or it would halt with this one.
         """
-        return self._hold(work) if self.can_halt else work
+        return self._hold(work) if self.can_halt and self.env.now <= self.safe_after else work
 
     def _hold(self, work: Work[Reply]) -> Work[Reply]:
         race: Race[Reply] = Race(self.env)

@@ -17,13 +17,9 @@ _BREAKER_OPEN = Refusal("rejected", "breaker")
 
 
 @fusible
-def time_limit(env: Environment, expiry: Expiry[Reply], inner: Service) -> Service:
-    racing, begin = apart(env, inner), expiry.begin
-
-    def call(request: Request) -> Work[Reply]:
-        return (yield from racing(request, begin()))
-
-    return call
+def time_limit(expiry: Expiry[Reply], inner: Service) -> Service:
+    limited = expiry.limiting(inner)
+    return lambda request: limited(request if request.trace is None else request.followed())
 
 
 @fusible

@@ -6,9 +6,10 @@ import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 
-from sim.kernel import Race, Task, Work, entering, fuse, fusible
+from sim.kernel import Task, Work, fuse, fusible
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import Component, implements
 from sim.model.fleet import Fleet, Member, OnDemand
@@ -32,8 +33,8 @@ class Consumers:
     """Those on one node of the target, or all of them where the target picks its own nodes."""
 
     member: Member | None
-    consume: Callable[[list[Message], Race[Reply]], Task] = field(init=False)
-    """Settles the race if the whole batch is acknowledged."""
+    consume_within: Callable[[float], Callable[[list[Message]], Work[Reply]]] = field(init=False)
+    """By the visibility timeout, which can change."""
     busy: int = 0
 
 
@@ -110,7 +111,8 @@ class MessageQueue(Component[QueueSettings]):
 
     def _new_consumers(self, member: Member | None) -> Consumers:
         consumers = Consumers(member)
-        consumers.consume = entering(self._consuming(consumers))
+        consume, expiry = self._consuming(consumers), self.world.expiry
+        consumers.consume_within = cache(lambda seconds: expiry(seconds).limiting(consume))
         if member:
             member.node.watchers.append(lambda: self._review(consumers))
         return consumers
@@ -189,10 +191,8 @@ class MessageQueue(Component[QueueSettings]):
 
     def _lease(self, consumers: Consumers, batch: list[Message]) -> Task:
         self.world.pulse(len(batch))
-        race = self.world.expiry(self.settings.visibility_timeout).begin()
-        self.env.start(consumers.consume(batch, race))
-        yield None
-        if race.outcome.ok:
+        consume = consumers.consume_within(self.settings.visibility_timeout)
+        if (yield from consume(batch)).ok:
             return
         dead_letter = self.settings.dead_letter
         for message in batch:

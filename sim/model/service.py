@@ -105,13 +105,17 @@ class Request:
         return self._notes
 
     def copy(self) -> Request:
-        twin = Request(self.flow, self.start, self.key, self.session)
+        twin = Request.__new__(Request)
+        twin.flow = self.flow
+        twin.start = self.start
+        twin.key = self.key
+        twin.session = self.session
         twin.trace = self.trace
         twin.deadline = self.deadline
         twin.sender = self.sender
         twin.repeat = self.repeat
         twin.payload = self.payload
-        twin._notes = self.notes
+        twin._notes = self._notes or self.notes
         return twin
 
     def fork(self) -> Request:

@@ -97,7 +97,7 @@ def test_expiry_answers_once_and_the_work_runs_on():
 
     def caller(start, seconds):
         yield start
-        answers.append(((yield from expiry.limit(work(seconds))), round(env.now, 6)))
+        answers.append(((yield from expiry.limiting(work)(seconds)), round(env.now, 6)))
 
     for start, seconds in [(0.0, 3.0), (0.1, 0.2), (0.5, 1.0), (5.0, 2.0)]:
         env.start(caller(start, seconds))

@@ -68,7 +68,7 @@ class Server:
 
         visit = troubled(cache.world, node, node.guard(look_up))
         if settings.lookup_timeout:
-            visit = time_limit(cache.env, cache.world.expiry(settings.lookup_timeout), visit)
+            visit = time_limit(cache.world.expiry(settings.lookup_timeout), visit)
         self.visit: Service = fuse(visit)
         """Takes a look-up's time on the node. Not served if the node is down or turns it away."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy, deepcopy
 from functools import lru_cache
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from sim.scenario.components.store import Range, Sharding
 
 Homes = tuple[Shard, ...]
 MOST_MEMOISED_KEYS = 2**15
+_MOST_TABULATED_KEYS = 2**18
+_SPEED_UP_IN_BULK = 16
 
 
 class Salted(NamedTuple):
@@ -47,6 +50,7 @@ class Placement:
         self._scheme = sharding.build([shard.name for shard in shards])
         self._copies = copies
         self._in_order = keys if isinstance(sharding, Range) and sharding.clustered else None
+        self._keys = keys
         self._adopt(shards)
 
     def resized(self, shards: list[Shard]) -> Placement:
@@ -64,17 +68,34 @@ class Placement:
         self.shards = shards
         self._alone = {shard.name: (shard,) for shard in shards}
         only = (shards[0],)
-        self.homes: Callable[[Any], Homes] = (
-            lru_cache(MOST_MEMOISED_KEYS)(self.find) if len(shards) > 1 else lambda key: only
-        )
+        self.homes = self._remembering() if len(shards) > 1 else lambda key: only
+
+    def _remembering(self) -> Callable[[Any], Homes]:
+        """Once finding keys one by one has cost as much as a table of the first would, makes it."""
+        table: list[Homes] = []
+        size = min(self._keys.count, _MOST_TABULATED_KEYS) if self._hashes_in_bulk else 0
+        finds = count(1)
+
+        @lru_cache(MOST_MEMOISED_KEYS)
+        def find(key: Any) -> Homes:
+            if next(finds) == size // _SPEED_UP_IN_BULK:
+                table.extend(self.find_each(range(size)))
+            return self.find(key)
+
+        return lambda key: table[key] if type(key) is int and 0 <= key < len(table) else find(key)
+
+    @property
+    def _hashes_in_bulk(self) -> bool:
+        by_hash = self._copies == 1 and not self._in_order
+        return by_hash and getattr(self._scheme, "hashes_in_bulk", False)
 
     def find_each(self, keys: Sequence[Hashable]) -> Iterable[Homes]:
         """A range of keys is hashed all at once, where the scheme can do that."""
-        scheme, by_hash = self._scheme, self._copies == 1 and not self._in_order
-        if not (by_hash and isinstance(keys, range) and isinstance(scheme, algorithms.Sharding)):
+        if not (isinstance(keys, range) and self._hashes_in_bulk):
             return map(self.find, keys)
+        assert isinstance(self._scheme, algorithms.Sharding)
         numbers = np.arange(len(keys), dtype=np.uint64) * keys.step + keys.start
-        return map(self._alone.__getitem__, scheme.owners(numbers))
+        return map(self._alone.__getitem__, self._scheme.owners(numbers))
 
     def find(self, key: Any) -> Homes:
         """Like `homes`, with no memo."""
