@@ -120,8 +120,7 @@ def _gather_traces(world: World) -> None:
 
 
 def _finish(world: World) -> Recording:
-    if world.recorder.recording.overload and not world.recorder.recording.traces:
-        _gather_traces(world)
+    _gather_traces(world)  # Only a run that was stopped still has any.
     recording = world.recorder.finish()
     world.audit.add_unwatched_reads(recording)
     world.audit.withhold_undated_reads(recording)

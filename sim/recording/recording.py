@@ -39,8 +39,7 @@ class Span(NamedTuple):
     attempt: int
 
 
-@dataclass(frozen=True)
-class SampledRequest:
+class SampledRequest(NamedTuple):
     """The critical path of one request, from a sample that takes no notice of the outcome."""
 
     scope: str

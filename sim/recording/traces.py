@@ -87,7 +87,9 @@ class TraceSample:
         return followed
 
     def finish(self, duration: float) -> Iterator[SampledRequest]:
-        for each in self._followed:
+        """The traces are let go, which spares the collector a walk over them."""
+        followed, self._followed = self._followed, []
+        for each in followed:
             if each.start < duration:
                 end = self._clock() if each.end is None else each.end
                 spans = each.trace.spans(end)
