@@ -13,6 +13,7 @@ from sim.experiments.remedies.symptoms import Symptoms
 from sim.experiments.study import Options, Source, Study
 from sim.results.demand import cores_of
 from sim.results.document import Exploration, Trial
+from sim.results.reach import holds_messages
 from sim.results.result import Candidate, Result
 from sim.scenario import dump_yaml
 from sim.scenario.handlers import Handler
@@ -205,7 +206,8 @@ class Adviser:
             )
         before, after = (format_value(trials.cost_of(each), "per_hour") for each in (base, winner))
         cost = f", at {after} against {before}" if after != before else ""
-        return f"{base.summary} Best remedy: {winner.label}. It meets every SLO{cost}."
+        trouble = f"{base.label} {trials.describe_miss(base)}." if base.passed else base.summary
+        return f"{trouble} Best remedy: {winner.label}. It meets every SLO{cost}."
 
     def _paste(self, winner: Result) -> str:
         scenario = self._study.scenario
@@ -217,22 +219,12 @@ class Adviser:
 
 def _piling_up(result: Result) -> bool:
     """Whether it gets by only because the run ends before a queue or a backlog tells."""
-    return _queue_grows(result) or any(_backlog_grows(result, name) for name in _queues(result))
-
-
-def _queue_grows(result: Result) -> bool:
-    return result.keeps_up != "pass" or any(
-        each.kind == "growing_queue" for each in result.warnings
-    )
+    warned = any(each.kind == "growing_queue" for each in result.warnings)
+    return warned or result.keeps_up != "pass"
 
 
 def _queues(result: Result) -> list[str]:
-    return [name for name in result.design.components if result.design.metric(f"{name}.backlog")]
-
-
-def _backlog_grows(result: Result, name: str) -> bool:
-    backlog = result.series(f"{name}.backlog").values
-    return bool(backlog[-1] > 20 + 1.1 * backlog[len(backlog) * 3 // 4 - 1])
+    return [name for name in result.design.components if holds_messages(result.design, name)]
 
 
 def _side_effects(result: Result, base: Result) -> Iterator[str]:
@@ -260,12 +252,11 @@ def _side_effects(result: Result, base: Result) -> Iterator[str]:
             yield (
                 f"work is deferred to {name}: up to {shown(f'{name}.max_backlog')} messages, "
                 f"the oldest {shown(f'{name}.max_age')} old"
-                + ", and the backlog is still growing at the end"
-                * _backlog_grows(result, name)
             )
     for name in result.design.components:
         metric = f"{name}.attempts_per_request"
         if result.design.metric(metric) and result[metric].value > max(before(metric), 1) + 0.02:
             yield f"{name} gets {shown(metric)} attempts for each call"
-    if _queue_grows(result):
-        yield f"a queue {'may be' if result.doubt else 'is'} still growing at the end"
+    if _piling_up(result):
+        unsure = result.keeps_up == "inconclusive"
+        yield f"a queue {'may be' if unsure else 'is'} still growing at the end"

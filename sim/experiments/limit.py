@@ -97,7 +97,7 @@ class LoadSearch:
         # Stepping just past saturation keeps queues, and so the runs that fail, short.
         busy = self._results[low].diagnosis.utilization or 0
         step = min(4, max(1.3, 1.05 / max(busy, 0.01))) if busy < 0.95 else 2
-        step = 1.1 if self._results[low].doubt else step
+        step = 1.1 if self._results[low].growth else step
         higher = _rounded(min(low * step, 1.05 * self._full if low < self._full else math.inf))
         return min(higher, self._ceiling()) if low < self._ceiling() else None
 
@@ -162,7 +162,7 @@ class LoadSearch:
         ends = [self._results[end] for end in (low, high) if end]
         found = LoadLimit(
             passes_at=low and self._factor(low),
-            fails_at=failing and self._factor(failing),
+            fails_at=high and self._factor(high),
             estimate=estimate and self._factor(estimate),
             rate=low and trials.offered_rate(ends[0]),
             headroom=low and low - 1,
@@ -261,12 +261,12 @@ def _missed(result: Result) -> list[Judgement]:
 
 
 def _fails(result: Result) -> bool:
-    return result.overloaded or any(slo.verdict == "fail" for slo in _missed(result))
+    return result.keeps_up == "fail" or any(slo.verdict == "fail" for slo in _missed(result))
 
 
 def _too_much(result: Result) -> bool:
     """Whether neither further runs nor more load could make it pass."""
     if _fails(result):
         return True
-    doubted = bool(_missed(result) or result.doubt)
+    doubted = bool(_missed(result) or result.growth)
     return doubted and (is_complete(result) or trials.runs_that_miss(result) > 0)

@@ -16,12 +16,11 @@ from sim.experiments.study import Study
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.demand import expected_requests, price
-from sim.results.document import WORST_FIRST, Estimate, Outcome, Trial, Verdict
+from sim.results.document import WORST_FIRST, Estimate, Judgement, Outcome, Trial, Verdict
 from sim.results.result import HEADLINE, Candidate, Result
-from sim.results.verdicts import OVERLOADED
-from sim.results.wording import plural, with_interval
+from sim.results.verdicts import Bound
+from sim.results.wording import plural, show, with_interval
 from sim.scenario.design import Design
-from sim.units import format_value
 
 
 def starting_point(study: Study, variant: str, command: str) -> Design:
@@ -75,7 +74,8 @@ def passes(result: Result) -> bool:
 
 
 def runs_that_miss(result: Result) -> int:
-    return sum(Result(result.candidate, [run]).verdict == "fail" for run in result.recordings)
+    alone = (Result(result.candidate, [run]) for run in result.recordings)
+    return sum("fail" in (each.verdict, each.keeps_up) for each in alone)
 
 
 def offered_rate(result: Result) -> float:
@@ -136,18 +136,32 @@ def describe_miss(result: Result) -> str:
     """Such as `fails p99 < 200ms, at 310ms (290ms to 330ms)`."""
     if result.overloaded:
         return f"is overloaded at {result.overloaded_at}"
-    if result.doubt and result.verdict != "fail" and not runs_that_miss(result):
-        return f"may be overloaded, which does not count as passing: {result.doubt}"
+    growth = result.growth
+    if growth and growth.clear:
+        return f"has a backlog at {growth.queue} that grows without end"
+    if growth and result.verdict != "fail" and not runs_that_miss(result):
+        return f"may be overloaded, which does not count as passing: {growth.evidence}"
     slo = next(each for each in result.slos if each.verdict == result.verdict)
-    if slo.reason.startswith(OVERLOADED):
-        return f"fails {slo.slo}, as the backlog grows without end"
-    if slo.verdict == "fail" and slo.within and slo.state == "infinite":
-        return f"fails {slo.slo}, with {format_value(slo.within.value, 'fraction')} served in time"
     if slo.verdict == "fail":
-        return f"fails {slo.slo}, at {with_interval(slo)}"
+        return f"fails {slo.slo}, {_grounds(slo)}"
     runs = plural(result.runs, "run")
     runs += f" ({missed} missed)" if (missed := runs_that_miss(result)) else ""
     return f"is inconclusive on {slo.slo} after {runs}, which does not count as passing"
+
+
+def _grounds(slo: Judgement) -> str:
+    """A figure that shows why an SLO fails, which an interval that spans its limit does not."""
+    bound = Bound(slo.comparison, slo.limit)
+    ends = (end for end in (slo.value, slo.low, slo.high) if end is not None)
+    if slo.state != "infinite" and not any(map(bound.met_by, ends)):
+        return f"at {with_interval(slo)}"
+    missed = [each for each in slo.runs if not (np.isnan(each) or bound.met_by(each))]
+    tally = f"in {len(missed)} of {plural(len(slo.runs), 'run')}, the worst"
+    if not slo.within or slo.comparison[0] != "<":
+        return f"{tally} at {show(max(missed, key=bound.miss, default=slo.value), slo.unit)}"
+    if 0 < len(missed) < len(slo.runs):
+        return f"{tally} with {show(np.nanmin(slo.within.runs), 'fraction')} served in time"
+    return f"with {show(slo.within.value, 'fraction')} served in time"
 
 
 def shortfall(result: Result) -> float:

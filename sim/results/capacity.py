@@ -14,10 +14,11 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import measure, steady
+from sim.results import measure
 from sim.results.demand import Demand, cores_of, expected_requests
-from sim.results.reach import downstream, holds_messages, upstream
+from sim.results.reach import clients_of, downstream, holds_messages, upstream
 from sim.results.statistics import ERROR, critical_t
+from sim.results.steady import Steady, periods_of
 from sim.scenario.components.app import ServerSettings
 from sim.scenario.components.balancer import BalancerSettings
 from sim.scenario.components.queue import QueueSettings
@@ -29,6 +30,8 @@ _SURE = 0.002
 """The two-sided error of the interval that must lie above the capacity for an overload."""
 _IDLE = 0.6
 """A resource that is less busy than this needs no test."""
+_NEAR = 0.1
+"""A demand further than this below the capacity raises no doubt, however short the runs."""
 _ROUGH = 0.02
 """The margin of the work that the file gives, whose means come from samples."""
 _PARTS = 20
@@ -44,7 +47,6 @@ class Strain:
     """The work that a resource is asked for, with its 95% margin."""
 
     resource: str
-    since: float
     demand: float
     """1 is all that it can do."""
     margin: float
@@ -53,8 +55,7 @@ class Strain:
 
     @property
     def bearable(self) -> bool:
-        """Whether the runs show the demand to be within the capacity."""
-        return self.demand + self.margin <= 1
+        return self.demand + min(self.margin, _NEAR) <= 1
 
     def describe(self) -> str:
         ends = self.demand, max(self.demand - self.margin, 0), self.demand + self.margin
@@ -97,7 +98,7 @@ class _Parts:
     def ended(self, design: Design, *names: str) -> Floats:
         """A call whose message was lost stays open for ever, but will bring no more work."""
         lossy = any(event.kind in ("loss", "partition") for event in design.events)
-        counts = [self.of(partial(steady.ended, name=name)) for name in names]
+        counts = [self.of(partial(measure.ended, scope=name)) for name in names]
         counts += [self.total(name, "unfinished") for name in names if lossy]
         total: Floats = np.sum(counts, axis=0)
         return total
@@ -117,11 +118,16 @@ class _Parts:
         return np.tile(counts, len(self._recordings))
 
 
-def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Strain | None:
+def strain_of(steady: Steady) -> Strain | None:
     """Of the busiest resource for which calls or messages wait at a client or a component."""
-    if not (spans := _spans(design, recordings, name)):
+    return _measured(steady) or _from_the_file(steady)
+
+
+def _measured(steady: Steady) -> Strain | None:
+    if not (spans := _spans(steady)):
         return None
-    clients, whole = steady.clients_of(design, name), range(spans[0].start, spans[-1].stop)
+    design, recordings, name = steady.design, steady.recordings, steady.name
+    whole = range(spans[0].start, spans[-1].stop)
     parts = _Parts(recordings, spans)
     owners = downstream(design, name) if holds_messages(design, name) else [name]
     resources = [each for owner in owners for each in _resources(design, parts, owner)]
@@ -130,7 +136,7 @@ def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Str
         busiest is None
         or busiest.utilizations().max() < _IDLE
         or _is_throttled(design, recordings, name, owners, whole)
-        or _is_clockwork(parts, clients, name)
+        or _is_clockwork(parts, steady.clients, name)
     ):
         return None
     rows = _rows(design, parts, name, busiest)
@@ -142,55 +148,42 @@ def strain_of(design: Design, recordings: Sequence[Recording], name: str) -> Str
         return None
     margin = critical_t(freedom, ERROR) * error
     clear = demand - critical_t(freedom, _SURE) * error > 1 + 1e-9
-    return Strain(busiest.name, float(recordings[0].edges[whole.start]), demand, margin, clear)
+    return Strain(busiest.name, demand, margin, clear)
 
 
-def least_strain(design: Design, recordings: Sequence[Recording], name: str) -> Strain | None:
+def _from_the_file(steady: Steady) -> Strain | None:
     """Where open loops alone ask too much of the cores, going by the work that the file gives.
 
     The runs do not tell whose work filled a core that a closed loop or a message queue also feeds.
     """
-    times = next(steady.steady_times(design, recordings, name), None)
-    if not times or not (cores := cores_of(design, name)):
-        return None
-    start, end = times
-
-    def total(scope: str, *series: str) -> float:
-        return sum(
-            measure.total_between(r, scope, s, start, end) for r in recordings for s in series
-        )
-
-    if total(name, "busy") <= 0.9 * total(name, "cores"):
+    design, name, start = steady.design, steady.name, steady.start
+    if not steady.cores_are_full() or not (cores := cores_of(design, name)):
         return None
     demand, arithmetic = 0.0, Demand()
-    for client in steady.clients_of(design, name):
-        [period] = steady.periods_of(design, client) or [end - start]
-        length = math.floor((end - start) / period + 1e-9) * period
+    for client in steady.clients:
+        [period] = periods_of(design, client) or [steady.end - start]
+        length = math.floor((steady.end - start) / period + 1e-9) * period
         # A request that was not served may never have brought its work.
-        if length and not total(client, "failed", "rejected", "timed_out", "unfinished"):
+        if length and steady.total(client, "served") == steady.total(client, "offered"):
             work = arithmetic.of_client(design, client, start, start + length)
             demand += sum(s for (at, _), s in work.items() if at == name) / length / cores
-    clear = demand > 1 + _ROUGH
-    return Strain(f"cores of {name}", start, demand, _ROUGH, clear) if demand > 1 else None
+    return Strain(f"cores of {name}", demand, _ROUGH, demand > 1 + _ROUGH) if demand > 1 else None
 
 
-def _spans(design: Design, recordings: Sequence[Recording], name: str) -> list[range]:
+def _spans(steady: Steady) -> list[range]:
     """Spans that get the same open load. None unless all runs together have four."""
-    clients = steady.clients_of(design, name)
-    times = next(steady.steady_times(design, recordings, name), None)
-    if not times or not all(design.clients[client].rate for client in clients):
+    if not all(steady.design.clients[client].rate for client in steady.clients):
         return []
     # Until the first requests are done, the work is ahead of the count of them.
-    start, end = max(times[0], 1.2 * _first_latency(recordings, [*clients, name])), times[1]
-    periods = steady.periods_of(design, name)
-    quarters = steady.quarters_of(design, recordings[0], start, end, periods)
-    if quarters and steady.ebbs(design, recordings, name, quarters):
+    delay = 1.2 * _first_latency(steady.recordings, [*steady.clients, steady.name])
+    steady = replace(steady, start=max(steady.start, delay))
+    if steady.ebbs():
         return []
-    if periods:
-        return quarters
-    whole = measure.windows_between(recordings[0], start, end)
-    count = min(len(whole), max(4, _PARTS // len(recordings)))
-    return measure.equal_parts(whole, count) if count * len(recordings) >= 4 else []
+    if steady.periods:
+        return steady.quarters()
+    runs = len(steady.recordings)
+    count = min(len(steady.windows), max(4, _PARTS // runs))
+    return measure.equal_parts(steady.windows, count) if count * runs >= 4 else []
 
 
 def _demand(totals: Floats) -> Floats:
@@ -206,7 +199,7 @@ def _demand(totals: Floats) -> Floats:
 
 def _rows(design: Design, parts: _Parts, name: str, resource: _Resource) -> Floats:
     """For each part, the totals that `_demand` takes."""
-    clients, busy = steady.clients_of(design, name), resource.utilizations()
+    clients, busy = clients_of(design, name), resource.utilizations()
     requests, calls = parts.ended(design, *clients), parts.ended(design, resource.component)
     offered = np.sum([parts.total(client, "offered") for client in clients], axis=0)
     more_calls = parts.total(resource.component, "offered") - calls

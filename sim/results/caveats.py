@@ -8,11 +8,12 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import measure, steady
+from sim.results import measure
 from sim.results.document import Caveat, Overload
 from sim.results.growth import Growth, level_of
 from sim.results.reach import holds_messages
 from sim.results.statistics import clearly_positive
+from sim.results.steady import periods_of
 from sim.results.verdicts import discarded_writes
 from sim.results.wording import describe_time
 from sim.scenario import Slo
@@ -40,14 +41,13 @@ def caveats(
         )
         return [Caveat(kind="overload", message=message)]
     span = measure.after_warmup(recordings[0], design)
-    if endless := next((each for each in growths if each.overloads), None):
-        message = f"Overloaded: {endless.evidence}, so a longer run would look worse."
-        growing = [Caveat(kind="overload", message=message)]
+    if growths and growths[0].overloads:
+        growing = [Caveat(kind="overload", message=growths[0].describe())]
     else:
-        # An SLO that a doubt holds back gives it as its reason.
-        untold = (g for g in growths if g.behind and not any(g.spoils(s, design) for s in slos))
-        doubts = [Caveat(kind="growing_queue", message=each.doubt()) for each in untold]
-        growing = list(_growing_queues(design, recordings, span)) or doubts[:1]
+        # An SLO that a queue holds back gives it as its reason.
+        untold = [g.describe() for g in growths if not any(g.spoils(s, design) for s in slos)]
+        messages = [*_still_rising(design, recordings, span), *untold]
+        growing = [Caveat(kind="growing_queue", message=each) for each in messages[:1]]
     return [
         *_discarded(design, slos, recordings),
         *_split(recordings, span),
@@ -109,10 +109,8 @@ def _split(recordings: Sequence[Recording], span: range) -> Iterator[Caveat]:
                 return
 
 
-def _growing_queues(
-    design: Design, recordings: Sequence[Recording], span: range
-) -> Iterator[Caveat]:
-    """Looks for a queue that rises through each of the last four parts and on, in most runs."""
+def _still_rising(design: Design, recordings: Sequence[Recording], span: range) -> Iterator[str]:
+    """A queue that rises through each of the last four parts in most runs, under any load."""
     for parts in (4, 16):
         if len(span) < parts:
             return
@@ -124,13 +122,12 @@ def _growing_queues(
             rising = (rises > 0).all(axis=1).mean() > 0.5 and average[3] > 1.05 * average[2]
             # Between bursts a queue falls, though each leaves it longer.
             turned = (last := windows[:, -1].mean()) < average[3] + (average[3] - average[2]) / 10
-            turned = turned and len(spans[3]) > 1 and not steady.periods_of(design, name)
+            turned = turned and len(spans[3]) > 1 and not periods_of(design, name)
             if rising and not turned and average[3] - average[0] >= 10:
                 what = "backlog of" if holds_messages(design, name) else "queue at"
-                yield Caveat(
-                    kind="growing_queue",
-                    message=f"The {what} {name} is still growing when the run ends "
-                    f"({last:,.0f} waiting), so a longer run would look worse.",
+                yield (
+                    f"The {what} {name} is still growing when the run ends "
+                    f"({last:,.0f} waiting), so a longer run would look worse."
                 )
                 return
 
@@ -156,7 +153,7 @@ def _short_warmup(design: Design, recordings: Sequence[Recording]) -> Iterator[C
     load = _by_run(recordings, "offered", spans).mean(axis=0) / measure.seconds(first, spans)
     # So it is when a component gets more to do, as when a preloaded cache begins to expire.
     for name in design.components:
-        calls = sum(measure.totals(run, name, "offered", spans[:2]) for run in recordings)
+        calls = measure.pooled(recordings, [name], "offered", spans[:2])
         before, after = calls / measure.seconds(first, spans[:2])
         if after > 1.15 * before:
             return

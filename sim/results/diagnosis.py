@@ -20,6 +20,7 @@ from sim.results.slow import (
     slow_requests,
     time_spent,
 )
+from sim.results.steady import steady_time
 from sim.results.wording import describe_time
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -243,7 +244,8 @@ def diagnose(design: Design, recordings: Sequence[Recording], missed: Missed) ->
 def _too_few_consumers(design: Design, recordings: Sequence[Recording], slos: Sequence[Slo]) -> str:
     """Consumers that wait for I/O can all be taken while no core is. Empty if they keep up."""
     queues = (slo.scope for slo in slos if holds_messages(design, slo.scope))
-    strains = (strain_of(design, recordings, queue) for queue in queues)
+    times = (steady_time(design, recordings, queue) for queue in queues)
+    strains = (strain_of(steady) for steady in times if steady)
     return next((f"The bottleneck is the {s.resource}" for s in strains if s and s.clear), "")
 
 

@@ -308,7 +308,7 @@ class LoadLimit(Part):
     passes_at: Number | None
     """The highest that was shown to pass."""
     fails_at: Number | None
-    """The lowest that was shown to fail. Verdicts between the two are inconclusive."""
+    """A higher one that does not pass: the lowest that was shown to fail, if any was."""
     estimate: Number | None = None
     """Where the tightest SLO's figure reaches its limit, if the two are far apart."""
     rate: Number | None

@@ -1,4 +1,8 @@
-"""Queues that grow without end, told from those that only wander or follow a passing load."""
+"""Queues that grow without end, told from those that only wander or follow a passing load.
+
+Two tests look at each queue's steady time: whether it is seen to rise, which is here, and whether
+its resource is asked for more than it can do, which is in `capacity`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +12,11 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Cause, Recording
-from sim.results import measure, steady
-from sim.results.capacity import least_strain, strain_of
+from sim.results import measure
+from sim.results.capacity import strain_of
 from sim.results.causes import capped_deliveries
-from sim.results.reach import holds_messages, upstream
+from sim.results.reach import holds_messages, waiting_for
+from sim.results.steady import Steady, steady_time
 from sim.scenario import Slo
 from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
@@ -38,8 +43,11 @@ class Growth:
     def overloads(self) -> bool:
         return self.clear and bool(self.behind)
 
-    def doubt(self) -> str:
-        return f"It may be overloaded: {self.evidence}. Raise duration to tell."
+    def describe(self) -> str:
+        if not self.clear:
+            return f"It may be overloaded: {self.evidence}. Raise duration to tell."
+        lead = "Overloaded" if self.behind else f"The backlog of {self.queue} grows without end"
+        return f"{lead}: {self.evidence}, so a longer run would look worse."
 
     def spoils(self, slo: Slo, design: Design) -> bool:
         """Whether it is met only because the run is no longer."""
@@ -54,68 +62,66 @@ def growing_queues(design: Design, recordings: Sequence[Recording]) -> list[Grow
     """The clear ones first. Runs that were stopped need no such test."""
     if any(run.overload for run in recordings):
         return []
-    names = (*design.components, *design.clients)
-    strains = {name: each for name in names if (each := strain_of(design, recordings, name))}
-    for name in design.components:
-        if name not in strains and (least := least_strain(design, recordings, name)):
-            strains[name] = least
-    found = [g for name in design.components if (g := _rising(design, recordings, name, True))]
-    # From empty, many queues at a load that they can bear take a while to reach their length.
-    settling = [g for g in found if g.behind and g.queue in strains and strains[g.queue].bearable]
+    callees_first = sorted(design.components, key=lambda name: -len(waiting_for(design, name)))
+    names = (*callees_first, *design.clients)
+    times = {name: each for name in names if (each := steady_time(design, recordings, name))}
+    strains = {name: strain for name, each in times.items() if (strain := strain_of(each))}
+    queued = [g for n in design.components if n in times and (g := _rising(times[n], True))]
+    found = list(queued)
     # Calls also wait for connections, locks and links, which shows only in how many are open.
-    callees_first = sorted(design.components, key=lambda name: -len(_behind(design, name)))
-    for name in (*callees_first, *design.clients):
-        explained = any(name in each.behind for each in found)
-        if not explained and (growth := _rising(design, recordings, name, False)):
+    for name, steady in times.items():
+        if not any(name in each.behind for each in found) and (growth := _rising(steady, False)):
             found.append(growth)
-    found = [each for each in found if each not in settling]
+
+    def is_settling(growth: Growth) -> bool:
+        """From empty, many queues at a load that they can bear take a while to fill."""
+        name = growth.queue
+        if not (growth.behind and name in strains and strains[name].bearable):
+            return False
+        waited, spent = (times[name].total(name, each) for each in ("waiting", "latency_sum"))
+        return growth in queued or waited > spent / 3
+
+    found = [each for each in found if not is_settling(each)]
     # A queue that is not seen to rise may still be one whose resource is not seen to keep up.
     for name, strain in sorted(strains.items(), key=lambda pair: -pair[1].demand):
         # What is overloaded holds requests up, so that the work of the rest seems more than it is.
         held_up = {each for g in found if g.clear for each in (g.queue, *g.behind)}
-        if not strain.bearable and not held_up & {name, *steady.clients_of(design, name)}:
-            behind = _waiting_for(design, name)
-            found.append(Growth(name, strain.since, strain.clear, behind, strain.describe()))
+        if not strain.bearable and not held_up & {name, *times[name].clients}:
+            found.append(_growth(times[name], strain.clear, strain.describe()))
     return sorted(found, key=lambda each: (not each.overloads, not each.clear))
 
 
-def _behind(design: Design, name: str) -> frozenset[str]:
-    return upstream((r for r in design.routes if not holds_messages(design, r.caller)), name)
-
-
-def _waiting_for(design: Design, name: str) -> frozenset[str]:
-    return frozenset() if holds_messages(design, name) else _behind(design, name)
+def _growth(steady: Steady, clear: bool, evidence: str) -> Growth:
+    design, name = steady.design, steady.name
+    if clear and (cache := steady.cold_cache()):
+        clear, evidence = False, f"{evidence}, while {cache} is still warming up"
+    behind = frozenset() if holds_messages(design, name) else waiting_for(design, name)
+    return Growth(name, steady.start, clear, behind, evidence)
 
 
 def level_of(design: Design, run: Recording, name: str, queued: bool) -> Floats:
     """In each window, how many wait for the component's own nodes, or else how many are open."""
     if not queued:
-        return np.cumsum(run.values(name, "offered") - steady.ended(run, name))
+        return np.cumsum(run.values(name, "offered") - measure.ended(run, name))
     if holds_messages(design, name):
         return run.values(name, "backlog") / np.diff(run.edges)
     return (run.values(name, "waiting") - run.values(name, "halted")) / np.diff(run.edges)
 
 
-def _filled(recordings: Sequence[Recording], name: str, quarters: Sequence[range]) -> bool:
+def _filled(steady: Steady, quarters: Sequence[range]) -> bool:
     """Whether its own queue reached its limit on the way, which ends the growth."""
-    refused = sum(
-        (
-            measure.sums(run, counts, quarters)
-            for run in recordings
-            if (counts := run.causes.get((name, Cause("full_queue", name)))) is not None
-        ),
-        np.zeros(4),
-    )
+    key = steady.name, Cause("full_queue", steady.name)
+    runs = [run for run in steady.recordings if key in run.causes]
+    refused = sum((measure.sums(run, run.causes[key], quarters) for run in runs), np.zeros(4))
     return bool(refused[3] and not refused[0])
 
 
-def _only_held_back(
-    design: Design, recordings: Sequence[Recording], name: str, quarters: list[range], gain: float
-) -> bool:
+def _only_held_back(steady: Steady, quarters: list[range], gain: float) -> bool:
     """Whether a backlog is of messages that await their redelivery or their batch, not a consumer.
 
     Those pile up for as long as the wait lasts, but hold up no others and are done with in the end.
     """
+    design, recordings, name = steady.design, steady.recordings, steady.name
     settings = design.components[name]
     if not isinstance(settings, QueueSettings):
         return False
@@ -132,48 +138,49 @@ def _only_held_back(
     return not held_up and (settings.dead_letter is not None or not stuck)
 
 
-def _rising(
-    design: Design, recordings: Sequence[Recording], name: str, queued: bool
-) -> Growth | None:
-    first, runs = recordings[0], len(recordings)
-    levels = np.array([level_of(design, run, name, queued) for run in recordings])
-    if (waiting := levels[:, -1].mean()) < _LEAST_GAIN:
+def _rising(steady: Steady, queued: bool) -> Growth | None:
+    """Through the steady time or, if that is long enough to halve, through its later half."""
+    design, length = steady.design, steady.end - steady.start
+    growth = _rising_through(steady, queued)
+    if not growth and length >= (design.duration - design.warmup) / 2:
+        return _rising_through(replace(steady, start=steady.end - length / 2), queued)
+    return growth
+
+
+def _rising_through(steady: Steady, queued: bool) -> Growth | None:
+    recordings, name, runs = steady.recordings, steady.name, len(steady.recordings)
+    levels = np.array([level_of(steady.design, run, name, queued) for run in recordings])
+    if (waiting := levels[:, -1].mean()) < _LEAST_GAIN or not (spans := steady.quarters()):
         return None
-    periods = steady.periods_of(design, name)
-    for start, end in steady.steady_times(design, recordings, name):
-        if not (spans := steady.quarters_of(design, first, start, end, periods)):
-            continue
-        seconds = measure.seconds(first, spans)
-        quarters = measure.means(first, levels, spans)
-        steps = np.diff(quarters.mean(axis=0))
-        gain = float(steps.sum())
-        calls = np.mean([measure.totals(run, name, "offered", spans) for run in recordings], axis=0)
-        noise = math.sqrt(calls.sum())
-        if (
-            gain < max(_LEAST_GAIN, noise * (0.4 + 1 / math.sqrt(runs)))
-            or steps.min() < gain / 10
-            or (not periods and waiting < quarters[:, 3].mean())
-            or (queued and _only_held_back(design, recordings, name, spans, gain))
-        ):
-            continue
-        if not queued:
-            # Calls that are merely held for long pile up too, but take no longer for it.
-            [means] = measure.over_time(recordings, name, [CALLS["mean"]], spans)
-            if not (means[2] - means[0]) * (calls / seconds).mean() > gain / 3:
-                continue
-        # At exactly its capacity, a queue with random arrivals and service gains 0.65 times the
-        # root of its calls from the first quarter to the last, give or take 0.8 times in one run.
-        clear = gain > noise * (0.65 + 2 / math.sqrt(runs))
-        clear &= bool((quarters[:, 3] > quarters[:, 1]).mean() >= 0.8)
-        # The queue may yet turn, or have just stopped.
-        falling = steady.ebbs(design, recordings, name, spans)
-        filled = _filled(recordings, name, spans)
-        load = "falling" if falling else "repeating" if periods else "steady"
-        pace = gain / (seconds.sum() - (seconds[0] + seconds[3]) / 2)
-        evidence = (
-            f"the queue at {name} grows by {format_value(pace, 'per_second')} under a "
-            f"{load} load, to {waiting:,.0f} at the end{', when it is full' * filled}"
-        )
-        clear &= not (falling or filled)
-        return Growth(name, start, clear, _waiting_for(design, name), evidence)
-    return None
+    seconds = measure.seconds(recordings[0], spans)
+    quarters = measure.means(recordings[0], levels, spans)
+    steps = np.diff(quarters.mean(axis=0))
+    gain = float(steps.sum())
+    calls = measure.pooled(recordings, [name], "offered", spans)
+    noise = math.sqrt(calls.sum())
+    if (
+        gain < max(_LEAST_GAIN, noise * (0.4 + 1 / math.sqrt(runs)))
+        or steps.min() < gain / 10
+        or (not steady.periods and waiting < quarters[:, 3].mean())
+        or (queued and _only_held_back(steady, spans, gain))
+    ):
+        return None
+    if not queued:
+        # Calls that are merely held for long pile up too, but take no longer for it.
+        [means] = measure.over_time(recordings, name, [CALLS["mean"]], spans)
+        chance = 3 * means[0] * math.sqrt(8 / (runs * calls.sum()))
+        if not means[2] - means[0] > max(gain / 3 / (calls / seconds).mean(), chance):
+            return None
+    # At exactly its capacity, a queue with random arrivals and service gains 0.65 times the root
+    # of its calls from the first quarter to the last, give or take 0.8 times in one run.
+    clear = gain > noise * (0.65 + 2 / math.sqrt(runs))
+    clear &= bool((quarters[:, 3] > quarters[:, 1]).mean() >= 0.8)
+    # The queue may yet turn, or have just stopped.
+    falling, filled = steady.ebbs(), _filled(steady, spans)
+    load = "falling" if falling else "repeating" if steady.periods else "steady"
+    pace = gain / (seconds.sum() - (seconds[0] + seconds[3]) / 2)
+    evidence = (
+        f"the queue at {name} grows by {format_value(pace, 'per_second')} under a "
+        f"{load} load, to {waiting:,.0f} at the end{', when it is full' * filled}"
+    )
+    return _growth(steady, clear and not (falling or filled), evidence)

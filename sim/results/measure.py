@@ -83,8 +83,22 @@ def totals(recording: Recording, scope: str, series: str, spans: Sequence[range]
     return sums(recording, recording.values(scope, series), spans)
 
 
+def pooled(
+    recordings: Sequence[Recording], scopes: Sequence[str], series: str, spans: Sequence[range]
+) -> Floats:
+    """`totals` of all the scopes together, as a mean over the runs."""
+    each = (totals(run, scope, series, spans) for run in recordings for scope in scopes)
+    return sum(each, np.zeros(len(spans))) / len(recordings)
+
+
 def total_between(recording: Recording, scope: str, series: str, start: float, end: float) -> float:
     return float(totals(recording, scope, series, [windows_between(recording, start, end)])[0])
+
+
+def ended(recording: Recording, scope: str) -> Floats:
+    """In each window, the calls that ended in any way."""
+    outcomes = "completed", "failed", "timed_out", "rejected"
+    return sum((recording.values(scope, outcome) for outcome in outcomes), np.zeros(1))
 
 
 def seconds(recording: Recording, spans: Sequence[range]) -> Floats:

@@ -35,6 +35,17 @@ def upstream(routes: Iterable[Route], *names: str) -> frozenset[str]:
     return frozenset(_reached(names, [(route.link.component, route.caller) for route in routes]))
 
 
+def waiting_for(design: Design, name: str) -> frozenset[str]:
+    """It and all whose calls last as long as its own. A message queue ends the chain."""
+    return upstream((r for r in design.routes if not holds_messages(design, r.caller)), name)
+
+
+def clients_of(design: Design, name: str) -> list[str]:
+    """Those whose requests can reach a component; for a client, itself."""
+    routes = (r for r in design.routes if name in (r.client, r.link.component))
+    return list(dict.fromkeys(route.client for route in routes))
+
+
 def _reached(starts: Sequence[str], edges: Sequence[tuple[str, str]]) -> list[str]:
     reached = list(starts)
     for name in reached:

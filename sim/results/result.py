@@ -96,16 +96,16 @@ class Result:
         return self.overloaded_at is not None
 
     @property
-    def doubt(self) -> str | None:
-        """Why requests may be waiting in a queue that grows without end, if runs cannot tell."""
-        return next(
-            (each.evidence for each in self._growing if each.behind and not each.clear), None
-        )
+    def growth(self) -> Growth | None:
+        """The worst queue or backlog that grows without end, or may."""
+        return next(iter(self._growing), None)
 
     @property
     def keeps_up(self) -> Verdict:
-        """Whether it has a steady state, whatever the SLOs ask."""
-        return "fail" if self.overloaded else "inconclusive" if self.doubt else "pass"
+        """Whether every queue and backlog has a steady state, whatever the SLOs ask."""
+        if self.stopped or (self.growth and self.growth.clear):
+            return "fail"
+        return "inconclusive" if self.growth else "pass"
 
     @cached_property
     def _growing(self) -> list[Growth]:

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -85,7 +84,7 @@ def slow_requests(
         spans = [s for s in trace.spans if s.component in below and s[:2] != (slo.scope, "network")]
         if spans:
             spent = sum(span.end - span.start for span in spans)
-            parts.append(replace(trace, end=trace.start + spent, spans=spans))
+            parts.append(trace._replace(end=trace.start + spent, spans=spans))
     return slowest(sorted(parts, key=lambda trace: trace.end - trace.start))
 
 

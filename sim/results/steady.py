@@ -1,31 +1,100 @@
-"""The time in which a load is as it stays, and the calls that pile up under it."""
+"""The time in which the load on a client or a component is as it stays."""
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.reach import downstream
+from sim.results.reach import clients_of, downstream, upstream
 from sim.scenario.components.app import ServerSettings
+from sim.scenario.components.cache import CacheSettings
 from sim.scenario.design import Design
 
-_ENDED = ("completed", "failed", "timed_out", "rejected")
 
+@dataclass(frozen=True)
+class Steady:
+    """The last long time without an event in which the load on `name` is level, or repeats."""
 
-def clients_of(design: Design, name: str) -> list[str]:
-    """Those whose requests can reach a component; for a client, itself."""
-    routes = (r for r in design.routes if name in (r.client, r.link.component))
-    return list(dict.fromkeys(route.client for route in routes))
+    design: Design
+    recordings: Sequence[Recording]
+    name: str
+    start: float
+    end: float
 
+    @property
+    def clients(self) -> list[str]:
+        return clients_of(self.design, self.name)
 
-def ended(run: Recording, name: str) -> Floats:
-    """In each window, the calls that ended in any way."""
-    return sum((run.values(name, outcome) for outcome in _ENDED), np.zeros(1))
+    @property
+    def periods(self) -> list[float]:
+        return periods_of(self.design, self.name)
+
+    @property
+    def windows(self) -> range:
+        return measure.windows_between(self.recordings[0], self.start, self.end)
+
+    def quarters(self) -> list[range]:
+        """Four spans that get the same load, and so whole cycles of it. None without the room."""
+        window, edges = self.design.window, self.recordings[0].edges
+        if periods := self.periods:
+            cycle = math.lcm(*(max(1, round(1e6 * each)) for each in (window, *periods))) / 1e6
+            end = math.floor(self.end / window + 1e-9) * window
+            length = math.floor((end - self.start) / 4 / cycle + 1e-9) * cycle
+            cuts = edges.searchsorted(end - length * np.arange(4, -1, -1) - 1e-7).tolist()
+            spans = [range(*pair) for pair in pairwise(cuts)]
+        else:
+            spans = measure.equal_parts(self.windows, 4)
+        return spans if all(spans) else []
+
+    def total(self, scope: str, series: str) -> float:
+        """The mean over the runs."""
+        return float(measure.pooled(self.recordings, [scope], series, [self.windows])[0])
+
+    def cores_are_full(self) -> bool:
+        return self.total(self.name, "busy") > 0.9 * self.total(self.name, "cores")
+
+    def ebbs(self) -> bool:
+        """Whether requests are seen to bring ever fewer calls."""
+        if not (quarters := self.quarters()):
+            return False
+        calls = measure.pooled(self.recordings, [self.name], "offered", quarters)
+        each = calls / measure.pooled(self.recordings, self.clients, "offered", quarters).clip(1e-9)
+        chance = 2 / math.sqrt(max(calls[1] * len(self.recordings), 1))
+        return bool(each[3] < each[1] * (0.95 - chance))
+
+    def cold_cache(self) -> str | None:
+        """A cache that is still filling, and so will relieve it, if too slowly for runs to show."""
+        design, name = self.design, self.name
+        # Hits spare what lies behind a cache, and free the threads and consumers in front of it.
+        near = upstream(design.routes, name) - {name}
+        near |= set() if self.cores_are_full() else set(downstream(design, name))
+        keys = sum(space.count for space in design.key_spaces.values())
+        first, middle = self.recordings[0], (self.start + self.end) / 2
+        for cache, settings in design.components.items():
+            if cache not in near or not isinstance(settings, CacheSettings):
+                continue
+            # Any event may have emptied it.
+            emptied = [m.end or m.start for m in first.marks if (m.end or m.start) <= self.start]
+            since = max(emptied, default=0.0)
+            if (settings.preload and not emptied) or since + (settings.ttl or math.inf) < middle:
+                continue
+            spans = measure.spans_of(first, [since, middle, self.end])
+            lookups, hits = (
+                measure.pooled(self.recordings, [cache], s, spans) for s in ("lookups", "hits")
+            )
+            filled, misses = lookups - hits
+            room = min(settings.capacity * settings.nodes, keys)
+            if settings.local:
+                hosts = {r.caller for r in design.routes if r.link.component == cache}
+                room *= max(1, sum(len(first.node_names.get(host, "")) for host in hosts))
+            if filled < room and misses > 0.05 * self.total(name, "offered") / 2:
+                return cache
+        return None
 
 
 def periods_of(design: Design, name: str) -> list[float]:
@@ -33,14 +102,12 @@ def periods_of(design: Design, name: str) -> list[float]:
     return [cycle[1] for client in clients_of(design, name) if (cycle := _cycle(design, client))]
 
 
-def steady_times(
-    design: Design, recordings: Sequence[Recording], name: str
-) -> Iterator[tuple[float, float]]:
-    """The last long time without an event in which the load is as it stays, and its later half."""
+def steady_time(design: Design, recordings: Sequence[Recording], name: str) -> Steady | None:
+    """None unless it is at least a quarter of the measured time."""
     clients = clients_of(design, name)
     # A closed loop slows down with the queue, and a log comes to an end.
     if not any(design.clients[client].rate for client in clients):
-        return
+        return None
     since = max(
         design.warmup,
         *(_level_since(design, client) for client in clients),
@@ -58,39 +125,8 @@ def steady_times(
     least = (design.duration - design.warmup) / 4
     for start, end in reversed(list(pairwise(cuts))) if since < design.duration else ():
         if end - start >= least and not any(m.end and m.start <= start < m.end for m in marks):
-            yield start, end
-            if end - start >= 2 * least:
-                yield (start + end) / 2, end
-            return
-
-
-def quarters_of(
-    design: Design, run: Recording, start: float, end: float, periods: Sequence[float]
-) -> list[range]:
-    """Four spans that get the same load, and so whole cycles of it. None if there is no room."""
-    if periods:
-        cycle = math.lcm(*(max(1, round(1e6 * each)) for each in (design.window, *periods))) / 1e6
-        end = math.floor(end / design.window + 1e-9) * design.window
-        length = math.floor((end - start) / 4 / cycle + 1e-9) * cycle
-        cuts = run.edges.searchsorted(end - length * np.arange(4, -1, -1) - 1e-7).tolist()
-        spans = [range(*pair) for pair in pairwise(cuts)]
-    else:
-        spans = measure.equal_parts(measure.windows_between(run, start, end), 4)
-    return spans if all(spans) else []
-
-
-def ebbs(
-    design: Design, recordings: Sequence[Recording], name: str, quarters: Sequence[range]
-) -> bool:
-    """Whether requests bring a component ever fewer calls, as behind a cache that warms up."""
-
-    def offered(*scopes: str) -> Floats:
-        counts = (measure.totals(r, s, "offered", quarters) for r in recordings for s in scopes)
-        return sum(counts, np.zeros(len(quarters)))
-
-    calls = offered(name)
-    each = measure.ratio(calls, offered(*clients_of(design, name)))
-    return bool(each[3] < each[1] * (0.95 - 2 / math.sqrt(max(calls[1], 1))))
+            return Steady(design, recordings, name, start, end)
+    return None
 
 
 def _cycle(design: Design, client: str) -> tuple[float, float] | None:

@@ -30,8 +30,6 @@ _COMPARE: dict[str, Callable[[float, float], bool]] = {
 }
 TOO_FEW = "samples to tell"
 """In the reason of an SLO that only lacks samples."""
-OVERLOADED = "Overloaded at"
-"""Begins the reason of an SLO that fails whatever its value."""
 _FAR = 10
 """A run has collapsed if it misses by this many times what chance does."""
 _INDEPENDENT = 20
@@ -218,13 +216,13 @@ def judge(
     if verdict != "fail" and (growth := next((g for g in growing if g.spoils(slo, design)), None)):
         verdict = "fail" if growth.clear else "inconclusive"
         reason = (
-            f"{OVERLOADED} {growth.queue}: the longer the run, the worse this gets."
+            f"Overloaded at {growth.queue}: the longer the run, the worse this gets."
             if growth.clear
-            else growth.doubt()
+            else growth.describe()
         )
     reason = f"{reason} {_left_out(slo, design, recordings, verdict)}".strip()
     if stopped := [run.overload for run in recordings if run.overload]:
-        verdict, reason = "fail", f"{OVERLOADED} {stopped[0].queue}."
+        verdict, reason = "fail", f"Overloaded at {stopped[0].queue}."
     return Judgement(
         **dict(value),
         slo=slo.text,

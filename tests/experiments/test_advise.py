@@ -67,7 +67,7 @@ def test_a_backlog_that_only_grows_does_not_win():
     source["components"]["app"] = app({"cpu": "1ms"}, {"cpu": "100ms"}, cost="0.1/h")
     found = sim.advise(source)
     queued = next(each for each in found.trials if each.label == "queue the last step of app.get")
-    assert queued.verdict == "pass" and "still growing" in queued.side_effects[0]
+    assert queued.verdict == "fail" and "still growing" in queued.side_effects[-1]
     assert queued.cost < found.trials[0].cost and found.best["app.nodes"] >= 4
 
 

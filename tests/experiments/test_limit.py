@@ -1,6 +1,8 @@
 import pytest
 
 import sim
+from sim.experiments.trials import describe_miss
+from sim.results.result import Result
 from tests.experiments.designs import app, fleet
 from tests.results.made_up import scenario
 
@@ -81,3 +83,20 @@ def test_a_load_too_large_to_simulate_ends_the_search_and_keeps_its_answer():
     found = sim.limit(source, up_to=1000)
     assert 1 < found.limit.passes_at <= 25 and found.limit.fails_at is None
     assert any("too much to simulate" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("slo", "waits", "expected"),
+    [
+        ("p99 < 1s", (5, 5, 5), "at 5s"),
+        ("p99 < 1s", (2, 3, 30), "with 0% served in time"),
+        ("p99 < 1s", (0.1, 2, 30), "in 2 of 3 runs, the worst with 0% served in time"),
+        ("mean < 1s", (0.1, 0.1, 30), "in 1 of 3 runs, the worst at 30s"),
+    ],
+)
+def test_a_miss_is_told_by_a_figure_that_agrees_with_the_verdict(slo, waits, expected):
+    source = scenario(duration="4s", slos=[slo], runs=3)
+    steps = ({"app.endpoints.get": [{"wait": f"{each}s"}]} for each in waits)
+    made = [sim.run(source, set=each, jobs=1) for each in steps]
+    mixed = Result(made[0].candidate, [each.recordings[0] for each in made])
+    assert describe_miss(mixed).startswith(f"fails {slo}, {expected}")

@@ -5,6 +5,7 @@ import pytest
 import sim
 from sim.results.capacity import strain_of
 from sim.results.result import Result
+from sim.results.steady import steady_time
 from tests.benchmarks.verdicts import app, exponential, full_at_100
 from tests.results.made_up import scenario
 
@@ -13,6 +14,10 @@ def run(rate, components=None, runs=3, **changes):
     source = scenario(**{"duration": "20s", "slos": ["p99 < 60s"], **changes})
     source["components"] = components or source["components"]
     return sim.run(source, set={"users.rate": rate} if rate else {}, runs=runs, jobs=1)
+
+
+def demand(found, name):
+    return strain_of(steady_time(found.design, found.recordings, name)).demand
 
 
 @pytest.mark.parametrize("name", full_at_100(0))
@@ -24,7 +29,7 @@ def test_a_little_over_capacity_does_not_pass_and_a_tenth_under_does(name):
 def test_fixed_work_gives_the_exact_demand_whatever_arrived():
     fixed = {"app": app({"cpu": "10ms"})}
     found = run("101/s", fixed, runs=1)
-    assert strain_of(found.design, found.recordings, "app").demand == pytest.approx(1.01, abs=1e-3)
+    assert demand(found, "app") == pytest.approx(1.01, abs=1e-3)
     assert found.overloaded_at == "app" and "needs at least 101%" in found.warnings[0].message
     assert run("99/s", fixed, runs=1).passed
     assert run("103/s", fixed, runs=5, duration="3s").keeps_up != "pass"
@@ -110,10 +115,24 @@ def test_many_queues_that_fill_from_empty_are_not_overloaded():
     assert run(None, fleet, clients={"users": {"to": "edge", "rate": "298/s"}}, runs=5).passed
 
 
+def test_nor_are_they_where_only_the_open_calls_are_seen_to_rise():
+    edge = {"type": "load_balancer", "to": "app", "policy": "random"}
+    fleet = {"edge": edge, "app": app({"cpu": exponential(200)}, nodes=32)}  # 160/s.
+    clients = {"users": {"to": "edge", "rate": "136/s"}}
+    found = run(None, fleet, runs=12, clients=clients, duration="10s")
+    threes = (found.recordings[i : i + 3] for i in range(0, 12, 3))
+    assert {Result(found.candidate, each).keeps_up for each in threes} == {"pass"}
+
+
+def test_a_short_run_alone_raises_no_doubt_about_a_moderate_load():
+    found = run("70/s", {"app": app(CORE, {"wait": exponential(3000)})}, runs=20, duration="15s")
+    assert {Result(found.candidate, [each]).keeps_up for each in found.recordings} == {"pass"}
+
+
 def test_work_counts_though_nobody_waits_for_it():
     steps = {"parallel": [{"read": "db"}], "wait_for": "none"}
     found = run("102/s", {"app": app(steps), "db": {"type": "store", "read": "10ms"}}, runs=1)
-    assert strain_of(found.design, found.recordings, "db").demand == pytest.approx(1.02, abs=0.01)
+    assert demand(found, "db") == pytest.approx(1.02, abs=0.01)
 
 
 def test_moving_rows_with_spare_cores_is_no_overload():
@@ -126,7 +145,7 @@ def test_moving_rows_with_spare_cores_is_no_overload():
 def test_lost_messages_are_no_backlog(patience):
     clients = {"users": {"to": "app", "rate": "100/s", **patience}}
     found = run(None, clients=clients, events=[{"at": "0s", "loss": "app", "share": "20%"}])
-    assert strain_of(found.design, found.recordings, "app").demand == pytest.approx(0.8, abs=0.04)
+    assert demand(found, "app") == pytest.approx(0.8, abs=0.04)
 
 
 def test_dead_letters_are_no_backlog():
@@ -135,4 +154,4 @@ def test_dead_letters_are_no_backlog():
     parts["db"] = {"type": "store", "read": "1ms"}
     clients = {"users": {"to": "jobs", "rate": "80/s"}}
     found = run(None, parts, clients=clients, events=[{"at": "0s", "errors": "db", "share": "30%"}])
-    assert strain_of(found.design, found.recordings, "jobs").demand == pytest.approx(0.8, abs=0.04)
+    assert demand(found, "jobs") == pytest.approx(0.8, abs=0.04)

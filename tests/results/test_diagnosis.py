@@ -110,3 +110,8 @@ def test_a_percentile_with_too_few_samples():
     of = design(runs=2, slos=["p99.99 < 1s"])
     [warning] = result(of, [recording(of, [0.01] * 100)] * 2).warnings
     assert warning.message.startswith("p99.99 rests on too few samples")
+
+
+def test_a_missed_slo_on_a_components_latency_tells_where_its_time_went():
+    source = scenario(duration="5s", runs=1, slos=["app.p90 < 1ms"])
+    assert {each.component for each in sim.run(source, jobs=1).diagnosis.slow_requests} == {"app"}

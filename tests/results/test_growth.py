@@ -96,7 +96,19 @@ def test_a_backlog_is_overload_only_if_a_longer_run_would_not_end_it(rate, chang
 
 def test_limit_says_why_a_backlog_within_its_slo_fails():
     source = queued("50/s").design.spelled()
-    assert "as the backlog grows without end" in sim.limit(source, jobs=1).summary
+    assert "a backlog at jobs that grows without end" in sim.limit(source, jobs=1).summary
+
+
+def test_a_backlog_that_no_slo_covers_is_a_warning_in_a_run_and_ends_a_search():
+    jobs = {"type": "queue", "to": "app.get", "consumers": 4}
+    source = run(set={"jobs": jobs, "users.to": "jobs"}, runs=2).design.spelled()
+    found = sim.run(source, jobs=1)
+    assert found.passed and "backlog of jobs" in found.warnings[0].message
+    searched = sim.limit(source, jobs=1)
+    assert 85 < searched.limit.rate < 101 and "a backlog at jobs" in searched.summary
+    assert searched.limit.bottleneck == "app"
+    assert sim.size(source, {"app.cores": "1..3"}, jobs=1).best == {"app.cores": 2}
+    assert sim.advise(source, jobs=1).summary.startswith("base has a backlog at jobs")
 
 
 def test_a_queue_that_fills_up_late_is_not_called_endless():
@@ -109,6 +121,30 @@ def test_a_queue_behind_a_cache_that_is_still_warming_is_not_called_endless():
     settings = {"cache": cache, "db": {"type": "store", "read": "10ms"}, "users.to": "cache.read"}
     found = run("260/s", set=settings | {"users.keys": {"count": 100_000, "zipf": 1.0}})
     assert found.verdict == "inconclusive" and "under a falling load" in found.slos[0].reason
+
+
+@pytest.mark.parametrize(
+    ("cache", "app", "keeps_up"),
+    [
+        ({}, {}, "inconclusive"),  # Warm, it answers 80%, and the store gets 28/s.
+        ({}, {"max_concurrent": 4}, "inconclusive"),
+        ({"local": True}, {}, "inconclusive"),
+        ({"capacity": 100}, {}, "fail"),
+        ({"ttl": "5s"}, {}, "fail"),
+        ({"capacity": 5000, "preload": True}, {}, "fail"),
+        ({"preload": True}, {}, "pass"),
+        ({}, {"speeds": [0.1]}, "fail"),  # No hit spares the cores in front of the cache.
+    ],
+)
+def test_a_cache_that_warms_too_slowly_to_see_is_no_overload(cache, app, keeps_up):
+    settings = {
+        "cache": {"type": "cache", "to": "db", "capacity": 80_000, **cache},
+        "db": {"type": "store", "read": "10ms"},
+        "app": {"type": "app", "endpoints": {"get": [{"cpu": "1ms"}, {"read": "cache"}]}, **app},
+        "users.keys": {"count": 100_000},
+    }
+    found = run("140/s", ["failed == 0"], settings, runs=1)
+    assert (found.keeps_up, found.passed) == (keeps_up, keeps_up != "fail")
 
 
 def test_searches_stop_short_of_overload():
