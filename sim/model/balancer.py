@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,14 @@ from sim.scenario.components.balancer import BalancerSettings, HealthCheck
 from sim.scenario.policies import Balancing
 
 
+@dataclass(slots=True)
+class Picker:
+    """Calls hold this and not the policy, which a wipe replaces while some are on their way in."""
+
+    settings: Balancing
+    policy: Balancer[str]
+
+
 class View:
     """What one balancer node knows of the nodes behind it, until it loses its memory."""
 
@@ -29,7 +38,7 @@ class View:
         self.backend = backend
         self.usable: dict[str, Member] = {}
         """Those that are given calls, by name."""
-        self._policies: dict[str, tuple[Balancing, Balancer[str]]] = {}
+        self._pickers: dict[str, Picker] = {}
         """One that a live change replaced stays current for the retries that still use it."""
         self._forget()
         node.on_wipe.append(self._forget)
@@ -47,16 +56,19 @@ class View:
         self._unhealthy: set[Member] = set()
         self._ejected: set[Member] = set()
         self._contrary_probes: dict[Member, int] = {}
-        self._policies.clear()
+        for picker in self._pickers.values():
+            picker.policy = self._new_policy(picker.settings)
         self.refresh()
 
-    def policy(self, settings: Balancing) -> Balancer[str]:
+    def picker(self, settings: Balancing) -> Picker:
         """By their text, since a plugin's settings need not be hashable."""
-        if (text := repr(settings)) not in self._policies:
-            policy = settings.build(self._balancer.world.sources(f"{self._balancer.name}.policy"))
+        if (text := repr(settings)) not in self._pickers:
+            self._pickers[text] = Picker(settings, policy := self._new_policy(settings))
             policy.set_nodes(self.usable, self._weights(settings))
-            self._policies[text] = settings, policy
-        return self._policies[text][1]
+        return self._pickers[text]
+
+    def _new_policy(self, settings: Balancing) -> Balancer[str]:
+        return settings.build(self._balancer.world.sources(f"{self._balancer.name}.policy"))
 
     def _weights(self, settings: Balancing) -> list[float] | None:
         members = self.usable.values()
@@ -69,8 +81,8 @@ class View:
         out = self._unhealthy | self._ejected
         self.usable.clear()
         self.usable.update({m.node.name: m for m in self.backend.ready if m not in out})
-        for settings, policy in self._policies.values():
-            policy.set_nodes(self.usable, self._weights(settings))
+        for picker in self._pickers.values():
+            picker.policy.set_nodes(self.usable, self._weights(picker.settings))
 
     def observe(self, member: Member, reply: Reply) -> None:
         assert self._outliers is not None
@@ -141,29 +153,29 @@ class LoadBalancer(Fleet[BalancerSettings]):
         world, link = self.world, next(self.settings.links(endpoint))
         if not (view := self._view(node)):
             return connect(world, node, link, self.name)
-        policy = view.policy(self.settings.policy)
-        if policy.tracks_requests or self.settings.ejection:
-            attempt = self._watching(view, policy, node, link, endpoint)
+        picker = view.picker(self.settings.policy)
+        if picker.policy.tracks_requests or self.settings.ejection:
+            attempt = self._watching(view, picker, node, link, endpoint)
         else:
-            attempt = one_attempt(world, node, link, self._forwarding(view, policy, endpoint))
+            attempt = one_attempt(world, node, link, self._forwarding(view, picker, endpoint))
         return around_attempts(world, node, link, self.name, attempt)
 
     @fusible
-    def _forwarding(self, view: View, policy: Balancer[str], endpoint: str) -> Service:
+    def _forwarding(self, view: View, picker: Picker, endpoint: str) -> Service:
         usable, identity = view.usable, self.settings.policy.identity()
         who = identify(identity)
 
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return refuse(request)
-            name = policy.pick(None if identity is None else who(request))
+            name = picker.policy.pick(None if identity is None else who(request))
             return usable[name].services[endpoint](request)
 
         return forward
 
     @fusible
     def _watching(
-        self, view: View, policy: Balancer[str], node: Node, link: Link, endpoint: str
+        self, view: View, picker: Picker, node: Node, link: Link, endpoint: str
     ) -> Service:
         """Forwards an attempt, and takes note of how it ends."""
         usable, ejects = view.usable, self.settings.ejection
@@ -180,7 +192,7 @@ class LoadBalancer(Fleet[BalancerSettings]):
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return NO_NODE
-            crashes = node.crashes
+            policy, crashes = picker.policy, node.crashes
             member = usable[name := policy.pick(identity and who(request))]
             reply = yield from (member.services[endpoint] if plain else attempts[member])(request)
             policy.release(name)

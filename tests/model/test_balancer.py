@@ -143,6 +143,16 @@ def test_a_crashed_balancer_forgets_its_requests_in_flight():
     assert run["unfinished"] == 0
 
 
+@pytest.mark.parametrize("policy", POLICIES)
+def test_calls_on_their_way_in_during_a_crash_go_to_the_nodes_that_there_are_afterwards(policy):
+    parts = {"edge": balancer(policy=policy, network="2s"), "app": app({"cpu": "1ms"}, nodes=4)}
+    crash = {"at": "1.01s", "for": "10ms", "crash": "edge"}
+    shrink = {"at": "1.5s", "set": {"app.nodes": 1}}
+    run = Run(evenly(20, sessions=100), parts, crash, shrink)
+    assert run["availability"] == 1
+    assert not run.recording.node_series["app", "busy"][:, 1:].any()
+
+
 @pytest.mark.parametrize("policy", POLICIES[1:])
 def test_the_policy_and_the_nodes_change_under_retries_in_flight(policy):
     edge = balancer(policy=policy, retry={"attempts": 2, "base": "2s"})
