@@ -1,11 +1,16 @@
 """Fused work does what the chain of generators does, with fewer of them."""
 
+import gc
 import importlib
+import linecache
+import py_compile
 import traceback
+import weakref
 
 import pytest
 
 from sim.kernel import fuse, fusible
+from sim.kernel.fusion import writer
 
 LIMIT = 3
 
@@ -69,7 +74,7 @@ def repeating(inner):
             if outcome == "large":
                 break
             outcomes.append(outcome)
-        return [str(each) for each in outcomes]
+        return outcomes
 
     return call
 
@@ -116,6 +121,24 @@ def test_copies_do_not_double_without_end_where_each_wrapper_has_two_calls():
     assert_same(service, 1, generators=10)  # Five levels make 31 copies.
 
 
+def test_a_function_that_many_ways_lead_to_is_fused_once():
+    service = leaf
+    for _ in range(40):
+        service = fuse(choosing(passing_on(service), passing_on(service)))
+    assert trace(service(0))[1] == "large"
+    shared = around("outer", leaf)
+    assert fuse(shared) is fuse(shared)
+
+
+def test_nothing_is_kept_of_a_function_that_is_no_longer_used():
+    fused = fuse(original := around("outer", around("only here", passing_on(leaf), loud=True)))
+    file, original, fused = fused.__code__.co_filename, weakref.ref(original), None
+    assert original() is None
+    writer.maker.cache_clear()
+    gc.collect()
+    assert file not in linecache.cache
+
+
 class Counter:
     def __init__(self):
         self.calls, self.inner = 0, leaf
@@ -133,6 +156,23 @@ def test_a_method_is_copied_but_an_attribute_is_looked_up_at_each_call():
     counter.inner = around("new", leaf)
     assert trace(service(9))[1] == ("outer", ("new", "large"))
     assert counter.calls == 2
+
+
+@fusible
+def through(holder):
+    return lambda number: holder.inner(number)
+
+
+class Slotted:
+    __slots__ = ("inner",)
+
+
+def test_a_slot_is_looked_up_at_each_call():
+    holder = Slotted()
+    holder.inner = leaf
+    service = fuse(around("outer", through(holder)))
+    holder.inner = around("new", leaf)
+    assert trace(service(9))[1] == ("outer", ("new", "large"))
 
 
 def unmarked(number):
@@ -160,12 +200,18 @@ def with_a_closure(number):
 
 
 @fusible
+def with_a_comprehension(number):
+    yield [-LIMIT for LIMIT in range(number)], LIMIT
+
+
+@fusible
 def with_a_default(number, step=5):
     yield number + step
 
 
 @pytest.mark.parametrize(
-    "inner", [unmarked, returning_in_a_loop, catching, with_a_closure, with_a_default]
+    "inner",
+    [unmarked, returning_in_a_loop, catching, with_a_closure, with_a_comprehension, with_a_default],
 )
 def test_what_cannot_be_copied_is_called(inner):
     depth = 3 if inner is unmarked else 2
@@ -195,3 +241,15 @@ def test_an_edit_of_the_file_after_import_changes_nothing(tmp_path, monkeypatch)
     module = importlib.import_module(file.stem)
     file.write_text(file.read_text().replace("old", "newer"))
     assert_same(around("outer", module.work), 1)
+
+
+def test_a_compiled_module_is_not_taken_for_the_source_that_it_once_came_from(
+    tmp_path, monkeypatch
+):
+    file = tmp_path / "source.py"
+    file.write_text("from sim.kernel import fusible\n@fusible\ndef work(number):\n yield 'old'\n")
+    py_compile.compile(file, tmp_path / "compiled_alone.pyc")
+    file.write_text(file.read_text().replace("old", "newer"))
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("compiled_alone")
+    assert_same(around("outer", around("middle", module.work)), 1, generators=2)

@@ -187,3 +187,13 @@ def test_nothing_of_a_run_outlives_it():
     before = worlds()
     record(one_app(client, [], endpoints))
     assert worlds() <= before
+
+
+def test_a_chain_of_apps_with_many_ways_through_it_is_built():
+    apps = {"app40": {"type": "app", "endpoints": {"work": [{"wait": "1ms"}]}}}
+    for index in range(1, 40):
+        steps = [{"call": f"app{index + 1}", "probability": "25%"}] * 4
+        apps[f"app{index}"] = {"type": "app", "endpoints": {"work": steps}}
+    file = one_app({"users": 1, "requests": 1}, [{"call": "app1"}])
+    file["components"] |= apps
+    assert simulate(sim.Scenario(file).resolve(), 0).values("users", "served").sum() == 1

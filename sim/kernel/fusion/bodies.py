@@ -17,7 +17,7 @@ Call = tuple[str, str | None, int]
 Definitions = dict[tuple[str, int], list[list[ast.stmt]]]
 """The statements of functions, by name and first line."""
 
-_SCOPES = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef, ast.Nonlocal, ast.Global)
+_SCOPES = (ast.FunctionDef, ast.Lambda, ast.comprehension, ast.ClassDef, ast.Nonlocal, ast.Global)
 _BLOCKS = (ast.Try, ast.With, ast.Match, ast.Import, ast.ImportFrom)
 _BODIES: dict[int, "Body"] = {}
 
@@ -25,10 +25,13 @@ _BODIES: dict[int, "Body"] = {}
 def fusible(function: F) -> F:
     """Let `fuse` copy this function, and those that it defines.
 
-    A copy keeps the values that its closure had when it was made, so none may be assigned later.
+    A copy keeps the values that its closure and its globals had, so none may be assigned later.
     """
+    file = function.__code__.co_filename
+    if file != function.__globals__.get("__file__"):
+        return function  # It came from a .pyc alone, and what is at that path may be other code.
     # Read now, since the file may have changed by the time that a model is built.
-    linecache.checkcache(file := function.__code__.co_filename)
+    linecache.checkcache(file)
     lines, codes = linecache.getlines(file, function.__globals__), [function.__code__]
     definitions = cache(partial(_definitions, lines, function.__code__.co_firstlineno))
     for code in codes if lines else ():

@@ -1,8 +1,9 @@
 """Follows a function's closure to decide what to copy into it."""
 
 from collections.abc import Callable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from sim.kernel.fusion.bodies import body_of
 from sim.kernel.fusion.writer import Plan, Slot, maker
@@ -13,6 +14,8 @@ _MOST_BODIES = 32
 """Past this, a larger frame costs what is saved in generators."""
 _MOST_NESTED_LOOPS = 19
 """CPython allows 20, and each copied body is one."""
+_FUSED: WeakValueDictionary[int, Any] = WeakValueDictionary()
+"""By the `id` of the original. Many ways can lead to one function, which is fused only once."""
 
 
 def fuse(function: F) -> F:
@@ -20,11 +23,13 @@ def fuse(function: F) -> F:
 
     Nothing happens until the fused work is first resumed, so call it only where that is at once.
     """
+    if id(function) in _FUSED:
+        return cast(F, _FUSED[id(function)])
     planner = _Planner()
     plan = None if hasattr(function, "unfused") else planner.plan(function, _MOST_NESTED_LOOPS)
     if plan is None or not plan.callees:
         return function
-    fused = maker(plan, len(planner.values))(*planner.values)
+    fused = _FUSED[id(function)] = maker(plan, len(planner.values))(*planner.values)
     fused.unfused = function
     return cast(F, fused)
 
@@ -60,8 +65,9 @@ class _Planner:
                 continue
             callee = known[name] if name in known else body.module.get(name)
             if method:
-                # An attribute of the instance may be given another value.
-                callee = getattr(callee, method) if hasattr(type(callee), method) else None
+                # An attribute, a slot or a property may have another value by the next call.
+                is_method = isinstance(getattr(type(callee), method, None), FunctionType)
+                callee = getattr(callee, method) if is_method else None
             if inner := self.plan(callee, room, given, copies * sites):
                 callees.append(((name, method, given), inner))
             elif name in known and not method:

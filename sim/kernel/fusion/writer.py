@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from itertools import count
@@ -49,6 +50,7 @@ def maker(plan: Plan, slots: int) -> Callable[..., Any]:
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     exec(compile(source, file, "exec"), namespace)
     make: Callable[..., Any] = namespace["make"]
+    weakref.finalize(make, linecache.cache.pop, file, None)
     return make
 
 

@@ -206,13 +206,17 @@ class Keeper(Component[D]):
                 if not reply.ok:
                     return reply
                 row = rows.get(request.key)
-                if all_parts and (parts := [rows[p] for p in self.parts(request.key) if p in rows]):
-                    row = newest(parts)
+                if all_parts:
+                    row = self._newest_part(rows, request.key) or row
                 return row or (unwritten(request.key) if unwritten else OK)
 
             return call
 
         return AtNodes(self, serve)
+
+    def _newest_part(self, rows: dict[Hashable, Reply], key: Hashable) -> Reply | None:
+        parts = [rows[part] for part in self.parts(key) if part in rows]
+        return newest(parts) if parts else None
 
     @fusible
     def writing(self, seconds: Iterator[float]) -> Service:

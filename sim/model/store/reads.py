@@ -38,7 +38,6 @@ class Sessions:
 @fusible
 def reading_by_key(store: Keeper[Any], policy: policies.ReadFrom, services: AtNodes) -> Service:
     read_at = reading_at_shard(store, policy, services)
-
     return lambda request: read_at(store.homes(request.key)[0], request)
 
 
