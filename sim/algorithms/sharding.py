@@ -21,9 +21,6 @@ class Sharding(ABC):
     Look-ups are thread-safe while no thread adds or removes a node.
     """
 
-    hashes_in_bulk = False
-    """Whether `owners` is many times faster than `get_node`."""
-
     def __init__(self, nodes: Iterable[str] = ()) -> None:
         if isinstance(nodes, str):
             raise ValueError(f"nodes must be a list of names, not the one string {nodes!r}")
@@ -59,14 +56,22 @@ class Sharding(ABC):
             raise ValueError(_NO_NODES)
         return self._preferred(key, min(count, len(self._members)))
 
+    @property
+    def hashes_in_bulk(self) -> bool:
+        """Whether `owners` is many times faster than `get_node`.
+
+        Never of a further subclass, which may place keys in a way of its own.
+        """
+        return False
+
     def owners(self, keys: Any) -> Iterable[str]:
         """`get_node` for each key in a NumPy array of unsigned 64-bit integers."""
         if not self._members:
             raise ValueError(_NO_NODES)
-        return self._owners(keys)
+        return self._in_bulk(keys) if self.hashes_in_bulk else map(self.get_node, keys.tolist())
 
-    def _owners(self, keys: Any) -> Iterable[str]:
-        return map(self.get_node, keys.tolist())
+    def _in_bulk(self, keys: Any) -> Iterable[str]:
+        raise NotImplementedError
 
     def _enrol(self, node: str) -> None:
         if not isinstance(node, str):
@@ -150,16 +155,18 @@ class ConsistentHashRing(Sharding):
     ) -> None:
         super().__init__(nodes)
         self._vnodes = whole("vnodes", vnodes)
-        self._ketama, self.hashes_in_bulk = ketama, not ketama
+        self._ketama = ketama
         self._hash = _ketama_hash if ketama else stable_hash
         self._circle = Circle({node: self._points(node) for node in self._members})
 
     def get_node(self, key: Key) -> str:
         return self._circle.owner(self._hash(key))
 
-    def _owners(self, keys: Any) -> Iterable[str]:
-        if not self.hashes_in_bulk:
-            return super()._owners(keys)
+    @property
+    def hashes_in_bulk(self) -> bool:
+        return type(self) is ConsistentHashRing and not self._ketama
+
+    def _in_bulk(self, keys: Any) -> Iterable[str]:
         import numpy as np
 
         points, names = np.array(self._circle.points, np.uint64), self._circle.names
@@ -220,12 +227,14 @@ class ModuloSharding(_Slotted):
     Look-ups are thread-safe while no thread adds or removes a node.
     """
 
-    hashes_in_bulk = True
+    @property
+    def hashes_in_bulk(self) -> bool:
+        return type(self) is ModuloSharding
 
     def _slot(self, key: Key) -> int:
         return stable_hash(key) % len(self._row)
 
-    def _owners(self, keys: Any) -> Iterable[str]:
+    def _in_bulk(self, keys: Any) -> Iterable[str]:
         return map(self._row.__getitem__, (mixed(keys) % len(self._row)).tolist())
 
 

@@ -46,6 +46,16 @@ def test_an_array_of_keys_is_placed_as_each_key_is(scheme):
         scheme().owners(array)
 
 
+@pytest.mark.parametrize("scheme", [ConsistentHashRing, ModuloSharding])
+def test_an_array_of_keys_is_placed_as_a_subclass_says(scheme):
+    class ByTens(scheme):
+        def get_node(self, key):
+            return super().get_node(key // 10)
+
+    sharding = ByTens(names(7))
+    assert list(sharding.owners(np.array(KEYS, np.uint64))) == owners(sharding)
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_membership(scheme):
     sharding = scheme()

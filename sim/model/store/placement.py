@@ -87,7 +87,8 @@ class Placement:
     @property
     def _hashes_in_bulk(self) -> bool:
         by_hash = self._copies == 1 and not self._in_order
-        return by_hash and getattr(self._scheme, "hashes_in_bulk", False)
+        scheme = self._scheme
+        return by_hash and isinstance(scheme, algorithms.Sharding) and scheme.hashes_in_bulk
 
     def find_each(self, keys: Sequence[Hashable]) -> Iterable[Homes]:
         """A range of keys is hashed all at once, where the scheme can do that."""
