@@ -52,9 +52,10 @@ class Held:
             self._count_halted()
         self._env.start(task)
         yield None
-        del self._races[task]
+        self._races.pop(task, None)
         if trace is not None:
-            self._traces.pop(task).resume(node.owner)
+            self._traces.pop(task, None)
+            trace.resume(node.owner)
         if node.paused:
             self._count_halted()
         return race.outcome
@@ -63,7 +64,11 @@ class Held:
         for task, race in self._races.items():
             race.settle(self._crashed)
             task.close()
+        # A waiter that dies in the same crash would never take its work off the books.
+        self._races.clear()
+        self._traces.clear()
         self._frozen.clear()
+        self._count_halted()
 
     def freeze(self) -> None:
         if self._races:

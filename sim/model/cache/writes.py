@@ -77,7 +77,8 @@ class WriteBehind:
             unsent.request, unsent.reply = later, reply
             return reply
         unsent = server.contents.unsent[key] = Unsent(later, reply)
-        self._world.env.start(server.host.supervise(server.node.supervise(self._send(key, unsent))))
+        holder = server.node if server.node.can_halt else server.host
+        self._world.env.start(holder.supervise(self._send(key, unsent)))
         self._world.pulse(1)
         return reply
 
@@ -86,6 +87,8 @@ class WriteBehind:
         held, delay = self._server.contents.unsent, self._server.cache.settings.write_delay
         while held.get(key) is unsent:
             yield delay
+            if self._server.host.paused:
+                yield from self._server.host.until_responsive()
             if held.get(key) is not unsent:
                 break
             unsent.on_its_way = True

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.model.cache.designs import cached, measure, once
+from tests.model.traffic import Run, app, at_once
 
 MIXED = {"to": "cache", "rate": "1000/s", "mix": {"read": "80%", "write": "20%"}}
 RACY = {"network": {"p50": "2ms", "p99": "100ms"}}
@@ -91,3 +92,28 @@ def test_write_behind_replies_at_once_and_merges_the_writes_of_a_delay():
 def test_write_behind_loses_one_delay_of_writes_only_to_its_own_crash(event, lost):
     scenario = behind(10**9, events=[{"at": "5s", **event}])
     assert measure(scenario, "lost_writes", "availability") == approx([lost, 1], rel=0.011)
+
+
+def one_write_behind(cache, *events):
+    """It is made at 0s, and due at the store at 2s."""
+    behind = {"to": "db", "capacity": 9, "writes": "write_behind", "write_delay": "2s"}
+    parts = {
+        "app": app({"write": "cache"}),
+        "cache": {"type": "cache", **behind, **cache},
+        "db": {"type": "store", "read": "1ms", "write": "1ms"},
+    }
+    return Run(at_once(keys={"count": 1}), parts, *events)
+
+
+@pytest.mark.parametrize("later", [[], [{"at": "9s", "for": "100ms", "pause": "cache"}]])
+def test_a_local_cache_sends_nothing_while_its_app_is_paused(later):
+    run = one_write_behind({"local": True}, {"at": "1s", "for": "4s", "pause": "app"}, *later)
+    assert (run.during("db.offered", 0, 5), run.during("db.offered", 5, 10)) == (0, 1)
+
+
+@pytest.mark.parametrize("cache", [{"when_down": "fail"}, {"local": True}])
+def test_a_pause_holds_none_of_the_unsent_writes_that_an_earlier_crash_lost(cache):
+    crash = {"at": "1s", "for": "1s", "crash": "app" if "local" in cache else "cache"}
+    run = one_write_behind(cache, crash, {"at": "5s", "for": "1s", "pause": "cache"})
+    assert run["lost_writes"] == 1
+    assert not run.recording.values("cache", "waiting").any()
