@@ -60,6 +60,8 @@ class Audit:
         endpoint = self._design.endpoint_of(link.component, link.endpoint)
         operation = self._paths.operation(link.component, endpoint)
         if self._paths.passes_on(caller.owner):
+            if operation == "write" and path.endswith(".fallback"):
+                return _as_write(inner)
             return inner if operation else _as_page(inner)
         if not operation:
             writes = "write" in self._paths.reaches(link.component, endpoint)
@@ -210,6 +212,19 @@ def _from_step(path: str, inner: Service) -> Service:
         twin = request.copy()
         twin.repeat = (*request.repeat, path)
         return inner(twin)
+
+    return call
+
+
+@fusible
+def _as_write(inner: Service) -> Service:
+    """A fallback that writes may stand in for a read, whose payload is no write."""
+
+    def call(request: Request) -> Work[Reply]:
+        if type(request.payload) is not Write:
+            request = request.copy()
+            request.payload = None
+        return inner(request)
 
     return call
 

@@ -85,3 +85,15 @@ def test_a_duplicate_that_is_under_way_when_the_run_ends_counts():
     users = {"to": "db.write", **evenly(10, hedge={"after": "900ms"}, keys={"count": 10**9})}
     run = Run(users, {"db": {"type": "table", "write": "1s"}})
     assert run["duplicate_writes"] == run["offered"]
+
+
+def test_a_read_for_a_cached_page_can_fall_back_on_a_write():
+    parts = {
+        "pages": {"type": "cache", "to": "app.work", "capacity": 5},
+        "app": app({"read": "rows"}),
+        "rows": {"type": "cache", "to": "db", "capacity": 5, "fallback": "spare.write"},
+        "db": {"type": "store", "read": "1ms"},
+        "spare": {"type": "store", "write": "1ms"},
+    }
+    run = Run(at_once(keys={"count": 1}), parts, {"at": "0s", "errors": "db"})
+    assert (run["served"], run["spare.served"]) == (1, 1)
