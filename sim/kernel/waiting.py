@@ -1,5 +1,7 @@
 """Ways for one task to wait for others."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar

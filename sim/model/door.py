@@ -1,5 +1,7 @@
 """Where a call crosses the network, and is counted and timed."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from sim.kernel import Environment, Work, fusible

@@ -1,5 +1,7 @@
 """Turning calls away before any work is done."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any

@@ -1,5 +1,7 @@
 """Call policies. Each wraps any service, and so works on every edge."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from itertools import islice
 from math import inf
@@ -65,7 +67,7 @@ def retrying(
     first: Service,
     again: Service,
 ) -> Service:
-    env, again = caller.env, fuse(again)
+    env = caller.env
 
     def call(request: Request) -> Work[Reply]:
         began, crashes = env.now, caller.crashes
@@ -77,6 +79,8 @@ def retrying(
         return (yield from retry(request, reply, began, crashes))
 
     def retry(request: Request, reply: Reply, began: float, crashes: int) -> Work[Reply]:
+        nonlocal again
+        again = fuse(again)  # Not before, since most of a large fleet's calls are never retried.
         give_up_at = min(request.deadline, began + deadline) - _ROUNDING
         for delay in islice(backoff.delays(), attempts - 1):
             if budget and not budget.allows_retry():

@@ -1,12 +1,12 @@
 """Follows a function's closure to decide what to copy into it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from sim.kernel.fusion.bodies import body_of
-from sim.kernel.fusion.writer import Plan, Slot, maker
+from sim.kernel.fusion.writer import CONSTANTS, Plan, maker
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,10 +23,12 @@ def fuse(function: F) -> F:
 
     Nothing happens until the fused work is first resumed, so call it only where that is at once.
     """
-    if id(function) in _FUSED:
-        return cast(F, _FUSED[id(function)])
+    if hasattr(function, "unfused") or not body_of(function):
+        return function
+    if fused := _FUSED.get(id(function)):
+        return cast(F, fused)
     planner = _Planner()
-    plan = None if hasattr(function, "unfused") else planner.plan(function, _MOST_NESTED_LOOPS)
+    plan = planner.plan(function, _MOST_NESTED_LOOPS)
     if plan is None or not plan.callees:
         return function
     fused = _FUSED[id(function)] = maker(plan, len(planner.values))(*planner.values)
@@ -39,7 +41,7 @@ class _Planner:
 
     def __init__(self) -> None:
         self.values: list[Any] = []
-        self._slots: dict[int, Slot] = {}
+        self._slots = {id(value): slot for slot, value in enumerate(CONSTANTS)}
         self._bodies = 0
 
     def plan(
@@ -49,11 +51,10 @@ class _Planner:
         function = getattr(function, "unfused", function)
         if not (body := body_of(function)):
             return None
-        cells = (cell.cell_contents for cell in function.__closure__ or ())
-        known = dict(zip(body.code.co_freevars, cells, strict=True))
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        known, parameters = dict(zip(body.code.co_freevars, cells, strict=True)), body.parameters
         if isinstance(function, MethodType):
-            known[body.parameters[0]] = function.__self__
-        parameters = tuple(name for name in body.parameters if name not in known)
+            known[parameters[0]], parameters = function.__self__, parameters[1:]
         room -= 1 + len(body.loops)
         fits = room >= 0 and self._bodies + copies <= _MOST_BODIES
         if not fits or arguments not in (None, len(parameters)):
@@ -72,13 +73,12 @@ class _Planner:
                 callees.append(((name, method, given), inner))
             elif name in known and not method:
                 known[name] = fuse(known[name])
-        bound = tuple((name, self._bind(value)) for name, value in known.items())
-        return Plan(body, parameters, bound, tuple(callees))
+        return Plan(body, parameters, tuple(known), self._bind(known.values()), tuple(callees))
 
-    def _bind(self, value: Any) -> Slot | bool | None:
-        if value is None or isinstance(value, bool):
-            return value
-        if id(value) not in self._slots:
-            self._slots[id(value)] = Slot(len(self.values))
-            self.values.append(value)
-        return self._slots[id(value)]
+    def _bind(self, values: Collection[Any]) -> tuple[int, ...]:
+        slots = self._slots
+        for value in values:
+            if id(value) not in slots:
+                slots[id(value)] = len(slots)
+                self.values.append(value)
+        return tuple(map(slots.__getitem__, map(id, values)))

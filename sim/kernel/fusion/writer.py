@@ -14,33 +14,29 @@ from typing import Any, NamedTuple
 from sim.kernel.fusion.bodies import Body, Call, call_of, delegated
 
 
-class Slot(NamedTuple):
-    """Stands for one of the values that the fused function closes over."""
-
-    number: int
-
-
 class Plan(NamedTuple):
     body: Body
     parameters: tuple[str, ...]
     """Without the `self` of a method, which is bound."""
-    bound: tuple[tuple[str, Slot | bool | None], ...]
+    bound: tuple[str, ...]
+    slots: tuple[int, ...]
+    """For each bound name, its place among `CONSTANTS` and then the values given to the maker."""
     callees: tuple[tuple[Call, Plan], ...]
 
 
 # CPython warns of a call of None, even in a branch that is never taken.
-_CONSTANTS = {True: "True", False: "False", None: "nothing"}
+CONSTANTS = {None: "nothing", True: "True", False: "False"}
 _MARKED = re.compile(r"«(\w+)(.*?)»")
 _files = count(1)
 
 
 @lru_cache(1024)
-def maker(plan: Plan, slots: int) -> Callable[..., Any]:
-    """From the values of the slots to the fused function."""
-    namespace: dict[str, Any] = {"nothing": None}
+def maker(plan: Plan, values: int) -> Callable[..., Any]:
+    """From the values that it closes over to the fused function."""
+    namespace: dict[str, Any] = {CONSTANTS[None]: None}
     root = _Copy(plan, count(), namespace, "outcome")
     lines = [
-        f"def make({', '.join(f'value{number}' for number in range(slots))}):",
+        f"def make({', '.join(_name_of(len(CONSTANTS) + each) for each in range(values))}):",
         f" def fused({', '.join(map(root.rename, plan.parameters))}):",
         *_indented(_indented([*root.lines(), "return outcome", "yield"])),
         " return fused",
@@ -52,6 +48,10 @@ def maker(plan: Plan, slots: int) -> Callable[..., Any]:
     make: Callable[..., Any] = namespace["make"]
     weakref.finalize(make, linecache.cache.pop, file, None)
     return make
+
+
+def _name_of(slot: int) -> str:
+    return list(CONSTANTS.values())[slot] if slot < len(CONSTANTS) else f"value{slot}"
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -66,7 +66,7 @@ class _Copy:
     ) -> None:
         self._body = plan.body
         self._locals = {*plan.parameters, *plan.body.assigned}
-        self._bound = dict(plan.bound)
+        self._bound = dict(zip(plan.bound, map(_name_of, plan.slots), strict=True))
         self._callees = dict(plan.callees)
         self._numbers, self._number = numbers, next(numbers)
         self._namespace = namespace
@@ -75,8 +75,7 @@ class _Copy:
 
     def rename(self, name: str) -> str:
         if name in self._bound:
-            value = self._bound[name]
-            return f"value{value.number}" if isinstance(value, Slot) else _CONSTANTS[value]
+            return self._bound[name]
         own = f"{name}_{self._number}"
         if name in self._locals:
             return self.aliases.get(name, own)
@@ -120,7 +119,7 @@ class _Copy:
 
     def _branch(self, test: ast.expr, taken: list[str], otherwise: list[str]) -> list[str]:
         condition = self._text(test)
-        if condition in _CONSTANTS.values():
+        if condition in CONSTANTS.values():
             return taken if condition == "True" else otherwise
         lines = [f"if ({condition}):", *_indented(taken)]
         return [*lines, "else:", *_indented(otherwise)] if otherwise else lines
@@ -148,7 +147,7 @@ class _Copy:
         if not test:
             return self.rename(name)
         if name in self._bound:
-            return str((self._bound[name] is None) == (test == " is None"))
+            return str((self._bound[name] == CONSTANTS[None]) == (test == " is None"))
         return f"({self.rename(name)}{test})"
 
 
