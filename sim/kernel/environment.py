@@ -66,6 +66,7 @@ class Environment(simpy.Environment):
         """Run everything that is due before `until`."""
         timeline, ready, stop = self._timeline, self._ready, _stop()
         keys, tasks, present, task = timeline.keys, timeline.tasks, 0.0 - self.now, _nothing()
+        insert_key, insert_task, pop_key, pop_task = keys.insert, tasks.insert, keys.pop, tasks.pop
         timeline.add_first(until, stop)
         try:
             while True:
@@ -74,8 +75,8 @@ class Environment(simpy.Environment):
                 for sleep in task:
                     if sleep is not None:
                         if place := bisect_left(keys, key := present - sleep):
-                            keys.insert(place, key)
-                            tasks.insert(place, task)
+                            insert_key(place, key)
+                            insert_task(place, task)
                         else:
                             timeline.add(0.0 - key, task)
                     break
@@ -85,9 +86,9 @@ class Environment(simpy.Environment):
                     if len(keys) > LONGEST_PAGE:
                         timeline.split()
                 else:
-                    present = keys.pop()
+                    present = pop_key()
                     self.now = 0.0 - present
-                    task = tasks.pop()
+                    task = pop_task()
         except _Reached:
             pass
         except BaseException:

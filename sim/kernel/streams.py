@@ -1,5 +1,6 @@
 """Named random streams, so that a change in one place leaves the others' draws alone."""
 
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from itertools import chain
@@ -37,6 +38,7 @@ class Streams:
     def _blocks(self, name: str, sample: Sampler) -> Iterator[Iterable[Any]]:
         rng, size = self.generator(name), _FIRST_BLOCK
         while True:
-            # A view makes each number only when it is needed, which spares the CPU's cache.
-            yield sample(rng, size).data
+            # An array makes each number only when it is needed, which spares the CPU's cache.
+            block = sample(rng, size)
+            yield array(block.dtype.char, block.tobytes())
             size = min(2 * size, _LARGEST_BLOCK)

@@ -59,7 +59,7 @@ def _indented(lines: list[str]) -> list[str]:
 
 
 class _Copy:
-    """One body under names of its own. It is a loop of one turn, so that `return` is `break`."""
+    """One body under names of its own. An early `return` is a `break` from a loop of one turn."""
 
     def __init__(
         self, plan: Plan, numbers: Iterator[int], namespace: dict[str, Any], outcome: str
@@ -71,6 +71,7 @@ class _Copy:
         self._numbers, self._number = numbers, next(numbers)
         self._namespace = namespace
         self._outcome = outcome
+        self._returns = 0
         self.aliases: dict[str, str] = {}
 
     def rename(self, name: str) -> str:
@@ -85,7 +86,8 @@ class _Copy:
         return own
 
     def lines(self) -> list[str]:
-        return ["while True:", *self._block([*self._body.statements, ast.Return(None)])]
+        lines = self._statements([*self._body.statements, ast.Return(None)])
+        return lines[:-1] if self._returns == 1 else ["while True:", *_indented(lines)]
 
     def _block(self, statements: list[ast.stmt]) -> list[str]:
         return _indented(self._statements(statements))
@@ -95,6 +97,7 @@ class _Copy:
         for statement in statements:
             lines += self._statement(statement)
             if isinstance(statement, ast.Return):
+                self._returns += 1
                 return [*lines, "break"]
         return lines
 
