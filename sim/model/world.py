@@ -63,7 +63,7 @@ class World:
         """Orders all writes. What a store starts with has version 0."""
         self._expiries: dict[float, Expiry[Reply]] = {}
         self._started = 0
-        self._check_every = min(2000, design.max_in_flight // 4)
+        self._check_every = self._starts_between_checks(0)
 
     def durations(self, name: str, distribution: Distribution) -> Iterator[float]:
         sample = distribution.checked_sample if self.design.custom else distribution.sample
@@ -130,6 +130,7 @@ class World:
     def check_load(self) -> None:
         queues = [each for component in self.components.values() for each in component.backlog()]
         queues += [(name, pool.backlog()) for name, pool in self.pools]
+        self._check_every = self._starts_between_checks(len(queues))
         waiting = sum(length for _, length in queues)
         self.pace.most_in_flight = max(self.pace.most_in_flight, waiting + self.env.sleeping)
         if waiting + self.env.sleeping <= self.design.max_in_flight:
@@ -139,6 +140,10 @@ class World:
             name, length = self.busiest(), self.env.sleeping
         self.recorder.recording.overload = Overload(self.env.now, name, length)
         raise Overloaded
+
+    def _starts_between_checks(self, queues: int) -> int:
+        """A check visits every queue, which must stay a small part of the work."""
+        return min(max(2000, 20 * queues), self.design.max_in_flight // 4)
 
     def busiest(self) -> str:
         """The deepest component that holds most of the open calls."""
