@@ -76,7 +76,7 @@ class Expiry(Generic[T]):
         self._waits: deque[list[Any]] = deque()
         """Each is the task that waits, until it is woken, then the time and the outcome.
 
-        Nearly every request has one, and a list costs a third of what a `Race` does.
+        Nearly every request has one, and a list is cheaper to make than a `Race`.
         """
         self._sweeping = False
 
