@@ -3,6 +3,7 @@
 import io
 import numbers
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -185,7 +186,10 @@ def read_file(path: Path) -> Parsed:
     if len(source) > limits.MOST_FILE_BYTES:
         raise refusal([f"{path}: is larger than {limits.MOST_FILE_BYTES:,} bytes."])
     # Text from a web page has no-break spaces, which YAML does not take for spaces.
-    return read_yaml(source.replace("\xa0".encode(), b" "), str(path))
+    # In UTF-16 the same two bytes can be parts of other letters.
+    if not source.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        source = source.replace("\xa0".encode(), b" ")
+    return read_yaml(source, str(path))
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sim.scenario import Scenario, dump_yaml, limits
-from sim.scenario.reading import read_yaml
+from sim.scenario.reading import read_file, read_yaml
 from tests.scenario.shop import TEXT, problems, refused, save, shop
 
 
@@ -96,3 +96,11 @@ def test_sections_that_are_commented_out_are_absent(tmp_path):
         tmp_path, ("  - p99", "#"), ("  - avail", "#"), ("    app.n", "#"), ("  cache.t", "#")
     )
     assert Scenario.load(path).resolve("bigger").slos == []
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("utf-16-le", "스토어"), ("utf-16-be", "\uc2a0")])
+def test_utf_16_letters_are_not_taken_for_a_no_break_space(tmp_path, encoding, name):
+    source = f"\ufeffname: {name}\n".encode(encoding)
+    assert "\xa0".encode() in source
+    (file := tmp_path / "shop.yaml").write_bytes(source)
+    assert read_file(file).data == {"name": name}
