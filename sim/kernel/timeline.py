@@ -12,7 +12,7 @@ LONGEST_PAGE = 512
 
 
 class Timeline:
-    """Sorted lists, which take half the time of a heap since only floats are compared.
+    """Sorted lists, which are quicker than a heap of tuples since only floats are compared.
 
     A key is minus a time, so that the next task to wake is the last, and cheap to pop. The lists
     are cut into pages, so that an insertion moves few entries however many sleep. `keys` and

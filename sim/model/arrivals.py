@@ -13,10 +13,6 @@ from sim.scenario.traffic import Stretch
 _BLOCK = 2048
 
 
-def expected_arrivals(stretch: Stretch) -> float:
-    return (stretch.first_rate + stretch.last_rate) / 2 * (stretch.end - stretch.start)
-
-
 def arrival_times(
     load: Iterator[Stretch], rng: np.random.Generator | None
 ) -> Iterator[Sequence[float]]:
@@ -24,7 +20,7 @@ def arrival_times(
     points, last_point, passed = np.empty(0), 0.0 if rng else -1.0, 0.0
     for stretch in load:
         start, end, rate, last_rate = stretch
-        mass, slope = expected_arrivals(stretch), (last_rate - rate) / (end - start)
+        mass, slope = stretch.expected_arrivals, (last_rate - rate) / (end - start)
         while mass:
             if not len(points):
                 gaps = rng.standard_exponential(_BLOCK) if rng else np.ones(_BLOCK)

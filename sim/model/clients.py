@@ -10,7 +10,7 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.kernel import Task, Work, fuse, fusible
-from sim.model.arrivals import arrival_times, expected_arrivals
+from sim.model.arrivals import arrival_times
 from sim.model.calls import connect
 from sim.model.door import door
 from sim.model.node import Node
@@ -72,7 +72,7 @@ class ClientGroup:
         self._sessions = world.keys.space(SESSION_SPACE, name)
         self._keys: Iterator[Any] = self._space.draws(name) if self._space else repeat(None)
         self._users: set[int] = set()
-        expected = sum(map(expected_arrivals, design.load(name, design.duration)))
+        expected = sum(each.expected_arrivals for each in design.load(name, design.duration))
         affordable = 1 + int(_TRACED_STEPS / Effort(design).of_client(name))
         size = min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS else 0
         self.traces = TraceSample(world.env.clock, size, expected)

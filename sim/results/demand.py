@@ -20,8 +20,7 @@ _NEARLY_ALL = 0.9
 def expected_requests(design: Design, client: str, start: float, end: float) -> float:
     """Of a client that has a `rate`; otherwise zero."""
     before, until = (
-        sum((s.first_rate + s.last_rate) / 2 * (s.end - s.start) for s in design.load(client, time))
-        for time in (start, end)
+        sum(each.expected_arrivals for each in design.load(client, time)) for time in (start, end)
     )
     return until - before
 

@@ -19,6 +19,10 @@ class Stretch(NamedTuple):
     first_rate: float
     last_rate: float
 
+    @property
+    def expected_arrivals(self) -> float:
+        return (self.first_rate + self.last_rate) / 2 * (self.end - self.start)
+
 
 class Profile(KeyedChoice, family="rate profile"):
     """A rate: a constant such as `2000/s`, or one of these."""

@@ -11,9 +11,9 @@ from sim.kernel.fusion.writer import CONSTANTS, Plan, maker
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MOST_BODIES = 32
-"""Past this, a larger frame costs what is saved in generators."""
+"""Bounds the size of a fused function, and of its frame."""
 _MOST_NESTED_LOOPS = 19
-"""CPython allows 20, and each copied body is one."""
+"""CPython allows 20, and each copied body may be one."""
 _FUSED: WeakValueDictionary[int, Any] = WeakValueDictionary()
 """By the `id` of the original. Many ways can lead to one function, which is fused only once."""
 

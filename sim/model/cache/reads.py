@@ -15,7 +15,7 @@ from sim.model.service import Reply, Request, Service
 
 @fusible
 def reading(server: Server, endpoint: str) -> Service:
-    """One generator, which calls out only for the features in use."""
+    """A miss goes through `Misses` only for the features that need it."""
     cache, node, lookups = server.cache, server.node, server.lookups
     settings, name, tally = cache.settings, cache.name, cache.tally
     origin = server.origin(endpoint)

@@ -1,8 +1,9 @@
 """The metrics that a handler declares and feeds."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
+from sim.model.fleet import OnDemand
 from sim.model.handlers.errors import Misuse
 from sim.recording.recorder import Level
 from sim.scenario.handlers import own_series
@@ -10,22 +11,18 @@ from sim.scenario.handlers import own_series
 T = TypeVar("T")
 
 
-class Gauges(dict[tuple[str, str], T], Generic[T]):
+def gauges(
+    kind: str, declared: tuple[str, ...], make: Callable[[str, str], T]
+) -> OnDemand[tuple[str, str], T]:
     """Those of one kind, by scope and name. `kind` is the keyword that declares them."""
 
-    def __init__(self, kind: str, declared: tuple[str, ...], make: Callable[[str, str], T]) -> None:
-        self._kind = kind
-        self._declared = declared
-        self._make = make
-
-    def __missing__(self, place: tuple[str, str]) -> T:
+    def build(place: tuple[str, str]) -> T:
         scope, name = place
-        if name not in self._declared:
-            raise Misuse(
-                f"to feed {name!r}, declare it: @sim.handler(..., {self._kind}=[{name!r}])"
-            )
-        self[place] = self._make(scope, own_series(name))
-        return self[place]
+        if name not in declared:
+            raise Misuse(f"to feed {name!r}, declare it: @sim.handler(..., {kind}=[{name!r}])")
+        return make(scope, own_series(name))
+
+    return OnDemand(build)
 
 
 class Holding:

@@ -11,7 +11,7 @@ from sim.algorithms import Backoff
 from sim.kernel import Work, fusible
 from sim.model.handlers.context import Context
 from sim.model.handlers.errors import Conflict, HandlerError, Misuse, Unavailable, blame
-from sim.model.handlers.gauges import Gauges
+from sim.model.handlers.gauges import gauges
 from sim.model.handlers.operations import Operations
 from sim.model.handlers.process import Ending
 from sim.model.handlers.values import Response, detached
@@ -46,9 +46,9 @@ class Site:
         self.luck = world.streams.uniforms(f"{path}.chance")
         self.process = runtime.process_on(node)
         self.operations = Operations(world, node, self.process)
-        self.counts = Gauges("counts", program.counts, world.recorder.counter)
-        self.timings = Gauges("timings", program.timings, world.recorder.timings)
-        self.levels = Gauges("levels", program.levels, world.recorder.level)
+        self.counts = gauges("counts", program.counts, world.recorder.counter)
+        self.timings = gauges("timings", program.timings, world.recorder.timings)
+        self.levels = gauges("levels", program.levels, world.recorder.level)
         self.rank = world.keys.rank
         self._options = [detached(step.option(name)) for name in program.options]
         self._draws: dict[int, Iterator[float]] = {

@@ -29,6 +29,12 @@ def _move(before: Homes, after: Homes) -> Move | None:
     return (before, gaining) if gaining else None
 
 
+def _survey(groups: list[Sequence[Hashable]]) -> list[Sequence[Hashable]]:
+    """Every key, or an even sample of them."""
+    stride = math.ceil(sum(map(len, groups)) / _MOST_KEYS_SURVEYED)
+    return [keys[:: max(1, stride)] for keys in groups]
+
+
 class Migration:
     """Each owner sends its leaving rows in batches. A key belongs to a batch by its hash.
 
@@ -41,15 +47,15 @@ class Migration:
         self._env = store.env
         self._old, self._new = old, new
         self._moves: dict[Shard, list[Move]] = {shard: [] for shard in old.shards}
-        surveyed, move_of = 0, cache(_move)
-        for keys in self._survey():
+        groups, surveyed, move_of = store.key_groups(), 0, cache(_move)
+        for keys in _survey(groups):
             surveyed += len(keys)
             for move in filter(None, map(move_of, old.find_each(keys), new.find_each(keys))):
                 self._moves[move[0][0]].append(move)
         moved = sum(map(len, self._moves.values()))
         store.world.recorder.counter(store.name, "keys_moved").add(store.env.now, moved)
         store.world.recorder.counter(store.name, "keys_placed").add(store.env.now, surveyed)
-        rows_each = (store.settings.rows or sum(map(len, store.key_groups()))) / max(1, surveyed)
+        rows_each = (store.settings.rows or sum(map(len, groups))) / max(1, surveyed)
         self._rows = {shard: len(moves) * rows_each for shard, moves in self._moves.items()}
         size = max(store.settings.rebalance.batch, moved * rows_each / _MOST_BATCHES)
         self._batches = {shard: max(1, math.ceil(n / size)) for shard, n in self._rows.items()}
@@ -82,12 +88,6 @@ class Migration:
         # The collector is off during a run, and the memo puts all this in a cycle.
         self._moves.clear()
         self._plan.cache_clear()
-
-    def _survey(self) -> list[Sequence[Hashable]]:
-        """Every key, or an even sample of them."""
-        groups = self._store.key_groups()
-        stride = math.ceil(sum(map(len, groups)) / _MOST_KEYS_SURVEYED)
-        return [keys[:: max(1, stride)] for keys in groups]
 
     def _make_plan(self, key: Any) -> tuple[Homes, Homes, int]:
         old, new = self._old.find(key), self._new.find(key)

@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import Any
 
 from sim.kernel import Work, fuse, fusible
 from sim.model.service import Reply, Request, Service
 from sim.model.steps import fan_out
 from sim.model.store.copy import newest
-from sim.model.store.placement import Salted
+from sim.model.store.placement import Salted, unsalted
 from sim.model.world import World
 from sim.scenario.components.store import Salt
 from sim.scenario.events import HotKey
@@ -32,9 +31,9 @@ class HotKeys:
         self._ranges = [space.keys[: salt.keys] for space in keys.reaching(store)]
         self._ranges += [space.keys[-1:] for space in risen]
 
-    def parts(self, key: Any) -> tuple[Hashable, ...]:
+    def parts(self, key: Hashable) -> tuple[Hashable, ...]:
         """The keys that a key's rows are kept under."""
-        whole = key.key if type(key) is Salted else key
+        whole = unsalted(key)
         if isinstance(whole, int):
             for keys in self._ranges:
                 if whole in keys:
