@@ -12,26 +12,26 @@ if TYPE_CHECKING:
     from sim.experiments.study import compare as compare
     from sim.experiments.study import run as run
     from sim.experiments.sweep import sweep as sweep
-    from sim.model.handlers.connections import Endpoint as Endpoint
-    from sim.model.handlers.connections import Queue as Queue
-    from sim.model.handlers.connections import Reader as Reader
-    from sim.model.handlers.connections import Store as Store
-    from sim.model.handlers.connections import Transaction as Transaction
-    from sim.model.handlers.context import Context as Context
-    from sim.model.handlers.errors import Conflict as Conflict
-    from sim.model.handlers.errors import Deadlock as Deadlock
-    from sim.model.handlers.errors import HandlerError as HandlerError
-    from sim.model.handlers.errors import Unavailable as Unavailable
-    from sim.model.handlers.evidence import Violation as Violation
-    from sim.model.handlers.rows import Rows as Rows
-    from sim.model.handlers.values import Response as Response
+    from sim.handlers.connections import Endpoint as Endpoint
+    from sim.handlers.connections import Queue as Queue
+    from sim.handlers.connections import Reader as Reader
+    from sim.handlers.connections import Store as Store
+    from sim.handlers.connections import Transaction as Transaction
+    from sim.handlers.context import Context as Context
+    from sim.handlers.errors import Conflict as Conflict
+    from sim.handlers.errors import Deadlock as Deadlock
+    from sim.handlers.errors import HandlerError as HandlerError
+    from sim.handlers.errors import Unavailable as Unavailable
+    from sim.handlers.history import Violation as Violation
+    from sim.handlers.registration import handler as handler
+    from sim.handlers.rows import Rows as Rows
+    from sim.handlers.values import Response as Response
     from sim.results.comparison import Comparison as Comparison
     from sim.results.reading import read_document as read_document
     from sim.results.result import Result as Result
     from sim.scenario import Scenario as Scenario
     from sim.scenario.calls import Retry as Retry
     from sim.scenario.distributions import Varying as Varying
-    from sim.scenario.handlers import handler as handler
     from sim.scenario.quantities import Bandwidth as Bandwidth
     from sim.scenario.quantities import Count as Count
     from sim.scenario.quantities import Duration as Duration
@@ -50,19 +50,19 @@ _NAMES = {
     "experiments.size": "size",
     "experiments.study": "compare run",
     "experiments.sweep": "sweep",
-    "model.handlers.connections": "Endpoint Queue Reader Store Transaction",
-    "model.handlers.context": "Context",
-    "model.handlers.errors": "Conflict Deadlock HandlerError Unavailable",
-    "model.handlers.evidence": "Violation",
-    "model.handlers.rows": "Rows",
-    "model.handlers.values": "Response",
+    "handlers.connections": "Endpoint Queue Reader Store Transaction",
+    "handlers.context": "Context",
+    "handlers.errors": "Conflict Deadlock HandlerError Unavailable",
+    "handlers.history": "Violation",
+    "handlers.rows": "Rows",
+    "handlers.values": "Response",
     "results.comparison": "Comparison",
     "results.reading": "read_document",
     "results.result": "Result",
     "scenario": "Scenario",
     "scenario.calls": "Retry",
     "scenario.distributions": "Varying",
-    "scenario.handlers": "handler",
+    "handlers.registration": "handler",
     "scenario.quantities": "Bandwidth Count Duration Rate Share Size",
 }
 _HOMES = {name: f"sim.{home}" for home, names in _NAMES.items() for name in names.split()}

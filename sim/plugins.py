@@ -4,12 +4,12 @@ Handlers, and the types of options such as `sim.Duration`, are in `sim` itself.
 """
 
 from sim.algorithms import Balancer
+from sim.components.cache.settings import Eviction
+from sim.handlers.component import Component
 from sim.scenario.base import Settings, register
-from sim.scenario.components.cache import Eviction
-from sim.scenario.components.custom import Component
-from sim.scenario.components.store import Sharding
 from sim.scenario.distributions import Distribution
 from sim.scenario.policies import Backoff, Balancing, RateLimit, Sources
+from sim.scenario.sharding import Sharding
 
 __all__ = [
     "Backoff",

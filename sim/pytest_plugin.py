@@ -39,7 +39,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     if files := config.getoption("windtunnel_plugins"):
-        from sim.scenario.custom import load_files
+        from sim.scenario.plugins import load_files
 
         try:
             load_files(_base_of("--plugin", config) / each for each in files)

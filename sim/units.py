@@ -221,29 +221,29 @@ def _spell(value: float, units: Units, plain: str) -> str:
     return _plain(Decimal(repr(float(value)))) + plain
 
 
-def spell_duration(seconds: float) -> str:
+def dump_duration(seconds: float) -> str:
     whole = {name: _TIME[name] for name in ("h", "m") if seconds % _TIME[name] == 0}
     if 1e-4 <= seconds < 1:
         return _plain(Decimal(repr(float(seconds))) * 1000) + "ms"
     return _spell(seconds, {**whole, **{name: _TIME[name] for name in ("s", "us", "ns")}}, "s")
 
 
-def spell_rate(per_second: float) -> str:
+def dump_rate(per_second: float) -> str:
     if per_second == round(per_second, 3):
         return _spell(per_second, {}, "/s")
     return _spell(per_second, {f"/{u}": 1 / Fraction(_TIME[u]) for u in ("s", "min", "h")}, "/s")
 
 
-def spell_share(share: float) -> str:
+def dump_share(share: float) -> str:
     return _plain(Decimal(repr(float(share))) * 100) + "%"
 
 
-def spell_cost(per_hour: float) -> str:
+def dump_cost(per_hour: float) -> str:
     longer: Units = {} if per_hour == round(per_hour, 6) else {"/month": Fraction(1, 730)}
     return _spell(per_hour, longer, "/h")
 
 
-def spell_size(size: float) -> str:
+def dump_size(size: float) -> str:
     whole = {
         f"{prefix}B": _PREFIXES[prefix.lower()]
         for prefix in ("T", "Ti", "G", "Gi", "M", "Mi", "k", "Ki")
@@ -252,7 +252,7 @@ def spell_size(size: float) -> str:
     return _spell(size, whole, "B")
 
 
-def spell_bandwidth(bytes_per_second: float) -> str:
+def dump_bandwidth(bytes_per_second: float) -> str:
     bits = {f"{prefix}bit/s": Fraction(_PREFIXES[prefix.lower()], 8) for prefix in "GMk"}
     return _spell(bytes_per_second, bits, "B/s")
 

@@ -17,7 +17,7 @@ from sim.experiments.jobs import Job, perform
 from sim.experiments.parcels import pack
 from sim.experiments.runner import Runner
 from sim.experiments.worker import Worker
-from sim.scenario import custom
+from sim.scenario import plugins as loading
 from tests.docs.manual import ROOT, blocks, sandbox
 from tests.model.traffic import Run, app, at_once, balancer, evenly
 
@@ -93,7 +93,7 @@ def test_options_are_typed_checked_and_described(command):
 
 
 def batcher(**settings):
-    custom.load_files(["batcher.py"])
+    loading.load_files(["batcher.py"])
     return {"type": "batcher", "batch": 4, "batch_time": "1s", **settings}
 
 
@@ -154,7 +154,7 @@ def test_a_worker_runs_code_that_it_could_not_import():
         assert ctx.now < 30, "too late"
 
     Path("fixed.py").write_text(FIXED.format(0.5))
-    custom.load_files(["fixed.py"])
+    loading.load_files(["fixed.py"])
     source = waiting("0s")
     source["components"] = {
         "app": app({"handler": "nap", "then": {"type": "fixed"}}, {"call": "model"}),
@@ -235,7 +235,7 @@ def test_an_installed_plugin_is_imported_only_when_a_file_needs_it(monkeypatch, 
     Path("acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
     Path("acme-1.dist-info/entry_points.txt").write_text("[windtunnel.plugins]\nacme = fixed\n")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(custom, "_declared", custom._declared.__wrapped__)
+    monkeypatch.setattr(loading, "_declared", loading._declared.__wrapped__)
     sim.Scenario(waiting("1ms"))
     assert "fixed" not in sys.modules
     result = sim.run("fixed.yaml")

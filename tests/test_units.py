@@ -88,13 +88,13 @@ def test_any_text_is_refused_or_gives_a_finite_value(text):
 def test_spelling_is_lossless(value):
     for kind in KINDS[:-1]:
         each = value % 1 if kind == "share" else value
-        assert parse(kind, getattr(units, f"spell_{kind}")(each)) == each
+        assert parse(kind, getattr(units, f"dump_{kind}")(each)) == each
 
 
 def test_spelling_is_what_a_person_would_write():
-    assert [units.spell_duration(s) for s in (0, 0.05, 90, 120)] == ["0s", "50ms", "90s", "2m"]
-    assert units.spell_rate(100 / 60) == "100/min"
-    assert units.spell_share(0.999) == "99.9%"
+    assert [units.dump_duration(s) for s in (0, 0.05, 90, 120)] == ["0s", "50ms", "90s", "2m"]
+    assert units.dump_rate(100 / 60) == "100/min"
+    assert units.dump_share(0.999) == "99.9%"
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,11 @@ def check(
 ) -> None:
     """Validate a file, and print it with every default filled in."""
     from sim.scenario import Scenario, dump_yaml
-    from sim.scenario.custom import load_files
+    from sim.scenario.plugins import load_files
 
     load_files(plugins or ())
     design = Scenario.of(file).resolve(variant, overrides_of(assignments))
-    typer.echo(dump_yaml(design.spelled()), nl=False)
+    typer.echo(dump_yaml(design.to_data()), nl=False)
 
 
 def new(
@@ -65,7 +65,7 @@ def new(
 def schema(plugins: Plugins = None) -> None:
     """Print the JSON Schema of scenario files, for editors."""
     from sim.scenario import json_schema
-    from sim.scenario.custom import load_files, load_installed
+    from sim.scenario.plugins import load_files, load_installed
 
     load_files(plugins or ())
     load_installed()

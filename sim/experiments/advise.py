@@ -97,7 +97,7 @@ class Adviser:
                 self._broken.append(batch[0][1].label)
                 continue
             for (plan, _), first in zip(batch, firsts, strict=True):
-                attempts.append(_Attempt(plan, trials.pursue(self._study, first)))
+                attempts.append(_Attempt(plan, trials.complete_runs(self._study, first)))
         self._attempts += attempts
         return sorted(attempts, key=self._rank)
 
@@ -153,7 +153,7 @@ class Adviser:
         ranked = sorted([_Attempt((), base), *self._attempts], key=self._rank)
         # The first few are shown in full, so they get all their runs even if they fail.
         kept = [
-            _Attempt(each.remedies, trials.pursue(self._study, each.result, to_the_end=True))
+            _Attempt(each.remedies, trials.complete_runs(self._study, each.result, to_the_end=True))
             for each in ranked[:_KEPT_IN_FULL]
         ]
         ranked[:_KEPT_IN_FULL] = kept = sorted(kept, key=self._rank)

@@ -36,12 +36,12 @@ def _parse_number(text: object) -> float:
 
 _KINDS: Sequence[tuple[Callable[[object], float], Callable[[float], Any]]] = (
     (_parse_number, lambda number: int(number) if number.is_integer() else number),
-    (units.parse_duration, units.spell_duration),
-    (units.parse_rate, units.spell_rate),
-    (units.parse_share, units.spell_share),
-    (units.parse_size, units.spell_size),
-    (units.parse_cost, units.spell_cost),
-    (units.parse_bandwidth, units.spell_bandwidth),
+    (units.parse_duration, units.dump_duration),
+    (units.parse_rate, units.dump_rate),
+    (units.parse_share, units.dump_share),
+    (units.parse_size, units.dump_size),
+    (units.parse_cost, units.dump_cost),
+    (units.parse_bandwidth, units.dump_bandwidth),
 )
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import sim
 from sim.experiments.parcels import Parcel, unpack
 from sim.recording.recording import Recording
-from sim.scenario.custom import blaming_plugins
 from sim.scenario.design import Design
+from sim.scenario.plugins import blaming_plugins
 
 
 class Job(NamedTuple):

@@ -12,7 +12,7 @@ from sim.experiments import trials
 from sim.experiments.findings import Findings
 from sim.experiments.runner import is_complete, looks
 from sim.experiments.study import Options, Source, Study
-from sim.results.comparison import strain
+from sim.results.comparison import slo_ratio
 from sim.results.demand import Demand
 from sim.results.document import Exploration, Judgement, LoadLimit, Trial
 from sim.results.result import Result
@@ -111,7 +111,7 @@ class LoadSearch:
             low, high = self._bracket()
             if low is None:
                 return None, high
-            result = self._results[low] = trials.pursue(self._study, self._results[low])
+            result = self._results[low] = trials.complete_runs(self._study, self._results[low])
             if not _too_much(result):
                 return (low, high) if trials.passes(result) else (None, high or low)
             load = self._next()
@@ -141,7 +141,7 @@ class LoadSearch:
     def _estimate(self, low: float, failing: float) -> float | None:
         """Where the tightest SLO's mean over runs crosses its limit, if it has a steady state."""
         points = [
-            (load, max(map(strain, result.slos)))
+            (load, max(map(slo_ratio, result.slos)))
             for load, result in self._judged(low).items()
             if load <= failing and result.keeps_up == "pass"
         ]
@@ -154,7 +154,9 @@ class LoadSearch:
         low, high = self._highest_pass()
         failing = high and (self._lowest_failure(high) if low else high)
         if high := failing or high:
-            self._results[high] = trials.pursue(self._study, self._results[high], to_the_end=True)
+            self._results[high] = trials.complete_runs(
+                self._study, self._results[high], to_the_end=True
+            )
             failing = high if _fails(self._results[high]) else None
         estimate = None
         if low and failing and failing > PRECISION * low:

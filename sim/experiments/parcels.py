@@ -28,8 +28,6 @@ def pack(design: Design) -> Parcel:
     """
     import cloudpickle
 
-    from sim.model.component import IMPLEMENTATIONS
-
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: object) -> Any:
             """cloudpickle's own way drops a function's file name, which tracebacks need."""
@@ -37,30 +35,25 @@ def pack(design: Design) -> Parcel:
                 return marshal.loads, (marshal.dumps(obj),)
             return super().reducer_override(obj)
 
-    own = {each: IMPLEMENTATIONS[each] for each in design.custom if each in IMPLEMENTATIONS}
     with ExitStack() as stack:
         for module in _not_installed():
             if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            Pickler(parcel := BytesIO()).dump((design, own))
+            Pickler(parcel := BytesIO()).dump(design)
         except Exception as error:
             return UnportableError(str(error))
     return parcel.getvalue()
 
 
 def unpack(parcel: Parcel) -> Design:
-    from sim.model.component import IMPLEMENTATIONS
-
     if isinstance(parcel, UnportableError):
         raise parcel
     try:
-        unpacked: tuple[Design, dict[Any, Any]] = pickle.loads(parcel)
+        design: Design = pickle.loads(parcel)
     except Exception as error:
         raise UnportableError(str(error)) from None
-    design, own = unpacked
-    IMPLEMENTATIONS.update(own)
     return design
 
 

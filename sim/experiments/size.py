@@ -113,7 +113,7 @@ class Sizing:
         for point, group in zip(points, groups, strict=True):
             results = sorted((next(firsts) for _ in group), key=lambda each: each.verdict != "fail")
             for index, first in enumerate(results):
-                results[index] = trials.pursue(self._study, first, to_the_end=to_the_end)
+                results[index] = trials.complete_runs(self._study, first, to_the_end=to_the_end)
                 if not trials.passes(results[index]):
                     break
             deciding = results[0] if trials.passes(results[index]) else results[index]

@@ -14,8 +14,8 @@ from sim.experiments.runner import Progress, Runner
 from sim.results.comparison import Comparison
 from sim.results.result import Candidate, Result
 from sim.scenario import Scenario, parse_assignment
-from sim.scenario.custom import homes_of, load_files
 from sim.scenario.design import Design
+from sim.scenario.plugins import homes_of, load_files
 from sim.text import printable
 
 Source = str | PathLike[str] | Mapping[str, Any] | Scenario

@@ -52,7 +52,7 @@ def with_runs(study: Study, result: Result, count: int) -> Result:
     return Result(result.candidate, runs) if jobs else result
 
 
-def pursue(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
+def complete_runs(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
     """Add the runs that the design's `runs` asks for. Stops once one misses, unless told not to."""
     for count in looks(result.design):
         if is_complete(result) or (not to_the_end and runs_that_miss(result)):

@@ -1,10 +1,9 @@
 """The SimPy environment, tasks, timers and random streams."""
 
 from sim.kernel.environment import Environment, Work
-from sim.kernel.fusion import fuse, fusible
 from sim.kernel.streams import Streams
 from sim.kernel.timeline import Task
-from sim.kernel.waiting import Expiry, Race, Signal, entering
+from sim.kernel.waiting import Expiry, Race, Signal
 
 __all__ = [
     "Environment",
@@ -14,7 +13,4 @@ __all__ = [
     "Streams",
     "Task",
     "Work",
-    "entering",
-    "fuse",
-    "fusible",
 ]

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from sim.kernel.environment import Environment, Work
-from sim.kernel.fusion import fuse, fusible
 from sim.kernel.timeline import Task
 
 A = TypeVar("A")
@@ -46,21 +45,14 @@ class Race(Generic[T]):
         """A task that enters `work`."""
         self.settle((yield from work))
 
+    def call(self, begin: Callable[[A], Work[T]], argument: A) -> Task:
+        """Like `run`, but nothing of `begin` happens before the task's first step."""
+        self.settle((yield from begin(argument)))
+
     def give(self, outcome: T) -> Task:
         """A task that settles the race as soon as it runs."""
         self.settle(outcome)
         yield from ()
-
-
-@fusible
-def entering(begin: Callable[[A], Work[T]]) -> Callable[[A, Race[T]], Task]:
-    """Like `Race.run`, for work that is made again and again, and so is worth fusing."""
-
-    def run(argument: A, race: Race[T]) -> Task:
-        outcome = yield from begin(argument)
-        race.settle(outcome)
-
-    return fuse(run)
 
 
 class Expiry(Generic[T]):
@@ -80,7 +72,6 @@ class Expiry(Generic[T]):
         """
         self._sweeping = False
 
-    @fusible
     def limiting(self, begin: Callable[[A], Work[T]]) -> Callable[[A], Work[T]]:
         """Gives the outcome of the work, or else the expiry's. The work runs on either way."""
         env, waits, seconds, expired = self._env, self._waits, self._seconds, self._outcome
@@ -92,8 +83,6 @@ class Expiry(Generic[T]):
                 wake(wait[0])
                 wait[0], wait[2] = None, outcome
 
-        task = fuse(run)
-
         def call(argument: A) -> Work[T]:
             wait: list[Any] = [env.task, env.now + seconds, expired]
             waits.append(wait)
@@ -102,7 +91,7 @@ class Expiry(Generic[T]):
             if not self._sweeping:
                 self._sweeping = True
                 env.wake_at(wait[1], self._sweep())
-            wake(task(argument, wait))
+            wake(run(argument, wait))
             yield None
             outcome: T = wait[2]
             return outcome
@@ -132,7 +121,6 @@ class Signal:
         self._env = env
         self.waiters: list[Task] = []
 
-    @fusible
     def wait(self) -> Work[None]:
         self.waiters.append(self._env.task)
         yield None

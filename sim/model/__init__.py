@@ -1,6 +1,5 @@
-"""The running system: services, call policies, components and events."""
+"""What all components share: services, resources, the network, nodes, faults, calls and steps."""
 
-from sim.model import app, balancer, cache, queue, store
 from sim.model.run import simulate
 
-__all__ = ["app", "balancer", "cache", "queue", "simulate", "store"]
+__all__ = ["simulate"]

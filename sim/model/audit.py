@@ -6,14 +6,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, cast, runtime_checkable
 
-from sim.kernel import Work, fusible
+from sim.kernel import Work
 from sim.model.data import ABSENT, Write
 from sim.model.data_paths import DataPaths
 from sim.model.service import Reply, Request, Service, Unversioned
-from sim.recording.checker import Checker, Intent
+from sim.recording.checker import Checker, LogicalWrite
 from sim.recording.recording import Recording
 from sim.scenario.calls import Link, split_target
-from sim.scenario.components.app import AppSettings
 
 if TYPE_CHECKING:
     from sim.model.node import Node
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @runtime_checkable
-class Keeper(Protocol):
+class VersionSource(Protocol):
     """A component where data comes to rest."""
 
     def held(self, key: Hashable) -> int:
@@ -65,13 +64,14 @@ class Audit:
             return inner if operation else _as_page(inner)
         if not operation:
             writes = "write" in self._paths.reaches(link.component, endpoint)
-            if writes and isinstance(self._design.components.get(caller.owner), AppSettings):
+            settings = self._design.components.get(caller.owner)
+            if writes and settings and settings.steps():
                 return _from_step(path.removesuffix(".fallback"), inner)
             return inner
         *between, store = self._paths.way_down(link.component, endpoint, operation)
         if store not in self._checkers:
-            keeper = self._world.components[store]
-            safe = keeper.safe if isinstance(keeper, Keeper) else lambda key: 2**63
+            source = self._world.components[store]
+            safe = source.safe if isinstance(source, VersionSource) else lambda key: 2**63
             self._checkers[store] = Checker(store, self._world.recorder, self._world.env, safe)
         if operation == "write":
             step = path.removesuffix(".fallback")
@@ -94,45 +94,47 @@ class Audit:
         write: Write | None = notes.get(slot)
         if write is None:
             write = notes[slot] = self._new_write(checker, request)
-        elif write.intent:
-            write.intent.callers += 1
+        elif write.logical:
+            write.logical.callers += 1
         # What was meant for another key or store gives no value.
-        if type(given) is Write and given.intent in (None, write.intent):
-            return Write(given.value, write.version, given.change, write.intent)
+        if type(given) is Write and given.logical in (None, write.logical):
+            return Write(given.value, write.version, given.change, write.logical)
         return write
 
     def _new_write(self, checker: Checker, request: Request) -> Write:
         scope, now = request.flow.scope, self._world.env.now
-        intent = Intent(checker, request.key, scope, request.start, request.session, now)
-        return Write(None, None, None, intent)
+        logical = LogicalWrite(checker, request.key, scope, request.start, request.session, now)
+        return Write(None, None, None, logical)
 
     def end_write(self, write: Write, reply: Reply) -> None:
-        if intent := write.intent:
+        if logical := write.logical:
             made = reply.ok and reply.status < 400 and type(reply) is not Unversioned
-            intent.checker.end_write(intent, reply.version if made else None)
+            logical.checker.end_write(logical, reply.version if made else None)
 
     def committed(self, store: str, write: Write) -> None:
         """The commit feed: an attempt of `write` has taken effect."""
-        if (intent := write.intent) and intent.checker.name == store:
-            intent.checker.committed(intent)
-        elif intent:
-            self._divert(store, intent, 1)
+        if (logical := write.logical) and logical.checker.name == store:
+            logical.checker.committed(logical)
+        elif logical:
+            self._divert(store, logical, 1)
 
     def revoked(self, store: str, write: Write) -> None:
-        if (intent := write.intent) and intent.checker.name == store:
-            intent.checker.revoked(intent)
-        elif intent:
-            self._divert(store, intent, -1)
+        if (logical := write.logical) and logical.checker.name == store:
+            logical.checker.revoked(logical)
+        elif logical:
+            self._divert(store, logical, -1)
 
-    def _divert(self, store: str, intent: Intent, effects: int) -> None:
+    def _divert(self, store: str, logical: LogicalWrite, effects: int) -> None:
         """A cache's fallback takes writes that were meant for the store behind the cache."""
-        intent.checker.diverted(intent, cast(Keeper, self._world.components[store]).held, effects)
+        logical.checker.diverted(
+            logical, cast(VersionSource, self._world.components[store]).held, effects
+        )
 
     def judge(self) -> None:
         """Look for lost writes, once the stores have settled."""
         for name, checker in self._checkers.items():
-            if isinstance(keeper := self._world.components[name], Keeper):
-                checker.finish(keeper.held)
+            if isinstance(source := self._world.components[name], VersionSource):
+                checker.finish(source.held)
 
     def add_unwatched_reads(self, recording: Recording) -> None:
         """With no writes, each served request that reads stands for a read that was fresh."""
@@ -148,7 +150,6 @@ class Audit:
                 for series in ("reads", "stale_reads"):
                     recording.series[wider, series] = 0 * recording.values(wider, series)
 
-    @fusible
     def _noting_undated(self, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
             self._undated.add(request.flow.scope)
@@ -156,7 +157,6 @@ class Audit:
 
         return call
 
-    @fusible
     def _reading(self, checker: Checker, through_app: bool, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
             key, session, page = request.key, request.session, request.payload
@@ -178,7 +178,6 @@ class Audit:
 
         return call
 
-    @fusible
     def _writing(self, store: str, step: str, inner: Service, *, once: bool) -> Service:
         """`once` says that this call is all that the request does, and that nothing repeats it."""
         checker = self._checkers[store]
@@ -200,11 +199,10 @@ class Audit:
 
 def _is_watched(request: Request, checker: Checker) -> bool:
     """Whether it carries a write of its key that the checker was shown further up."""
-    intent = request.payload.intent if type(request.payload) is Write else None
-    return intent is not None and intent.checker is checker and intent.key == request.key
+    logical = request.payload.logical if type(request.payload) is Write else None
+    return logical is not None and logical.checker is checker and logical.key == request.key
 
 
-@fusible
 def _from_step(path: str, inner: Service) -> Service:
     """Two steps that call one endpoint make two writes there, and not two attempts of one."""
 
@@ -216,7 +214,6 @@ def _from_step(path: str, inner: Service) -> Service:
     return call
 
 
-@fusible
 def _as_write(inner: Service) -> Service:
     """A fallback that writes may stand in for a read, whose payload is no write."""
 
@@ -229,7 +226,6 @@ def _as_write(inner: Service) -> Service:
     return call
 
 
-@fusible
 def _as_page(inner: Service) -> Service:
     """A cache's call to an app. The page is as old as what the app read of the key to make it."""
 

@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sim.algorithms import CircuitBreaker, RetryBudget
-from sim.kernel import Work, fusible
+from sim.kernel import Work
 from sim.model import policies
 from sim.model.node import Node
 from sim.model.service import IGNORED, Reply, Request, Service, at_once
 from sim.model.slots import Slots
 from sim.scenario.calls import IGNORE, CallOptions, Link, Pool
-from sim.scenario.components.base import Queue
+from sim.scenario.component import Queue
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -99,7 +99,6 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
     return both[0]
 
 
-@fusible
 def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service) -> Service:
     env, repeats = world.env, world.recorder.meter(target).repeats
     by_client = caller.owner in world.design.clients
@@ -108,8 +107,8 @@ def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service
         repeats.add(env.now)
         if by_client:
             request.flow.count("repeats", request)
-        world.pace.turn(caller.owner, "retries")
-        world.pulse(1)
+        world.livelock.turn(caller.owner, "retries")
+        world.count_work(1)
         return attempt(request)
 
     return call
@@ -124,7 +123,6 @@ def pool_of(world: World, caller: Node, target: str, pool: Pool) -> Slots:
     return caller.remember((target, pool), make)
 
 
-@fusible
 def _signed(caller: Node, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()

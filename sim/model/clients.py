@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.kernel import Task, Work, fuse, fusible
+from sim.kernel import Task, Work
 from sim.model.arrivals import arrival_times
 from sim.model.calls import connect
 from sim.model.door import door
@@ -93,7 +93,7 @@ class ClientGroup:
             service = world.handlers.at_client(service) if world.handlers else service
             meter = world.recorder.meter(flow.scope)
             service = self._keyed(door(self._env, self.name, meter, None, service))
-            flow.call = fuse(self._sampled(service))
+            flow.call = self._sampled(service)
         self._next_flows = self._mix(settings.mix)
         if settings.think:
             self._thinking = world.durations(f"{self.name}.think", settings.think)
@@ -116,7 +116,6 @@ class ClientGroup:
         )
         return map(flows.__getitem__, indexes)
 
-    @fusible
     def _keyed(self, inner: Service) -> Service:
         """Settles the key of a request that has just been made."""
         design, space = self._world.design, self._space
@@ -124,14 +123,14 @@ class ClientGroup:
             return inner
         by_session = space is self._sessions
         has_hot_key = any(isinstance(each, HotKey) for each in design.events)
-        luck = self._world.streams.uniforms(f"{self.name}.hot_key")
+        uniforms = self._world.streams.uniforms(f"{self.name}.hot_key")
         # Only where a step asks for the client's own space must the key be found again.
         notes_key = any(each.link.key_space == self.settings.key_space for each in design.routes)
 
         def call(request: Request) -> Work[Reply]:
             if by_session:
                 request.key = request.session
-            if has_hot_key and self.hot_shares and next(luck) < max(self.hot_shares):
+            if has_hot_key and self.hot_shares and next(uniforms) < max(self.hot_shares):
                 request.key = space.keys[-1]
             if notes_key:
                 request.notes[space, ()] = request.key
@@ -139,16 +138,15 @@ class ClientGroup:
 
         return call
 
-    @fusible
     def _sampled(self, inner: Service) -> Service:
         env, traces = self._env, self.traces
         if not traces.share:
             return inner
-        luck = self._world.streams.uniforms(f"{self.name}.traces")
+        uniforms = self._world.streams.uniforms(f"{self.name}.traces")
 
         def call(request: Request) -> Work[Reply]:
             followed = None
-            if (drawn := next(luck)) < traces.share:
+            if (drawn := next(uniforms)) < traces.share:
                 followed = traces.follow(request.flow.scope, drawn)
                 request.trace = followed.trace
             reply = yield from inner(request)
@@ -172,7 +170,7 @@ class ClientGroup:
                     return
                 flow = next(self._next_flows)
                 start(flow.call(Request(flow, env.now, key, session)))
-            world.pulse(len(times))
+            world.count_work(len(times))
 
     def _closed_loop(self, user: int) -> Task:
         for _ in islice(count(), self.settings.requests):
@@ -180,8 +178,8 @@ class ClientGroup:
             if self.stopped or user >= self._user_count:
                 self._users.remove(user)
                 return
-            self._world.pace.turn(self.name, "requests")
-            self._world.pulse(1)
+            self._world.livelock.turn(self.name, "requests")
+            self._world.count_work(1)
             flow, session = next(self._next_flows), self._sessions.first + user
             yield from flow.call(Request(flow, self._env.now, next(self._keys), session))
 
@@ -214,7 +212,7 @@ class ClientGroup:
             session = next(sessions) if entry.address is None else known
             flow = self.flows[endpoint]
             env.start(flow.call(Request(flow, env.now, key, session)))
-            self._world.pulse(1)
+            self._world.count_work(1)
         self._world.recorder.counter(self.name, "log_ended").add(env.now)
 
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from sim.algorithms import Limiter
-from sim.kernel import fuse, fusible
 from sim.model.door import door
 from sim.model.limits import rate_limited, unless_expired
 from sim.model.link import Uplink
 from sim.model.node import Node
 from sim.model.service import Service
 from sim.model.troubles import troubled
-from sim.scenario.components.base import ComponentSettings
+from sim.scenario.component import ComponentSettings
 from sim.scenario.distributions import Distribution
 from sim.scenario.policies import RateLimit
 
@@ -22,19 +21,6 @@ if TYPE_CHECKING:
     from sim.model.world import World
 
 S = TypeVar("S", bound=ComponentSettings)
-Type = TypeVar("Type", bound="type[Component[Any]]")
-
-IMPLEMENTATIONS: dict[type[ComponentSettings], type[Component[Any]]] = {}
-
-
-def implements(settings: type[ComponentSettings]) -> Callable[[Type], Type]:
-    """Name the class that runs components with these settings."""
-
-    def add(implementation: Type) -> Type:
-        IMPLEMENTATIONS[settings] = implementation
-        return implementation
-
-    return add
 
 
 class Component(Generic[S]):
@@ -55,13 +41,12 @@ class Component(Generic[S]):
         self._limiters: dict[str, Limiter] = {}
         linked = world.design.has_link(name)
         self._link = Uplink(world, name, settings.bandwidth) if linked else None
-        self._entries = cache(lambda endpoint: fuse(self.entrance(self.route(endpoint), endpoint)))
+        self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint), endpoint))
 
     def route(self, endpoint: str) -> Service:
         """Serve a call that has come through the entrance: pick a node, and go on `at_node`."""
         raise NotImplementedError
 
-    @fusible
     def endpoint(self, endpoint: str, caller: Node) -> Service:
         """What `caller` calls."""
         if len(self.world.design.versions(self.name)) == 1:
@@ -96,7 +81,7 @@ class Component(Generic[S]):
     def add_node(self, label: str, speed: float = 1.0) -> Node:
         node = Node(self.world, self.name, f"{self.name}/{label}", speed)
         self.nodes.append(node)
-        self.world.welcome(node)
+        self.world.schedule_faults(node)
         return node
 
     def pay_for(self, more_nodes: int) -> None:
@@ -123,7 +108,7 @@ class Component(Generic[S]):
 
     def at_node(self, node: Node, inner: Service) -> Service:
         """The node's faults and its own rate limit. Build it again when the node is wiped."""
-        return fuse(troubled(self.world, node, node.guard(self.limited(node, inner))))
+        return troubled(self.world, node, node.guard(self.limited(node, inner)))
 
     def limited(self, node: Node, inner: Service) -> Service:
         """The node's own rate limit, and its check of a propagated deadline."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sim.model.service import Reply
-from sim.recording.checker import Intent
+from sim.recording.checker import LogicalWrite
 
 ABSENT = Reply(value=None)
 """A served read of a key that has never existed."""
@@ -16,7 +16,7 @@ Change = Callable[[Any], Any]
 
 @dataclass(slots=True, eq=False)
 class Write:
-    """One logical write. Its request ID is its `intent`, or else the object itself.
+    """One logical write. Its request ID is `logical`, or else the object itself.
 
     A served write's reply is what a read of the key would then give: its version and its value.
     """
@@ -25,7 +25,7 @@ class Write:
     version: int | None = None
     """Set by a cache that acknowledges the write ahead of the store, which then keeps the newer."""
     change: Change | None = None
-    intent: Intent | None = None
+    logical: LogicalWrite | None = None
     """The checker's record. It is the same when a handler runs again and makes the write anew."""
 
     def applied_to(self, old: Any) -> Any:

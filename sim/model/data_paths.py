@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from sim.scenario.calls import Link
-from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
 from sim.scenario.handlers import Use
 
@@ -43,8 +42,7 @@ class DataPaths:
         An app's page stands for its last read of the key, and its answer to a write for its last
         call. A handler or a queue makes a reply of its own.
         """
-        is_queue = isinstance(self._design.components[component], QueueSettings)
-        calls = [] if is_queue else list(self._calls(component, endpoint))
+        calls = [call for call in self._calls(component, endpoint) if call[2].awaited]
         for callee, called, link in reversed(calls) if operation == "read" else calls[-1:]:
             same_key = not link.key_space and not isinstance(link.options, Use)
             if same_key and (below := self.way_down(callee, called, operation)):

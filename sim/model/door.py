@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sim.kernel import Environment, Work, fusible
-from sim.model.service import Reply, Request, Service, signed
+from sim.kernel import Environment, Work
+from sim.model.service import Reply, Request, Service, with_cause
 from sim.recording.recorder import Meter
 
 
-@fusible
 def door(
     env: Environment, name: str, meter: Meter, network: Iterator[float] | None, inner: Service
 ) -> Service:
@@ -27,7 +26,7 @@ def door(
         if reply.ok:
             durations.append(env.now - start)
         else:
-            reply = signed(reply, name)
+            reply = with_cause(reply, name)
             meter.count_unserved(start, reply.outcome, reply.cause)
         if network is not None:
             if request.trace is not None:

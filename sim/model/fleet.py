@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sim.kernel import Signal, Task, Work, fuse, fusible
+from sim.kernel import Signal, Task, Work
 from sim.model.component import Component
 from sim.model.node import Node
 from sim.model.service import NO_NODE, OK, TIMED_OUT, Reply, Request, Service, at_once, never
 from sim.model.troubles import troubled
-from sim.scenario.components.app import FleetSettings
+from sim.scenario.component import FleetSettings
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -60,7 +60,6 @@ class Member:
         self.services.clear()
         self.pulled.clear()
 
-    @fusible
     def counting(self, begin: Callable[[K], Work[V]]) -> Callable[[K], Work[V]]:
         """A node that is draining stays until such work is done."""
 
@@ -104,17 +103,16 @@ class Fleet(Component[S]):
     def serve(self, node: Node, endpoint: str) -> Service:
         raise NotImplementedError
 
-    @fusible
     def endpoint(self, endpoint: str, caller: Node) -> Service:
         if self.size == 1 and self._unchanging and not self.nodes[0].can_halt:
             return self.members[0].services[endpoint]
-        luck = self.world.streams.uniforms(f"{self.name}.pick")
+        uniforms = self.world.streams.uniforms(f"{self.name}.pick")
         nobody = self.entrance(refuse, endpoint)
 
         def call(request: Request) -> Work[Reply]:
             if not (ready := self.ready):
                 return nobody(request)
-            return ready[int(next(luck) * len(ready))].services[endpoint](request)
+            return ready[int(next(uniforms) * len(ready))].services[endpoint](request)
 
         return call
 
@@ -205,7 +203,7 @@ class Fleet(Component[S]):
         node = member.node
         work = node.guard(self.limited(node, self.serve(node, endpoint)))
         service = member.counting(work) if self.elastic else work
-        return fuse(self.entrance(troubled(self.world, node, service, silence), endpoint))
+        return self.entrance(troubled(self.world, node, service, silence), endpoint)
 
     def _enter(self, member: Member, state: State) -> int:
         self.pay_for((state != "off") - (member.state != "off"))

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.kernel import Streams, Work, fusible
+from sim.kernel import Streams, Work
 from sim.model.replay import survey
 from sim.model.service import Reply, Request, Service
 from sim.scenario.clients import SESSION_SPACE
 from sim.scenario.design import Design
+
+MOST_MEMOISED_KEYS = 2**15
 
 
 def zipf_ranks(rng: np.random.Generator, size: int, count: int, skew: float) -> NDArray[Any]:
@@ -132,7 +134,6 @@ class Keys:
         }
         return [space for space in self._in_order if space in reached]
 
-    @fusible
     def keyed(self, name: str, inner: Service) -> Service:
         """Makes the call with the request's key in another space."""
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from sim.algorithms import LeakyBucketLimiter, Limiter
-from sim.kernel import Environment, Work, fusible
+from sim.kernel import Environment, Work
 from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request, Service, at_once
 from sim.model.slots import Slots
 from sim.scenario.policies import Identity, LeakyBucket, RateLimit
@@ -22,7 +22,6 @@ def identify(identity: Identity | None) -> Callable[[Request], Any]:
     return lambda request: request.flow.identity(identity, request.session)
 
 
-@fusible
 def rate_limited(component: str, limit: RateLimit, limiter: Limiter, inner: Service) -> Service:
     who, refusal = identify(limit.per), Refusal("rejected", "rate_limit", component)
 
@@ -43,7 +42,6 @@ def rate_limited(component: str, limit: RateLimit, limiter: Limiter, inner: Serv
     return delaying if isinstance(limit, LeakyBucket) and not limit.nodelay else refusing
 
 
-@fusible
 def unless_full(slots: Slots, inner: Service) -> Service:
     """Applies a queue's limit as a request arrives, so that none is rejected half done."""
     if slots.limit is None:
@@ -51,13 +49,11 @@ def unless_full(slots: Slots, inner: Service) -> Service:
     return lambda request: at_once(QUEUE_FULL) if slots.full else inner(request)
 
 
-@fusible
 def unless_expired(env: Environment, inner: Service) -> Service:
     """Drops a request that arrives after its propagated deadline."""
     return lambda request: inner(request) if env.now < request.deadline else at_once(TIMED_OUT)
 
 
-@fusible
 def holding(slots: Slots, inner: Service) -> Service:
     """Holds one of `slots` for the whole call."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sim.kernel import Work, fusible
+from sim.kernel import Work
 from sim.model.service import Reply, Request, Service
 from sim.model.slots import SharedCores
 
@@ -32,7 +32,6 @@ class Uplink:
         if bandwidth:
             self._wire.slow_by(1 / bandwidth)
 
-    @fusible
     def sending(self, fixed: float | None, inner: Service) -> Service:
         """A reply's size is `fixed`, or else its own. A failure has none."""
         env, name, wire, recorder = self._world.env, self._name, self._wire, self._world.recorder

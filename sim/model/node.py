@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sim.kernel import Race, Signal, Work, entering, fusible
-from sim.model.halting import Held
-from sim.model.service import OK, Reply, Request, Service, apart
+from sim.kernel import Race, Signal, Work
+from sim.model.in_flight import InFlightTasks
+from sim.model.service import OK, Reply, Request, Service, spawn_and_wait
 from sim.model.slots import Slots
 from sim.model.usage import Usage
 
@@ -33,7 +33,7 @@ class Node:
         self.owner = owner
         self.name = name
         self.speed = speed
-        self.can_halt = world.is_struck(name, "crash", "pause")
+        self.can_halt = world.has_fault(name, "crash", "pause")
         self.safe_after = math.inf
         """When its last crash or pause is over, from which time work needs no guarding."""
         self.last_recovery = 0.0
@@ -54,7 +54,7 @@ class Node:
         self._memory: dict[Hashable, Any] = {}
         self._slowdowns: list[float] = []
         self.changed = Signal(self.env)
-        self._held = Held(world, self)
+        self._in_flight = InFlightTasks(world, self)
 
     @property
     def responsive(self) -> bool:
@@ -83,7 +83,7 @@ class Node:
     def backlog(self) -> int:
         """How many requests wait here."""
         if self.paused:
-            return len(self._held)
+            return len(self._in_flight)
         return sum([slots.backlog() for slots in self.queues])
 
     def set_in_service(self, in_service: bool) -> None:
@@ -98,7 +98,6 @@ class Node:
         kept: T = self._memory[key]
         return kept
 
-    @fusible
     def compute(self, seconds: float, request: Request) -> Work[Reply]:
         """Work on a core, or simply take the time where the node has no limit on cores."""
         if (cores := self.cores) is not None:
@@ -109,18 +108,17 @@ class Node:
         yield seconds * self.slowdown
         return OK
 
-    @fusible
     def guard(self, inner: Service) -> Service:
         """Calls `inner` only once the node gets to the request: its limits then apply."""
         if not self.can_halt:
             return inner
-        env, held, enter = self.env, self._held, entering(inner)
+        env, in_flight = self.env, self._in_flight
 
         def call(request: Request) -> Work[Reply]:
             if env.now > self.safe_after:
                 return (yield from inner(request))
             race: Race[Reply] = Race(env)
-            return (yield from held.run(enter(request, race), race, request.trace))
+            return (yield from in_flight.run(race.call(inner, request), race, request.trace))
 
         return call
 
@@ -133,14 +131,13 @@ class Node:
 
     def _hold(self, work: Work[Reply]) -> Work[Reply]:
         race: Race[Reply] = Race(self.env)
-        return (yield from self._held.run(race.run(work), race, None))
+        return (yield from self._in_flight.run(race.run(work), race, None))
 
-    @fusible
     def detach(self, inner: Service) -> Service:
         """Lets an outgoing call run on, whatever becomes of this node."""
         if not self.can_halt:
             return inner
-        env, racing = self.env, apart(self.env, inner)
+        env, racing = self.env, spawn_and_wait(self.env, inner)
 
         def call(request: Request) -> Work[Reply]:
             if env.now > self.safe_after:
@@ -156,7 +153,7 @@ class Node:
     def crash(self) -> None:
         self.down += 1
         self.crashes += 1
-        self._held.kill()
+        self._in_flight.kill()
         for slots in self.queues:
             slots.reset()
         self.wipe()
@@ -168,13 +165,13 @@ class Node:
 
     def pause(self) -> None:
         self.paused += 1
-        self._held.freeze()
+        self._in_flight.freeze()
         self._announce()
 
     def resume(self) -> None:
         self.paused -= 1
         if not self.paused:
-            self._held.thaw()
+            self._in_flight.thaw()
         self._announce()
 
     def wipe(self) -> None:

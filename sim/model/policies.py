@@ -7,9 +7,9 @@ from itertools import islice
 from math import inf
 
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
-from sim.kernel import Environment, Expiry, Race, Task, Work, fuse, fusible
+from sim.kernel import Environment, Expiry, Race, Task, Work
 from sim.model.node import Node
-from sim.model.service import TIMED_OUT, Refusal, Reply, Request, Service, apart
+from sim.model.service import TIMED_OUT, Refusal, Reply, Request, Service, spawn_and_wait
 from sim.model.slots import Slots
 from sim.scenario.calls import Hedge
 
@@ -18,13 +18,11 @@ _ROUNDING = 1e-10
 _BREAKER_OPEN = Refusal("rejected", "breaker")
 
 
-@fusible
 def time_limit(expiry: Expiry[Reply], inner: Service) -> Service:
     limited = expiry.limiting(inner)
     return lambda request: limited(request if request.trace is None else request.followed())
 
 
-@fusible
 def announcing_deadline(env: Environment, seconds: float, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()
@@ -34,7 +32,6 @@ def announcing_deadline(env: Environment, seconds: float, inner: Service) -> Ser
     return call
 
 
-@fusible
 def heeding_deadline(env: Environment, inner: Service) -> Service:
     """Gives up on an outgoing call when a caller further up has said that it will."""
     until = _until(env, inner)
@@ -43,9 +40,8 @@ def heeding_deadline(env: Environment, inner: Service) -> Service:
     )
 
 
-@fusible
 def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[Reply]]:
-    racing = apart(env, inner)
+    racing = spawn_and_wait(env, inner)
 
     def call(time: float, request: Request) -> Work[Reply]:
         if env.now >= time:
@@ -57,7 +53,6 @@ def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[
     return call
 
 
-@fusible
 def retrying(
     caller: Node,
     attempts: int,
@@ -79,8 +74,6 @@ def retrying(
         return (yield from retry(request, reply, began, crashes))
 
     def retry(request: Request, reply: Reply, began: float, crashes: int) -> Work[Reply]:
-        nonlocal again
-        again = fuse(again)  # Not before, since most of a large fleet's calls are never retried.
         give_up_at = min(request.deadline, began + deadline) - _ROUNDING
         for delay in islice(backoff.delays(), attempts - 1):
             if budget and not budget.allows_retry():
@@ -107,7 +100,6 @@ def retrying(
     return call
 
 
-@fusible
 def breaking(breaker: CircuitBreaker, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         if (ticket := breaker.admit()) is None:
@@ -128,7 +120,7 @@ def hedging(
     again: Service,
 ) -> Service:
     """The first good reply wins. A bad one ends the call only if no other copy is under way."""
-    env, first, again = caller.env, fuse(first), fuse(again)
+    env = caller.env
 
     def call(request: Request) -> Work[Reply]:
         race: Race[Reply] = Race(env)
@@ -164,7 +156,6 @@ def hedging(
     return call
 
 
-@fusible
 def pooled(caller: Node, pool: Slots, patience: float, inner: Service) -> Service:
     """Holds a connection until the reply, or for `patience` since it first asked for one.
 
@@ -191,7 +182,6 @@ def pooled(caller: Node, pool: Slots, patience: float, inner: Service) -> Servic
     return call
 
 
-@fusible
 def falling_back(fallback: Service, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         reply = yield from inner(request)

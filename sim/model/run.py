@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from sim.model.clients import ClientGroup
-from sim.model.component import IMPLEMENTATIONS, Component
-from sim.model.events import Director
-from sim.model.handlers.runtime import Runtime
-from sim.model.world import Overloaded, World
+from sim.model.component import Component
+from sim.model.faults import FaultInjector
+from sim.model.world import HandlerRuntime, Overloaded, World
 from sim.recording.recording import Recording
 from sim.scenario.design import Design
 
@@ -45,14 +44,13 @@ def collector_paused() -> Iterator[None]:
 def build(design: Design, run: int) -> World:
     world = World(design, run)
     for name, settings in design.components.items():
-        nearest = next(each for each in type(settings).__mro__ if each in IMPLEMENTATIONS)
-        world.components[name] = IMPLEMENTATIONS[nearest](world, name, settings)
+        world.components[name] = settings.build(world, name)
         world.recorder.meter(name)
     if design.handlers:
-        world.handlers = Runtime(world, design.handlers)
+        world.handlers = design.handlers[0].program.runtime(world)
     for name, client in design.clients.items():
         world.clients[name] = ClientGroup(world, name, client)
-    Director(world).start()
+    FaultInjector(world).start()
     for component in world.components.values():
         component.start()
     for group in world.clients.values():
@@ -61,7 +59,7 @@ def build(design: Design, run: int) -> World:
 
 
 def play(world: World, progress: Callable[[float], None] | None = None) -> Recording:
-    with suppress(Overloaded), world.handlers.in_charge() if world.handlers else nullcontext():
+    with suppress(Overloaded), world.handlers.running() if world.handlers else nullcontext():
         _measure(world, progress)
         _drain(world)
         _gather_traces(world)
@@ -99,7 +97,7 @@ def _drain(world: World) -> None:
 
 def _settle(world: World) -> None:
     components = world.components.values()
-    parts: list[Runtime | Component[Any]] = [*filter(None, [world.handlers]), *components]
+    parts: list[HandlerRuntime | Component[Any]] = [*filter(None, [world.handlers]), *components]
     _advance_while(world, _LONGEST_SETTLING, lambda: not all(each.settled() for each in parts))
     for component in components:
         component.finish()

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Literal
 
-from sim.kernel import Environment, Race, Work, entering, fusible
+from sim.kernel import Environment, Race, Work
 from sim.recording.recording import Cause, Reason
 from sim.recording.traces import Trace
 
@@ -60,7 +60,7 @@ class Unversioned(Reply):
     __slots__ = ()
 
 
-def signed(reply: Reply, by: str) -> Refusal:
+def with_cause(reply: Reply, by: str) -> Refusal:
     """An unserved reply with its cause, which lies with `by` unless another has owned up."""
     if not isinstance(reply, Refusal):
         refusal = Refusal(reply.outcome, "timeout" if reply.outcome == "timed_out" else "error", by)
@@ -138,19 +138,19 @@ Service = Callable[[Request], Work[Reply]]
 """Call it as `reply = yield from service(request)`."""
 
 
-@fusible
 def at_once(reply: Reply) -> Work[Reply]:
     return reply
     yield
 
 
-@fusible
-def apart(env: Environment, inner: Service) -> Callable[[Request, Race[Reply]], Work[Reply]]:
+def spawn_and_wait(
+    env: Environment, inner: Service
+) -> Callable[[Request, Race[Reply]], Work[Reply]]:
     """Enters `inner` in a race, as a task of its own, which runs on whatever the caller does."""
-    start, enter = env.start, entering(inner)
+    start = env.start
 
     def call(request: Request, race: Race[Reply]) -> Work[Reply]:
-        start(enter(request if request.trace is None else request.followed(), race))
+        start(race.call(inner, request if request.trace is None else request.followed()))
         yield None
         return race.outcome
 

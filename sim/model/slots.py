@@ -6,11 +6,11 @@ from heapq import heappop, heappush
 from itertools import count
 
 from sim.algorithms import CoDel
-from sim.kernel import Environment, Task, Work, fusible
+from sim.kernel import Environment, Task, Work
 from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request
 from sim.recording.recorder import Level
 from sim.recording.recording import Activity
-from sim.scenario.components.base import Queue
+from sim.scenario.component import Queue
 
 PLAIN_QUEUE = Queue()
 
@@ -81,7 +81,6 @@ class Slots:
             self._busy_mark += self._env.now
         return None
 
-    @fusible
     def acquire(self, request: Request) -> Work[Reply | None]:
         """Take a place to hold across other work. A reply means that none was given."""
         if self.full:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
-from sim.kernel import Race, Task, Work, fuse, fusible
+from sim.kernel import Race, Task, Work
+from sim.model.answers import answering, merged
 from sim.model.calls import connect
-from sim.model.handlers.answers import answering, merged
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request, Service, at_once
-from sim.scenario.components.app import CallStep, Cpu, Parallel, Sequence, Step, Wait
 from sim.scenario.handlers import Handler
+from sim.scenario.steps import CallStep, Cpu, Parallel, Sequence, Step, Wait
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -59,7 +59,7 @@ class StepBuilder:
         if step.times == 1:
             return [once]
         # A first repeat is numbered too, where repeats within it could be taken for its siblings.
-        once, plain = fuse(once), isinstance(step, Cpu | Wait)
+        plain = isinstance(step, Cpu | Wait)
         return [once if plain else _again(self._world, i, once) for i in range(step.times)]
 
     def _parallel(self, step: Parallel, path: str) -> Service:
@@ -77,12 +77,10 @@ class StepBuilder:
         return fan_out(self._world, guarded, needed)
 
 
-@fusible
 def _working(node: Node, seconds: Iterator[float]) -> Service:
     return lambda request: node.compute(next(seconds), request)
 
 
-@fusible
 def _waiting(owner: str, seconds: Iterator[float]) -> Service:
     def call(request: Request) -> Work[Reply]:
         if request.trace is not None:
@@ -93,7 +91,6 @@ def _waiting(owner: str, seconds: Iterator[float]) -> Service:
     return call
 
 
-@fusible
 def _in_turn(steps: list[tuple[Service, bool]]) -> Service:
     """Each step comes with whether it answers, as a call does. A failure ends them all."""
     if len(steps) == 1:
@@ -113,12 +110,10 @@ def _in_turn(steps: list[tuple[Service, bool]]) -> Service:
     return call
 
 
-@fusible
-def _sometimes(probability: float, luck: Iterator[float], inner: Service) -> Service:
-    return lambda request: inner(request) if next(luck) < probability else at_once(OK)
+def _sometimes(probability: float, uniforms: Iterator[float], inner: Service) -> Service:
+    return lambda request: inner(request) if next(uniforms) < probability else at_once(OK)
 
 
-@fusible
 def _again(world: World, index: int, inner: Service) -> Service:
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()
@@ -137,7 +132,7 @@ def fan_out(
     combine: Callable[[list[Reply]], Reply] = lambda replies: replies[-1],
 ) -> Service:
     """Call all branches at once. Ends when `needed` are served, or when that can no longer be."""
-    env, branches = world.env, [fuse(each) for each in branches]
+    env = world.env
 
     def call(request: Request) -> Work[Reply]:
         race: Race[Reply] = Race(env)
@@ -161,7 +156,7 @@ def fan_out(
             race.settle(OK)
         for branch in branches:
             env.start(run(branch, request.fork()))
-        world.pulse(len(branches))
+        world.count_work(len(branches))
         yield None
         return race.outcome
 

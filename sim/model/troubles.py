@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from sim.kernel import Work, fusible
+from sim.kernel import Work
 from sim.model.service import Refusal, Reply, Request, Service, never
 
 if TYPE_CHECKING:
@@ -38,12 +38,11 @@ def is_lost(world: World, other_end: Node | None, node: Node) -> bool:
     return bool(node.troubles) and _strikes(node, "loss")
 
 
-@fusible
 def troubled(
     world: World, node: Node, inner: Service, silence: Callable[[], Work[Reply]] = never
 ) -> Service:
     """`silence` is what the caller gets when its request or the reply is lost."""
-    if not world.is_struck(node.name, "errors", "delay", "loss", "partition"):
+    if not world.has_fault(node.name, "errors", "delay", "loss", "partition"):
         return inner
 
     def lose(request: Request) -> Work[Reply]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from sim.kernel import Environment, Expiry, Signal, Streams, Work, fusible
+from sim.kernel import Environment, Expiry, Signal, Streams, Work
 from sim.model.audit import Audit
 from sim.model.keys import Keys
-from sim.model.pace import Pace
+from sim.model.livelock import LivelockGuard
 from sim.model.service import TIMED_OUT, Reply, Request, Service
 from sim.recording.recorder import Counter, Recorder
 from sim.recording.recording import Overload
@@ -19,12 +20,12 @@ from sim.scenario import latency_limits, window_edges
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
 from sim.scenario.events import Partition, names_node
+from sim.scenario.handlers import Handler
 from sim.scenario.policies import Sources
 
 if TYPE_CHECKING:
     from sim.model.clients import ClientGroup
     from sim.model.component import Component
-    from sim.model.handlers.runtime import Runtime
     from sim.model.node import Node
     from sim.model.slots import Slots
 
@@ -35,6 +36,22 @@ class Overloaded(Exception):
     """More work is under way than `max_in_flight` allows."""
 
 
+class HandlerRuntime(Protocol):
+    """What runs users' code, in a design that has any."""
+
+    def service(self, node: Node, step: Handler, path: str) -> Service: ...
+
+    def at_client(self, inner: Service) -> Service: ...
+
+    def running(self) -> AbstractContextManager[None]: ...
+
+    def settled(self) -> bool: ...
+
+    def judge(self) -> None: ...
+
+    def waiting_for_locks(self, node: Node) -> int: ...
+
+
 class World:
     def __init__(self, design: Design, run: int) -> None:
         self.design = design
@@ -43,13 +60,13 @@ class World:
         self.streams = Streams(design.seed, run)
         self.recorder = Recorder(window_edges(design), latency_limits(design), self.env.clock)
         self.keys = Keys(design, self.streams)
-        self.pace = Pace(design, self.env)
+        self.livelock = LivelockGuard(design, self.env)
         self.components: dict[str, Component[Any]] = {}
         self.clients: dict[str, ClientGroup] = {}
         self.pools: list[tuple[str, Slots]] = []
         self.partitions: list[Partition] = []
         self.partitions_changed = Signal(self.env)
-        self.welcome: Callable[[Node], None] = lambda node: None
+        self.schedule_faults: Callable[[Node], None] = lambda node: None
         """Told of each node that is added during the run."""
         self.has_partitions = any(isinstance(event, Partition) for event in design.events)
         self.has_deadlines = any(route.link.options.propagate_deadline for route in design.routes)
@@ -58,7 +75,7 @@ class World:
             self.callers.setdefault(route.link.component, {})[route.caller] = None
         self.traffic: dict[tuple[str, str], Counter] = defaultdict(self.recorder.new_counter)
         self.audit = Audit(self)
-        self.handlers: Runtime | None = None
+        self.handlers: HandlerRuntime | None = None
         self.versions = count(1)
         """Orders all writes. What a store starts with has version 0."""
         self._expiries: dict[float, Expiry[Reply]] = {}
@@ -77,7 +94,7 @@ class World:
             self._expiries[seconds] = Expiry(self.env, seconds, TIMED_OUT)
         return self._expiries[seconds]
 
-    def is_struck(self, node: str, *kinds: str) -> bool:
+    def has_fault(self, node: str, *kinds: str) -> bool:
         """Whether an event of one of these kinds names the node, at any time."""
         return any(
             names_node(target, node)
@@ -106,7 +123,6 @@ class World:
     def announce_partitions(self) -> None:
         self.partitions_changed.send()
 
-    @fusible
     def counting_traffic(self, caller: str, callee: str, inner: Service) -> Service:
         """Count a link's calls. A callee with one caller needs no more than its own meter."""
         if len(self.callers.get(callee, ())) < 2:
@@ -119,7 +135,7 @@ class World:
 
         return call
 
-    def pulse(self, started: int) -> None:
+    def count_work(self, started: int) -> None:
         """Whatever starts work reports it here, which keeps memory within bounds."""
         self._started += started
         if self._started > self._check_every:
@@ -132,7 +148,9 @@ class World:
         queues += [(name, pool.backlog()) for name, pool in self.pools]
         self._check_every = self._starts_between_checks(len(queues))
         waiting = sum(length for _, length in queues)
-        self.pace.most_in_flight = max(self.pace.most_in_flight, waiting + self.env.sleeping)
+        self.livelock.most_in_flight = max(
+            self.livelock.most_in_flight, waiting + self.env.sleeping
+        )
         if waiting + self.env.sleeping <= self.design.max_in_flight:
             return
         name, length = max(queues, key=lambda queue: queue[1], default=("", 0))

@@ -23,7 +23,7 @@ class Clock(Protocol):
     now: float
 
 
-class Intent:
+class LogicalWrite:
     """One logical write, over all its attempts, for a request that was offered at `start`."""
 
     __slots__ = (
@@ -60,7 +60,7 @@ class Intent:
         self.acknowledged_at: float | None = None
         self.undone = False
         """Whether a failover has discarded every effect that it had."""
-        self.overwritten_by: tuple[Intent, float] | None = None
+        self.overwritten_by: tuple[LogicalWrite, float] | None = None
         """A late attempt that replaced it before it was acknowledged."""
 
 
@@ -73,8 +73,8 @@ class _History:
         self.newest = 0
         """The newest version that has been acknowledged."""
         self.newest_at = 0.0
-        self.writer: Intent | None = None
-        self.acks: list[Intent] = []
+        self.writer: LogicalWrite | None = None
+        self.acks: list[LogicalWrite] = []
         self.prune_at = _FEWEST_ACKS_TO_PRUNE
 
 
@@ -136,86 +136,86 @@ class Checker:
         if version > saw and session is not None:
             self._sessions.add(session, key, 0, version)
 
-    def end_write(self, intent: Intent, version: int | None) -> None:
+    def end_write(self, logical: LogicalWrite, version: int | None) -> None:
         """One of its callers was told of success with `version`, or else of failure."""
-        intent.callers -= 1
-        intent.ended = now = self._clock.now
+        logical.callers -= 1
+        logical.ended = now = self._clock.now
         if version is None:
             return
-        history = self._keys[intent.key]
+        history = self._keys[logical.key]
         if version > history.newest:
             history.newest, history.newest_at = version, now
-        if intent.session is not None:
-            self._sessions.add(intent.session, intent.key, version, 0)
-        if intent.acknowledged_at is None:
-            intent.acknowledged_at, intent.version, intent.writes = now, version, 1
-            if intent.undone:
-                self._count_discarded(intent, 1)
-            history.acks.append(intent)
+        if logical.session is not None:
+            self._sessions.add(logical.session, logical.key, version, 0)
+        if logical.acknowledged_at is None:
+            logical.acknowledged_at, logical.version, logical.writes = now, version, 1
+            if logical.undone:
+                self._count_discarded(logical, 1)
+            history.acks.append(logical)
             if len(history.acks) >= history.prune_at:
-                self._prune(intent.key, history)
-            if intent.overwritten_by:
-                self._reordered(intent, *intent.overwritten_by)
-                intent.overwritten_by = None
+                self._prune(logical.key, history)
+            if logical.overwritten_by:
+                self._reordered(logical, *logical.overwritten_by)
+                logical.overwritten_by = None
 
-    def committed(self, intent: Intent) -> None:
+    def committed(self, logical: LogicalWrite) -> None:
         """A store has made an attempt take effect."""
-        history = self._keys[intent.key]
-        other, history.writer = history.writer, intent
-        if intent.effects:
-            self._recorder.counter(intent.scope, "duplicate_writes").add(intent.start)
+        history = self._keys[logical.key]
+        other, history.writer = history.writer, logical
+        if logical.effects:
+            self._recorder.counter(logical.scope, "duplicate_writes").add(logical.start)
             self._tell(
-                "duplicate_writes", intent.key,
-                f"{intent.scope} began a write at {intent.began:.6f}s, which took effect",
+                "duplicate_writes", logical.key,
+                f"{logical.scope} began a write at {logical.began:.6f}s, which took effect",
                 f"another attempt of the same write took effect at {self._clock.now:.6f}s",
             )  # fmt: skip
         # Writes that overlap may take effect in either order, so a first effect is seldom late.
         if (
             other
-            and (intent.effects or (not intent.callers and intent.ended < other.began))
-            and other is not intent
-            and intent.key is not None
+            and (logical.effects or (not logical.callers and logical.ended < other.began))
+            and other is not logical
+            and logical.key is not None
         ):
             if other.acknowledged_at is None:
-                other.overwritten_by = intent, self._clock.now
+                other.overwritten_by = logical, self._clock.now
             else:
-                self._reordered(other, intent, self._clock.now)
-        intent.effects += 1
-        if intent.undone:
-            self._review(intent)
+                self._reordered(other, logical, self._clock.now)
+        logical.effects += 1
+        if logical.undone:
+            self._review(logical)
 
-    def diverted(self, intent: Intent, held: VersionOf, effects: int) -> None:
+    def diverted(self, logical: LogicalWrite, held: VersionOf, effects: int) -> None:
         """Another store has made an attempt take effect (1), or has undone one (-1)."""
-        self._diverted.setdefault(intent.key, set()).add(held)
-        intent.elsewhere += effects
-        self._review(intent)
+        self._diverted.setdefault(logical.key, set()).add(held)
+        logical.elsewhere += effects
+        self._review(logical)
 
-    def revoked(self, intent: Intent) -> None:
+    def revoked(self, logical: LogicalWrite) -> None:
         """A failover has discarded one of its effects, so another attempt repeats nothing."""
-        intent.effects -= 1
-        if intent.effects:
-            self._recorder.counter(intent.scope, "duplicate_writes").add(intent.start, -1)
-        history = self._keys[intent.key]
-        if history.writer is intent:
+        logical.effects -= 1
+        if logical.effects:
+            self._recorder.counter(logical.scope, "duplicate_writes").add(logical.start, -1)
+        history = self._keys[logical.key]
+        if history.writer is logical:
             history.writer = None
-        self._review(intent)
+        self._review(logical)
 
-    def _review(self, intent: Intent) -> None:
-        was, intent.undone = intent.undone, not (intent.effects or intent.elsewhere)
-        if intent.acknowledged_at is not None and intent.undone != was:
-            self._count_discarded(intent, 1 if intent.undone else -1)
+    def _review(self, logical: LogicalWrite) -> None:
+        was, logical.undone = logical.undone, not (logical.effects or logical.elsewhere)
+        if logical.acknowledged_at is not None and logical.undone != was:
+            self._count_discarded(logical, 1 if logical.undone else -1)
 
-    def _count_discarded(self, intent: Intent, change: int) -> None:
-        self._recorder.counter(intent.scope, "discarded_writes").add(intent.start, change)
+    def _count_discarded(self, logical: LogicalWrite, change: int) -> None:
+        self._recorder.counter(logical.scope, "discarded_writes").add(logical.start, change)
         self._tell(
-            "discarded_writes", intent.key,
-            f"{intent.scope} began a write at {intent.began:.6f}s, which was acknowledged",
+            "discarded_writes", logical.key,
+            f"{logical.scope} began a write at {logical.began:.6f}s, which was acknowledged",
             f"a failover had discarded it by {self._clock.now:.6f}s",
         )  # fmt: skip
 
     def finish(self, held: VersionOf) -> None:
         """Count the acknowledged writes that are newer than what the store is left with."""
-        lost: list[Intent] = []
+        lost: list[LogicalWrite] = []
         for key, history in self._keys.items():
             if (version := held(key)) < history.newest:
                 version = max([version, *(other(key) for other in self._diverted.get(key, ()))])
@@ -235,17 +235,17 @@ class Checker:
 
     def _prune(self, key: Hashable, history: _History) -> None:
         """The newest of the writes that are safe stands for them all."""
-        safe, acks, writes, heir = self._safe(key), [], 0, None
+        safe, acks, writes, successor = self._safe(key), [], 0, None
         for ack in history.acks:
             if ack.version > safe:
                 acks.append(ack)
             # A write from after the last window is never counted, so it must not stand for others.
             elif ack.start < self._end:
                 writes += ack.writes
-                heir = heir if heir and heir.version > ack.version else ack
-        if heir:
-            heir.writes = writes
-            acks.append(heir)
+                successor = successor if successor and successor.version > ack.version else ack
+        if successor:
+            successor.writes = writes
+            acks.append(successor)
         history.acks, history.prune_at = acks, _FEWEST_ACKS_TO_PRUNE + 2 * len(acks)
 
     def _by_scope(self, series: str) -> Callable[[str], Counter]:
@@ -256,7 +256,7 @@ class Checker:
         self._recorder.counter(scope, series).add(start)
         return metric not in self._recorder.recording.evidence
 
-    def _reordered(self, newer: Intent, late: Intent, at: float) -> None:
+    def _reordered(self, newer: LogicalWrite, late: LogicalWrite, at: float) -> None:
         self._recorder.counter(late.scope, "reordered_writes").add(late.start)
         self._tell(
             "reordered_writes", late.key,

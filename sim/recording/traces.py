@@ -61,7 +61,7 @@ class Trace:
 
 @dataclass(slots=True)
 class Followed:
-    luck: float
+    draw: float
     scope: str
     start: float
     trace: Trace
@@ -70,7 +70,7 @@ class Followed:
 
 
 class TraceSample:
-    """A uniform sample of bounded size: a request is in it while its luck is below `share`."""
+    """A uniform sample of bounded size: a request is in it while its draw is below `share`."""
 
     def __init__(self, clock: Callable[[], float], size: int, expected: float) -> None:
         self._clock = clock
@@ -78,12 +78,12 @@ class TraceSample:
         self._followed: list[Followed] = []
         self.share = size / max(size, expected, 1)
 
-    def follow(self, scope: str, luck: float) -> Followed:
-        followed = Followed(luck, scope, self._clock(), Trace(self._clock))
+    def follow(self, scope: str, draw: float) -> Followed:
+        followed = Followed(draw, scope, self._clock(), Trace(self._clock))
         self._followed.append(followed)
         if len(self._followed) > 2 * self._size:
             self.share /= 2
-            self._followed = [each for each in self._followed if each.luck < self.share]
+            self._followed = [each for each in self._followed if each.draw < self.share]
         return followed
 
     def finish(self, duration: float) -> Iterator[SampledRequest]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sim.report.canvas import Chart
 from sim.report.diagram import Diagram
-from sim.report.style import Look
+from sim.report.style import LineStyle
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Cell:
     detail: str = ""
     """Smaller, below the text."""
     verdict: str | None = None
-    look: Look | None = None
+    look: LineStyle | None = None
     """Puts a variant's line before the text."""
 
 
@@ -73,7 +73,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Tab:
-    look: Look
+    look: LineStyle
     blocks: Sequence[Block]
     printed: bool
 
@@ -106,10 +106,10 @@ class Page:
     """With the answer, these make the first screen and the Markdown summary."""
     sections: Sequence[Section]
     command: str | None = None
-    named: Sequence[Look] = ()
+    named: Sequence[LineStyle] = ()
     """The variants that the answer may name."""
 
-    def answer_parts(self) -> Iterator[tuple[str, Look | None]]:
+    def answer_parts(self) -> Iterator[tuple[str, LineStyle | None]]:
         """The answer in pieces, so that a name such as `more` does not read as a word."""
         looks = {look.label: look for look in self.named}
         names = "|".join(map(re.escape, sorted(looks, key=len, reverse=True)))

@@ -27,7 +27,7 @@ from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from numpy.typing import ArrayLike
 
 from sim.report.scales import Scale
-from sim.report.style import FONT_SIZE, GRID, INK, MUTED, RULE, Look, shorten, text_width
+from sim.report.style import FONT_SIZE, GRID, INK, MUTED, RULE, LineStyle, shorten, text_width
 from sim.text import printable
 
 WIDE, NARROW = 780, 360
@@ -61,7 +61,7 @@ class Canvas:
         self.figure.add_artist(artist)
 
     def line(
-        self, xs: ArrayLike, ys: ArrayLike, look: Look, width: float = 1, alpha: float = 1
+        self, xs: ArrayLike, ys: ArrayLike, look: LineStyle, width: float = 1, alpha: float = 1
     ) -> None:
         """NaN breaks the line."""
         line = Line2D(
@@ -72,7 +72,7 @@ class Canvas:
         self._add(line, look.group)
 
     def rule(self, left: float, right: float, y: float, colour: str = GRID) -> None:
-        self.line([left, right], [y, y], Look("", colour))
+        self.line([left, right], [y, y], LineStyle("", colour))
 
     def box(
         self, x: float, y: float, width: float, height: float, colour: str, alpha: float = 1
@@ -120,11 +120,11 @@ class Plot:
             canvas.text(self.left - 7, self.y(value), label, ha="right", size=11)
         canvas.rule(self.left, self.right, self.bottom, RULE)
         for value, label in self.across.ticks:
-            canvas.line([self.x(value)] * 2, [self.bottom, self.bottom + 4], Look("", RULE))
+            canvas.line([self.x(value)] * 2, [self.bottom, self.bottom + 4], LineStyle("", RULE))
             x = min(self.x(value), canvas.width - text_width(label, 11) / 2)
             canvas.text(x, self.bottom + 14, label, ha="center", size=11)
 
-    def curve(self, xs: ArrayLike, ys: ArrayLike, look: Look, width: float = 1.6) -> None:
+    def curve(self, xs: ArrayLike, ys: ArrayLike, look: LineStyle, width: float = 1.6) -> None:
         self.canvas.line(self.x(xs), self.y(ys), look, width)
 
 
@@ -134,7 +134,7 @@ class Chart:
 
     title: str
     note: str
-    legend: Sequence[Look]
+    legend: Sequence[LineStyle]
     height: float
     draw: Callable[[Canvas], None]
 

@@ -17,26 +17,26 @@ from sim.report.style import (
     LIMIT_SHADE,
     MUTED,
     ORANGE,
-    Look,
+    LineStyle,
+    line_styles,
     load_colours,
-    looks_of,
     shorten,
     text_width,
 )
 from sim.report.trials import figures_of
 from sim.results.document import Estimate, Exploration, Outcome, Trial
-from sim.results.wording import bare_value, describe_settings, display_unit, spell_setting
+from sim.results.wording import bare_value, describe_settings, display_unit, dump_setting
 from sim.units import format_value
 
 _MOST_LINES = 6
 _MOST_CHARTS = 4
 _BAND = 26
 _VERDICTS = {
-    "pass": Look("meets every SLO", BLUE, filled=True),
-    "inconclusive": Look("inconclusive", ORANGE, filled=True),
-    "fail": Look("fails", LIMIT, filled=True),
+    "pass": LineStyle("meets every SLO", BLUE, filled=True),
+    "inconclusive": LineStyle("inconclusive", ORANGE, filled=True),
+    "fail": LineStyle("fails", LIMIT, filled=True),
 }
-_Line = tuple[Look, list[tuple[Trial, Estimate]]]
+_Line = tuple[LineStyle, list[tuple[Trial, Estimate]]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Axis:
 
 
 def _values(trials: Sequence[Trial], path: str) -> list[str]:
-    distinct = {spell_setting(each.settings[path]): each.settings[path] for each in trials}
+    distinct = {dump_setting(each.settings[path]): each.settings[path] for each in trials}
     numeric = all(isinstance(value, int | float) for value in distinct.values())
     return sorted(distinct, key=distinct.__getitem__) if numeric else list(distinct)
 
@@ -79,7 +79,7 @@ def _axis(exploration: Exploration, path: str) -> _Axis:
         return _Axis("load", loads, within or only)
     numeric = all(type(each.settings[path]) in (int, float) for each in trials)
     at = {v: float(v) if numeric else float(i) for i, v in enumerate(_values(trials, path))}
-    places = {each.label: at[spell_setting(each.settings[path])] for each in trials}
+    places = {each.label: at[dump_setting(each.settings[path])] for each in trials}
     return _Axis(path, places, [(place, value) for value, place in at.items()])
 
 
@@ -95,8 +95,8 @@ def _spread(names: Sequence[str], most: int) -> list[str]:
     return [names[index] for index in chosen]
 
 
-def _looks(labels: Sequence[str]) -> dict[str, Look]:
-    return looks_of(labels, leads=labels)
+def _looks(labels: Sequence[str]) -> dict[str, LineStyle]:
+    return line_styles(labels, leads=labels)
 
 
 def _plot(canvas: Canvas, across: scales.Scale, values: list[float], unit: str, title: str) -> Plot:
@@ -217,8 +217,8 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
             )
         canvas.text((left + canvas.width) / 2, canvas.height - 8, across, INK, ha="center")
         for trial, figure, colour, shade in zip(trials, figures, colours, shades, strict=True):
-            x = left + wide * columns.index(spell_setting(trial.settings[across]))
-            y = 20 + tall * rows.index(spell_setting(trial.settings[down]))
+            x = left + wide * columns.index(dump_setting(trial.settings[across]))
+            y = 20 + tall * rows.index(dump_setting(trial.settings[down]))
             canvas.box(x, y, wide - (wide > 6), tall - 1, f"#{bytes(colour).hex()}")
             if trial.verdict == "pass":
                 canvas.box(x, y + tall - 4, wide - (wide > 6), 3, BLUE)
@@ -228,7 +228,7 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
                 canvas.text(x + wide / 2, y + tall / 2 - 1, words, ink, ha="center", size=11)
 
     title = f"{name}, by {across} and {down}" + f", with {label}" * bool(label)
-    legend = [Look(_VERDICTS["pass"].label, BLUE)] if trials[0].slos else []
+    legend = [LineStyle(_VERDICTS["pass"].label, BLUE)] if trials[0].slos else []
     return Chart(title, "Darker is worse.", legend, 36 + tall * len(rows) + FOOT, draw)
 
 

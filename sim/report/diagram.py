@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from sim.report.cast import figure_of
 from sim.report.layout import Edge, Layout, lay_out
 from sim.report.style import INK, load_colours, shorten, text_width
+from sim.report.variants import figure_of
 from sim.results.document import Variant
 from sim.units import format_value
 

@@ -10,10 +10,10 @@ from sim.report.blocks import Block, Cell, Code, Facts, Page, Section, Table
 from sim.report.canvas import Canvas, Chart, Plot
 from sim.report.requests import Bar, bar_chart
 from sim.report.scales import Scale
-from sim.report.style import BLUE, DASHED, VERMILION, Look
+from sim.report.style import BLUE, DASHED, VERMILION, LineStyle
 from sim.units import format_value
 
-_MEASURED, _FITTED = Look("measured", BLUE), Look("fitted", VERMILION, DASHED)
+_MEASURED, _FITTED = LineStyle("measured", BLUE), LineStyle("fitted", VERMILION, DASHED)
 Curve = tuple[np.ndarray, np.ndarray]
 
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from sim.report import style
 from sim.report.blocks import Page
 from sim.report.canvas import NARROW, WIDE, drawing, to_svg
-from sim.report.cast import MOST_DRAWN
+from sim.report.variants import MOST_DRAWN
 from sim.text import printable, printable_lines
 
 

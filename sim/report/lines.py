@@ -8,9 +8,9 @@ import numpy as np
 
 from sim.report.canvas import Plot
 from sim.report.scales import Scale
-from sim.report.style import DASHED, LIMIT, LIMIT_SHADE, Look
+from sim.report.style import DASHED, LIMIT, LIMIT_SHADE, LineStyle
 
-LIMIT_LOOK = Look("SLO limit", LIMIT, DASHED)
+LIMIT_LOOK = LineStyle("SLO limit", LIMIT, DASHED)
 _LANE = 5
 
 
@@ -18,7 +18,7 @@ _LANE = 5
 class Line:
     """A value for each stretch between two `edges`."""
 
-    look: Look
+    look: LineStyle
     edges: np.ndarray
     values: np.ndarray
     unserved: np.ndarray
@@ -74,7 +74,7 @@ def draw_lines(plot: Plot, lines: Sequence[Line], band_label: str) -> None:
 
 
 def _dashes(
-    plot: Plot, edges: np.ndarray, ys: np.ndarray, where: np.ndarray, look: Look, width: float
+    plot: Plot, edges: np.ndarray, ys: np.ndarray, where: np.ndarray, look: LineStyle, width: float
 ) -> None:
     """A level stroke, never too short to see, across each spell of stretches."""
     starts, ends = np.flatnonzero(np.diff(np.r_[0, where, 0])).reshape(-1, 2).T

@@ -3,8 +3,8 @@
 import re
 
 from sim.report.blocks import Facts
-from sim.report.cast import Cast, metric_title, split_metric
 from sim.report.selection import is_particular, kind_of
+from sim.report.variants import ShownVariants, metric_title, split_metric
 from sim.results.document import Variant
 from sim.results.wording import describe_settings
 from sim.units import format_value
@@ -31,9 +31,9 @@ def describe_changes(label: str, variant: Variant, most: int) -> str:
     return re.sub(r"(?<![^ =])\d[^ =]*$", "", text[: most - 1]) + "…"
 
 
-def reasons(cast: Cast) -> Facts:
-    base, rival = cast.leads[0], cast.leads[-1]
-    before, after = cast.variants[base], cast.variants[rival]
+def reasons(charted: ShownVariants) -> Facts:
+    base, rival = charted.leads[0], charted.leads[-1]
+    before, after = charted.variants[base], charted.variants[rival]
     entries = [(f"In {base}" if rival != base else "Findings", _explain(before))]
     if rival != base:
         beside_the_point = _only_incorrect(before) and after.verdict == "pass"

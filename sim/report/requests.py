@@ -7,26 +7,26 @@ import numpy as np
 
 from sim.report import scales
 from sim.report.canvas import FOOT, Canvas, Chart, Plot
-from sim.report.cast import Cast
 from sim.report.lines import Line, band_height, draw_lines
-from sim.report.style import GRID, INK, LIMIT, Look, shorten, text_width
+from sim.report.style import GRID, INK, LIMIT, LineStyle, shorten, text_width
+from sim.report.variants import ShownVariants
 from sim.results.document import Request, Variant
 from sim.results.wording import describe_time
 from sim.scenario.metrics import percentile_share
 from sim.units import format_duration
 
 _ACTIVITIES = {
-    "service": Look("being served", "#332288", filled=True),
-    "queue": Look("queueing", "#cc6677", filled=True),
-    "pool": Look("waiting for a pool", "#882255", filled=True),
-    "lock": Look("waiting for a lock", "#999933", filled=True),
-    "wait": Look("waiting on I/O", "#44aa99", filled=True),
-    "network": Look("network", "#88ccee", filled=True),
-    "backoff": Look("backing off", "#ddcc77", filled=True),
-    "paused": Look("held by a paused node", "#aa4499", filled=True),
-    "down": Look("waiting out a crash", "#117733", filled=True),
-    "lost": Look("waiting for a lost message", "#777777", filled=True),
-    "partition": Look("cut off by a partition", "#333333", filled=True),
+    "service": LineStyle("being served", "#332288", filled=True),
+    "queue": LineStyle("queueing", "#cc6677", filled=True),
+    "pool": LineStyle("waiting for a pool", "#882255", filled=True),
+    "lock": LineStyle("waiting for a lock", "#999933", filled=True),
+    "wait": LineStyle("waiting on I/O", "#44aa99", filled=True),
+    "network": LineStyle("network", "#88ccee", filled=True),
+    "backoff": LineStyle("backing off", "#ddcc77", filled=True),
+    "paused": LineStyle("held by a paused node", "#aa4499", filled=True),
+    "down": LineStyle("waiting out a crash", "#117733", filled=True),
+    "lost": LineStyle("waiting for a lost message", "#777777", filled=True),
+    "partition": LineStyle("cut off by a partition", "#333333", filled=True),
 }
 """In Tol's muted palette, which keeps them apart from the variants' colours."""
 _ROW = 22
@@ -36,7 +36,7 @@ _MOST_ROWS = 24
 @dataclass(frozen=True)
 class Bar:
     label: str
-    parts: Sequence[tuple[float, float, Look]]
+    parts: Sequence[tuple[float, float, LineStyle]]
     """Each from a start to an end."""
     figure: str
     """Written after the bar."""
@@ -54,7 +54,7 @@ def bar_chart(title: str, note: str, bars: Sequence[Bar], unit: str) -> Chart:
         across = scales.Scale(0, high, [tick for tick in ticks if tick[0] <= high])
         plot = Plot(canvas, across, scales.Scale(0, 1), 4, left)
         for value, _ in across.ticks:
-            canvas.line([plot.x(value)] * 2, [plot.top, plot.bottom], Look("", GRID))
+            canvas.line([plot.x(value)] * 2, [plot.top, plot.bottom], LineStyle("", GRID))
         plot.frame()
         for index, bar in enumerate(bars):
             y, right = plot.top + _ROW * (index + 0.5), left
@@ -68,26 +68,26 @@ def bar_chart(title: str, note: str, bars: Sequence[Bar], unit: str) -> Chart:
     return Chart(title, note, list(legend), _ROW * len(bars) + FOOT + 8, draw)
 
 
-def _look(activity: str) -> Look:
-    return _ACTIVITIES.get(activity) or Look(activity, "#aa4499", filled=True)
+def _look(activity: str) -> LineStyle:
+    return _ACTIVITIES.get(activity) or LineStyle(activity, "#aa4499", filled=True)
 
 
-def tail_chart(cast: Cast) -> Chart | None:
+def tail_chart(charted: ShownVariants) -> Chart | None:
     """None if too few requests were made, or none took any time."""
     lines = {}
-    for label, variant in cast.variants.items():
+    for label, variant in charted.variants.items():
         shares, values = np.array(variant.charts.tail.shares), np.array(variant.charts.tail.offered)
         if variant.overload or (shares > 0.49).sum() < 2:
             continue
         rarity, values = 1 / (1 - shares[shares > 0.49]), values[shares > 0.49]
         half_step = (rarity[1] / rarity[0]) ** 0.5
         edges = np.r_[rarity / half_step, rarity[-1] * half_step]
-        lines[label] = Line(cast.looks[label], edges, values, np.isinf(values))
+        lines[label] = Line(charted.styles[label], edges, values, np.isinf(values))
     if not any(line.values.any() for line in lines.values()):
         return None
     limits = {
         (1 / (1 - share), slo.limit)
-        for each in cast.variants.values()
+        for each in charted.variants.values()
         for slo in each.slos
         if 0.5 <= (share := percentile_share(slo.metric) or 0) < 1 and each.is_whole(slo)
     }
@@ -111,15 +111,15 @@ def tail_chart(cast: Cast) -> Chart | None:
         "A line must pass below each red dot, which is an SLO." * bool(marked),
         "Log scale." * up.log,
         "Variants that were stopped are left out."
-        * any(v.overload for v in cast.variants.values()),
+        * any(v.overload for v in charted.variants.values()),
     ]
     note = " ".join(filter(None, notes))
-    return Chart("Latency by percentile", note, cast.legend(list(lines)), 230 + band, draw)
+    return Chart("Latency by percentile", note, charted.legend(list(lines)), 230 + band, draw)
 
 
 def time_spent_chart(variant: Variant) -> Chart | None:
     """A bar for each component that slow requests spent time at, the longest first."""
-    parts: dict[str, list[tuple[float, float, Look]]] = {}
+    parts: dict[str, list[tuple[float, float, LineStyle]]] = {}
     for each in variant.diagnosis.slow_requests:
         so_far = parts.setdefault(each.component, [])
         start = so_far[-1][1] if so_far else 0.0
@@ -138,7 +138,7 @@ def waterfall(kind: str, request: Request) -> Chart | None:
     """A row for each component in each attempt, in the order that the request reached them."""
     if not request.spans:
         return None
-    rows: dict[tuple[str, int], list[tuple[float, float, Look]]] = {}
+    rows: dict[tuple[str, int], list[tuple[float, float, LineStyle]]] = {}
     for span in request.spans:
         parts = rows.setdefault((span.component, span.attempt), [])
         parts.append((span.start, span.end, _look(span.activity)))

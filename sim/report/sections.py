@@ -16,10 +16,10 @@ from sim.report.blocks import (
     Table,
     Tabs,
 )
-from sim.report.cast import Cast, metric_title
 from sim.report.diagram import diagram_of
 from sim.report.requests import tail_chart, time_spent_chart, waterfall
 from sim.report.timeline import Timeline
+from sim.report.variants import ShownVariants, metric_title
 from sim.results.document import Document, Variant
 from sim.results.wording import describe_durations, describe_runs, either
 from sim.scenario import dump_yaml
@@ -28,19 +28,23 @@ _COMPONENT_METRICS = ("goodput", "availability", "served_p99", "max_utilization"
 
 
 def page_of(document: Document) -> Page:
-    cast = Cast.of(document)
-    timeline = Timeline(cast)
-    left_out = len(document.variants) - len(cast.variants)
-    drawn = f"Charts show the baseline and the {len(cast.variants) - 1} best of the other variants."
+    charted = ShownVariants.of(document)
+    timeline = Timeline(charted)
+    left_out = len(document.variants) - len(charted.variants)
+    drawn = (
+        f"Charts show the baseline and the {len(charted.variants) - 1} best of the other variants."
+    )
     sections = [
-        Section("The system", by_variant(cast, _system)),
+        Section("The system", by_variant(charted, _system)),
         Section("Over time", [*[Paragraph(drawn)] * bool(left_out), *timeline.blocks()]),
         Section("Across nodes", timeline.heat_maps()),
-        Section("Requests", [*filter(None, [tail_chart(cast)]), *by_variant(cast, _requests)]),
-        Section("Figures", list(verdict.findings(document, cast))),
-        Section("Reproduce", _reproduce(document, cast)),
+        Section(
+            "Requests", [*filter(None, [tail_chart(charted)]), *by_variant(charted, _requests)]
+        ),
+        Section("Figures", list(verdict.findings(document, charted))),
+        Section("Reproduce", _reproduce(document, charted)),
     ]
-    opening, about = verdict.opening(document, cast), _about(document)
+    opening, about = verdict.opening(document, charted), _about(document)
     if explored := document.exploration:
         sections[:0] = exploration.section(document, explored), Section("In detail", opening)
         opening = exploration.opening(document, explored)
@@ -54,18 +58,20 @@ def page_of(document: Document) -> Page:
         opening=opening,
         sections=[section for section in sections if section.blocks],
         command=document.command,
-        named=[cast.looks[label] for label in document.ranking[:2]],
+        named=[charted.styles[label] for label in document.ranking[:2]],
     )
 
 
-def by_variant(cast: Cast, blocks_of: Callable[[Variant], Iterable[Block | None]]) -> list[Block]:
+def by_variant(
+    charted: ShownVariants, blocks_of: Callable[[Variant], Iterable[Block | None]]
+) -> list[Block]:
     """A tab for each variant that has something to show. A lone variant needs no tab."""
     tabs = [
-        Tab(cast.looks[label], blocks, printed=label in cast.leads)
-        for label, variant in cast.variants.items()
+        Tab(charted.styles[label], blocks, printed=label in charted.leads)
+        for label, variant in charted.variants.items()
         if (blocks := list(filter(None, blocks_of(variant))))
     ]
-    if len(cast.variants) == 1:
+    if len(charted.variants) == 1:
         return [block for tab in tabs for block in tab.blocks]
     return [Tabs(tabs)] if tabs else []
 
@@ -101,11 +107,11 @@ def _requests(variant: Variant) -> Iterable[Block | None]:
         yield Code("\n".join(lines))
 
 
-def _reproduce(document: Document, cast: Cast) -> list[Block]:
+def _reproduce(document: Document, charted: ShownVariants) -> list[Block]:
     seeds = either(str(each.seed) for each in document.variants.values())
     facts = Facts([("Seed", seeds), ("Version", f"Windtunnel {document.version}")])
     scenarios = [
         Fold(f"The scenario of {label}, with every default", [Code(dump_yaml(each.scenario))])
-        for label, each in cast.variants.items()
+        for label, each in charted.variants.items()
     ]
     return [*([Code(document.command)] if document.command else []), facts, *scenarios]

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from sim.report.cast import Cast, split_metric
+from sim.report.variants import ShownVariants, split_metric
 from sim.results.document import Variant
 from sim.scenario.metrics import CALLS, COST, NODES, find_metric
 
@@ -43,10 +43,10 @@ def kind_of(name: str, clients: Container[str] = ()) -> str:
     return f"{scope}.{re.sub(r'^max_|_p[0-9.]+$', '', metric)}"
 
 
-def movement(cast: Cast, name: str) -> float:
+def movement(charted: ShownVariants, name: str) -> float:
     """How far a series moves, over time or between variants, beyond its noise: from 0 to 1."""
     lows, highs = [], []
-    for variant in cast.variants.values():
+    for variant in charted.variants.values():
         if (values := values_of(variant, name)) is None:
             continue
         values = values[np.array(variant.charts.edges[1:]) > variant.warmup]
@@ -61,18 +61,18 @@ def movement(cast: Cast, name: str) -> float:
     return float((max(highs) - min(lows)) / size) if highs and size else 0.0
 
 
-def chosen_series(cast: Cast) -> list[str]:
+def chosen_series(charted: ShownVariants) -> list[str]:
     """Missed SLOs, then what explains them, then what users saw, then whatever else moves."""
-    variants = list(cast.variants.values())
+    variants = list(charted.variants.values())
     components = list(dict.fromkeys(name for each in variants for name in each.components))
     slos = [slo for each in variants for slo in each.slos]
     present = dict.fromkeys(
         name
         for each in variants
         for name, series in each.charts.series.items()
-        if any(value > 0 for value in series.values) and not is_one_off(cast, name)
+        if any(value > 0 for value in series.values) and not is_one_off(charted, name)
     )
-    moved = cache(partial(movement, cast))
+    moved = cache(partial(movement, charted))
     kind = partial(kind_of, clients={name for each in variants for name in each.clients})
 
     def moving(names: list[str], least: float = _LEAST_MOVEMENT) -> list[str]:
@@ -116,9 +116,9 @@ def chosen_series(cast: Cast) -> list[str]:
     return list(dict.fromkeys([*first, *rest]))[: max(_MOST_CHARTS, len(set(first)))]
 
 
-def is_one_off(cast: Cast, name: str) -> bool:
+def is_one_off(charted: ShownVariants, name: str) -> bool:
     """Whether a metric makes no curve: a failover, say, or an invariant checked at the end."""
-    variants = [each for each in cast.variants.values() if name in each.charts.series]
+    variants = [each for each in charted.variants.values() if name in each.charts.series]
     inside = any(split_metric(name)[0] in each.components for each in variants)
     curves = (np.array(each.charts.series[name].values) for each in variants)
     return is_particular(name) and all(np.sum(c > 0 if inside else c >= 0) <= 1 for c in curves)

@@ -23,7 +23,7 @@ FONT_SIZE = 12
 
 
 @dataclass(frozen=True)
-class Look:
+class LineStyle:
     """A name in a legend, and how its marks are drawn."""
 
     label: str
@@ -37,11 +37,11 @@ class Look:
     """One of a crowd, which is drawn behind the lines that matter most."""
 
 
-def looks_of(labels: Sequence[str], leads: Sequence[str] = ()) -> dict[str, Look]:
-    """A look for each of up to 12 variants. The first, the baseline, is neutral beside others."""
+def line_styles(labels: Sequence[str], leads: Sequence[str] = ()) -> dict[str, LineStyle]:
+    """A style for each of up to 12 variants. The first, the baseline, is neutral beside others."""
     colours = (CHARCOAL, BLUE, ORANGE, GREEN, PINK, SKY) if len(labels) > 1 else (BLUE,)
     return {
-        label: Look(
+        label: LineStyle(
             label,
             colours[index % 6],
             DASHED if index >= 6 else (),

@@ -9,7 +9,6 @@ import numpy as np
 from sim.report import scales
 from sim.report.blocks import Block, Facts, Fold, Paragraph
 from sim.report.canvas import FOOT, GUTTER, Canvas, Chart, Plot
-from sim.report.cast import Cast, metric_title, split_metric
 from sim.report.lines import LIMIT_LOOK, Line, band_height, describe_overlaps, draw_lines
 from sim.report.selection import chosen_series, is_particular, values_of
 from sim.report.style import (
@@ -20,11 +19,12 @@ from sim.report.style import (
     NO_LOAD,
     RULE,
     SHADE,
-    Look,
+    LineStyle,
     load_colours,
     shorten,
     text_width,
 )
+from sim.report.variants import ShownVariants, metric_title, split_metric
 from sim.results.document import Judgement, NodeLoad, Variant
 from sim.results.wording import describe_time, display_unit, either, plural
 from sim.scenario.metrics import percentile_share
@@ -53,10 +53,10 @@ class _Event:
 class Timeline:
     """The time axis that a report's charts share, with the warm-up and the events on it."""
 
-    def __init__(self, cast: Cast) -> None:
-        self._cast = cast
+    def __init__(self, charted: ShownVariants) -> None:
+        self._cast = charted
         found: dict[tuple[float, float | None, str], dict[str, None]] = {}
-        for label, variant in cast.variants.items():
+        for label, variant in charted.variants.items():
             marks = [(mark.start, mark.end, mark.label) for mark in variant.marks]
             if variant.overload:
                 which = "first run" if variant.runs > 1 else "run"
@@ -64,9 +64,9 @@ class Timeline:
             for mark in marks:
                 found.setdefault(mark, {})[label] = None
         events = (
-            _Event(*mark, tuple(labels) if len(labels) < len(cast.variants) else ())
+            _Event(*mark, tuple(labels) if len(labels) < len(charted.variants) else ())
             for mark, labels in found.items()
-            if mark[0] <= cast.duration
+            if mark[0] <= charted.duration
         )
         self._events = sorted(events, key=lambda event: (event.start, len(event.variants)))
 
@@ -89,17 +89,17 @@ class Timeline:
         drawn = next((e for e in (events, shared) if len(e) <= _MOST_DRAWN_EVENTS), [])
         if others := [event.start for event in events if event not in drawn]:
             xs = np.repeat(np.unique(plot.x(others).round()), 3)
-            canvas.line(xs, np.resize([_HEAD - 5, _HEAD, np.nan], xs.size), Look("", MUTED))
+            canvas.line(xs, np.resize([_HEAD - 5, _HEAD, np.nan], xs.size), LineStyle("", MUTED))
         moments: dict[int, list[_Event]] = {}
         for event in drawn:
             x = round(float(plot.x(event.start)))
-            look = self._cast.looks[event.variants[0]] if len(event.variants) == 1 else None
+            look = self._cast.styles[event.variants[0]] if len(event.variants) == 1 else None
             colour = look.colour if look else MUTED
             # Events that are too close to tell apart share one label.
             first = next((other for other in moments if x - other < 12), x)
             moments.setdefault(first, []).append(event)
             top = _HEAD - 18 * (x == first)
-            canvas.line([x, x], [top, plot.bottom], Look("", colour, DOTTED))
+            canvas.line([x, x], [top, plot.bottom], LineStyle("", colour, DOTTED))
             if event.end is not None and shade:
                 width = plot.x(event.end) - x
                 canvas.box(x, _HEAD, width, plot.bottom - _HEAD, colour, alpha=0.07)
@@ -149,19 +149,19 @@ class Timeline:
 
     def chart(self, name: str) -> Chart:
         """One metric, for each variant that has it."""
-        cast = self._cast
-        series = next(s for v in cast.variants.values() if (s := v.charts.series.get(name)))
+        charted = self._cast
+        series = next(s for v in charted.variants.values() if (s := v.charts.series.get(name)))
         lines = {
             label: Line(
-                cast.looks[label],
+                charted.styles[label],
                 np.array(each.charts.edges),
                 values,
                 _unserved(each, name, values),
             )
-            for label, each in cast.variants.items()
+            for label, each in charted.variants.items()
             if (values := values_of(each, name)) is not None
         }
-        slos = {s.slo: s for v in cast.variants.values() for s in v.slos if s.metric == name}
+        slos = {s.slo: s for v in charted.variants.values() for s in v.slos if s.metric == name}
         # A count is drawn per second, where a limit on its total has no place.
         limits = [slo for slo in slos.values() if slo.unit == series.unit]
         guides = self._guides(name)
@@ -190,13 +190,13 @@ class Timeline:
         if any(
             slo.verdict == "pass" and slo.slo in (s.slo for s in limits) and _crosses(line, slo)
             for label, line in lines.items()
-            for slo in cast.variants[label].slos
+            for slo in charted.variants[label].slos
         ):
             notes.append("It is judged over a longer span, so single points can cross it and pass.")
         notes += describe_overlaps(drawn, up)
-        if lacking := [label for label in cast.variants if label not in lines]:
+        if lacking := [label for label in charted.variants if label not in lines]:
             notes.append(f"No data in {', '.join(lacking)}.")
-        legend = [*cast.legend(list(lines)), *(guide.look for guide in guides)]
+        legend = [*charted.legend(list(lines)), *(guide.look for guide in guides)]
         legend += [LIMIT_LOOK] if limits else []
         note = " ".join(filter(None, notes))
         return Chart(metric_title(name), note, legend, 184 + band, draw)
@@ -212,7 +212,7 @@ class Timeline:
         if np.ptp(np.nan_to_num(np.array(loads)), axis=0).max() > 0.1 * np.nanmax(first):
             return []
         edges = np.array(self._cast.variants[self._cast.leads[0]].charts.edges)
-        return [Line(Look("offered", RULE), edges, first, np.isinf(first))]
+        return [Line(LineStyle("offered", RULE), edges, first, np.isinf(first))]
 
     def heat_map(self, component: str) -> Chart:
         """A strip for each variant, with a row for each node."""
@@ -236,9 +236,11 @@ class Timeline:
                 top += title + height
             self.mark_events(plot, shade=False)
 
-        legend = [Look(f"{25 * index}%", colour, filled=True) for index, colour in enumerate(LOAD)]
+        legend = [
+            LineStyle(f"{25 * index}%", colour, filled=True) for index, colour in enumerate(LOAD)
+        ]
         if any(math.isnan(x) for e in loads.values() for node in e.utilization for x in node):
-            legend.append(Look("not running", NO_LOAD, filled=True))
+            legend.append(LineStyle("not running", NO_LOAD, filled=True))
         height = math.ceil(_HEAD + sum(heights) + title * len(loads) + FOOT + 2)
         note = "A row for each node, in the first run."
         return Chart(f"{component}: utilisation by node", note, legend, height, draw)

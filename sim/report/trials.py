@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from sim.results.document import Document, Estimate, Exploration, Trial
-from sim.results.wording import describe_durations, plural, spell_setting
+from sim.results.wording import describe_durations, dump_setting, plural
 from sim.units import format_value
 
 CUT_SHORT = "* Not all runs were made: the search needed no more."
@@ -30,7 +30,7 @@ def row_names(exploration: Exploration) -> tuple[str, list[str]]:
     else:
         heading = ", ".join(exploration.varied)
         names = [
-            ", ".join(map(spell_setting, each.settings.values())) for each in exploration.trials
+            ", ".join(map(dump_setting, each.settings.values())) for each in exploration.trials
         ]
     return heading, [n + "*" * t.cut_short for n, t in zip(names, exploration.trials, strict=True)]
 
@@ -65,7 +65,7 @@ def csv_rows(exploration: Exploration) -> list[dict[str, str | float]]:
     for trial in exploration.trials:
         row: dict[str, str | float] = {"trial": trial.label}
         row |= {"verdict": trial.verdict or "", "runs made": trial.runs, "cost": trial.cost}
-        row |= {path: spell_setting(trial.settings[path]) for path in exploration.varied}
+        row |= {path: dump_setting(trial.settings[path]) for path in exploration.varied}
         row |= {"load": trial.load, "bottleneck": trial.bottleneck or ""}
         for name, each in {**trial.metrics, **{slo.slo: slo for slo in trial.slos}}.items():
             row[name] = each.value

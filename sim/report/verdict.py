@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sim.report.blocks import Block, Card, Cards, Cell, Facts, Fold, Table
-from sim.report.cast import Cast, figure_of, metric_title
 from sim.report.reasons import describe_changes, reasons
+from sim.report.variants import ShownVariants, figure_of, metric_title
 from sim.results.document import Difference, Document, Estimate, Judgement, Variant
 from sim.results.wording import (
     bare_value,
@@ -58,13 +58,13 @@ def _difference(document: Document, label: str, against: str, name: str) -> Diff
     )
 
 
-def cards(document: Document, cast: Cast) -> Cards:
+def cards(document: Document, charted: ShownVariants) -> Cards:
     """The baseline beside the best other variant: on missed SLOs, on what differs, and on cost."""
-    leads = [cast.variants[label] for label in cast.leads]
-    base, rival = cast.leads[0], cast.leads[-1]
+    leads = [charted.variants[label] for label in charted.leads]
+    base, rival = charted.leads[0], charted.leads[-1]
 
     def card(title: str, cells: list[Cell], metric: str | None) -> Card:
-        for index, look in enumerate(cast.legend(cast.leads)):
+        for index, look in enumerate(charted.legend(charted.leads)):
             cells[index] = replace(cells[index], look=look)
         paired = _difference(document, rival, base, metric) if metric else None
         if paired is None:
@@ -109,9 +109,9 @@ def cards(document: Document, cast: Cast) -> Cards:
     return Cards(found, " ".join(notes))
 
 
-def _name_cell(label: str, variant: Variant, cast: Cast, with_changes: bool) -> Cell:
+def _name_cell(label: str, variant: Variant, charted: ShownVariants, with_changes: bool) -> Cell:
     changes = describe_changes(label, variant, 70) if with_changes else ""
-    return Cell(label, changes, look=cast.looks.get(label))
+    return Cell(label, changes, look=charted.styles.get(label))
 
 
 def _interval_note(document: Document, of_slos: bool) -> str:
@@ -123,7 +123,7 @@ def _interval_note(document: Document, of_slos: bool) -> str:
     return f"Means over runs, with 95% intervals{stricter}."
 
 
-def slo_table(document: Document, cast: Cast) -> Table:
+def slo_table(document: Document, charted: ShownVariants) -> Table:
     """A row for each variant, best first, or for each SLO of a lone variant."""
     note = _interval_note(document, of_slos=True)
     variants = document.variants.values()
@@ -138,7 +138,7 @@ def slo_table(document: Document, cast: Cast) -> Table:
     names = names[: max(4 - len(slos), 0)] + ["cost"] * _is_priced(document)
     rows = [
         [
-            _name_cell(label, each, cast, with_changes=True),
+            _name_cell(label, each, charted, with_changes=True),
             *(slo_cell(each.judgement(text)) for text in slos),
             *(estimate_cell(each.metrics.get(name)) for name in names),
         ]
@@ -147,12 +147,12 @@ def slo_table(document: Document, cast: Cast) -> Table:
     return Table(["Variant, best first", *slos, *map(metric_title, names)], rows, note)
 
 
-def metric_table(document: Document, cast: Cast) -> Table:
+def metric_table(document: Document, charted: ShownVariants) -> Table:
     names = [*_USUAL, *["cost"] * _is_priced(document)]
     no_slos = not any(each.slos for each in document.variants.values())
     rows = [
         [
-            _name_cell(label, each, cast, no_slos),
+            _name_cell(label, each, charted, no_slos),
             *(estimate_cell(each.metrics.get(n)) for n in names),
         ]
         for label, each in _ranked(document)
@@ -168,13 +168,13 @@ def _why(slo: Judgement) -> str:
     return f"{slo.reason} {describe_worst_window(slo) if slo.verdict != 'pass' else ''}".strip()
 
 
-def warnings_of(cast: Cast) -> Facts:
+def warnings_of(charted: ShownVariants) -> Facts:
     """A warning that several variants share is given once."""
     labels: dict[str, list[str]] = {}
-    for label, variant in cast.variants.items():
+    for label, variant in charted.variants.items():
         for caveat in variant.warnings:
             labels.setdefault(caveat.message, []).append(label)
-    everyone = list(cast.variants) if len(cast.variants) > 2 else None
+    everyone = list(charted.variants) if len(charted.variants) > 2 else None
     entries = [
         (f"{len(who)} variants" if who == everyone else "; ".join(who), message)
         for message, who in labels.items()
@@ -182,21 +182,21 @@ def warnings_of(cast: Cast) -> Facts:
     return Facts(entries, warning=True)
 
 
-def opening(document: Document, cast: Cast) -> list[Block]:
+def opening(document: Document, charted: ShownVariants) -> list[Block]:
     has_slos = any(each.slos for each in document.variants.values())
-    table = slo_table(document, cast) if has_slos else metric_table(document, cast)
-    blocks: list[Block] = [cards(document, cast), reasons(cast), table]
-    if (warnings := warnings_of(cast)).entries:
+    table = slo_table(document, charted) if has_slos else metric_table(document, charted)
+    blocks: list[Block] = [cards(document, charted), reasons(charted), table]
+    if (warnings := warnings_of(charted)).entries:
         count = len(warnings.entries)
         blocks.append(warnings if count <= 4 else Fold(f"{count} warnings", [warnings]))
     return blocks
 
 
-def findings(document: Document, cast: Cast) -> Iterator[Block]:
+def findings(document: Document, charted: ShownVariants) -> Iterator[Block]:
     """What stands behind the verdicts, for a reader who wants more than the first screen."""
     ranked, several = _ranked(document), len(document.variants) > 1
     if any(each.slos for _, each in ranked):
-        yield metric_table(document, cast)
+        yield metric_table(document, charted)
     misses = [
         (label, f"{slo.slo}: {slo.verdict}, at {with_interval(slo)}. {_why(slo)}")
         for label, each in ranked

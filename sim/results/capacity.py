@@ -12,6 +12,9 @@ from functools import partial
 
 import numpy as np
 
+from sim.components.app.settings import ServerSettings
+from sim.components.balancer.settings import BalancerSettings
+from sim.components.queue.settings import QueueSettings
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
@@ -19,9 +22,6 @@ from sim.results.demand import Demand, cores_of, expected_requests
 from sim.results.reach import clients_of, downstream, holds_messages, upstream
 from sim.results.statistics import ERROR, critical_t
 from sim.results.steady import Steady, periods_of
-from sim.scenario.components.app import ServerSettings
-from sim.scenario.components.balancer import BalancerSettings
-from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
 from sim.scenario.metrics import CALLS
 from sim.units import format_value

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sim.components.cache.settings import CacheSettings
+from sim.components.store.settings import DataSettings
 from sim.recording.recording import Recording, covers
 from sim.results import measure
 from sim.results.document import Unserved
@@ -12,8 +14,6 @@ from sim.results.reach import consumer_of, upstream
 from sim.results.saturation import queues_feeding
 from sim.results.wording import describe_during, describe_time
 from sim.scenario import Slo
-from sim.scenario.components.cache import CacheSettings
-from sim.scenario.components.store import DataSettings
 from sim.scenario.design import Design
 from sim.scenario.metrics import CALLS
 from sim.units import format_value

@@ -86,7 +86,7 @@ def _paired(
     )
 
 
-def strain(slo: Judgement) -> float:
+def slo_ratio(slo: Judgement) -> float:
     """How much of its allowance an SLO uses: 1 at the limit, and more beyond it."""
     value, limit = slo.value, slo.limit
     if math.isnan(value):
@@ -108,7 +108,7 @@ def rank(result: Result) -> tuple[float, ...]:
         return math.inf if math.isnan(value) else float(f"{value:.9g}")
 
     verdicts, cost = [each.verdict for each in result.slos], figure(result["cost"].value)
-    asked = sorted(map(strain, result.slos), reverse=True) or [
+    asked = sorted(map(slo_ratio, result.slos), reverse=True) or [
         result["p99"].value, -result["availability"].value, result["served_p99"].value
     ]  # fmt: skip
     return (
@@ -232,10 +232,10 @@ class Comparison(Mapping[str, Result]):
         among = "them" if peers == rivals else "the cheapest"
         # The SLOs that are closest to their limits come first, as they decide the ranking.
         shared = [s for s in best.slos if all(s.slo in _slos_of(each) for each in peers)]
-        tightest = {s.slo: strain(s) for s in peers[0].slos}
+        tightest = {s.slo: slo_ratio(s) for s in peers[0].slos}
         names = [each.label for each in (best, *peers)]
         tied = f"{among} ({', '.join(names[:4])}{', …' * (len(names) > 4)})"
-        for slo in sorted(shared, key=lambda s: -max(strain(s), tightest[s.slo])):
+        for slo in sorted(shared, key=lambda s: -max(slo_ratio(s), tightest[s.slo])):
             findings = {slo_difference(best, each, slo.slo).finding for each in peers}
             claim = f"the {'highest' if slo.comparison[0] == '>' else 'lowest'} {slo.metric}"
             claim += _when(slo, best)

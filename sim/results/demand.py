@@ -4,15 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from sim.components.app.settings import AppSettings, ServerSettings
+from sim.components.balancer.settings import BalancerSettings
+from sim.components.cache.settings import CacheSettings
+from sim.components.store.settings import StoreSettings
 from sim.scenario import parse_slo
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
-from sim.scenario.components.app import AppSettings, Cpu, Parallel, Sequence, ServerSettings, Step
-from sim.scenario.components.balancer import BalancerSettings
-from sim.scenario.components.cache import CacheSettings
-from sim.scenario.components.store import StoreSettings
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
+from sim.scenario.steps import Cpu, Parallel, Sequence, Step
 
 _NEARLY_ALL = 0.9
 

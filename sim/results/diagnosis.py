@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sim.recording.recording import Recording
 from sim.results import causes
 from sim.results.capacity import strain_of
+from sim.results.consistency import describe_incorrect
 from sim.results.document import Diagnosis, Unserved
-from sim.results.incorrect import describe_incorrect
 from sim.results.reach import consumer_of, holds_messages, within_reach
 from sim.results.saturation import Load, load_of
 from sim.results.slow import (

@@ -123,7 +123,7 @@ class Diagnosis(Part):
     """Within the first missed SLO that unserved requests count against; largest first."""
 
 
-class Caveat(Part):
+class RunWarning(Part):
     kind: Literal[
         "overload",
         "split",
@@ -224,7 +224,7 @@ class Variant(Part):
     overrides: dict[str, Any]
     metrics: dict[str, Estimate]
     slos: list[Judgement]
-    warnings: list[Caveat]
+    warnings: list[RunWarning]
     diagnosis: Diagnosis
     alerts: list[Alert]
     marks: list[Mark]

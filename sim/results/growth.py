@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sim.components.queue.settings import QueueSettings
 from sim.recording.histogram import Floats
 from sim.recording.recording import Cause, Recording
 from sim.results import measure
@@ -18,7 +19,6 @@ from sim.results.causes import capped_deliveries
 from sim.results.reach import holds_messages, waiting_for
 from sim.results.steady import Steady, steady_time
 from sim.scenario import Slo
-from sim.scenario.components.queue import QueueSettings
 from sim.scenario.design import Design
 from sim.scenario.metrics import CALLS
 from sim.units import format_value

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sim.scenario.components.queue import QueueSettings
+from sim.components.queue.settings import QueueSettings
 from sim.scenario.design import Design, Route
 
 

@@ -16,23 +16,23 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.alerts import watch
-from sim.results.caveats import caveats, overload_of
 from sim.results.charts import charts, series_unit
 from sim.results.diagnosis import diagnose
 from sim.results.document import (
     Alert,
-    Caveat,
     Diagnosis,
     Document,
     Estimate,
     Judgement,
     Mark,
+    RunWarning,
     Variant,
     Verdict,
 )
 from sim.results.growth import Growth, growing_queues
 from sim.results.statistics import ERROR, estimate
 from sim.results.verdicts import judge, overall
+from sim.results.warnings import caveats, overload_of
 from sim.results.wording import describe_worst_window, html_table, plural, with_interval
 from sim.scenario import Slo, canonical_metric, parse_alert, parse_slo
 from sim.scenario.design import Design
@@ -179,7 +179,7 @@ class Result:
         return diagnose(self.design, self.recordings, missed)
 
     @cached_property
-    def warnings(self) -> list[Caveat]:
+    def warnings(self) -> list[RunWarning]:
         return caveats(self.design, self._slos, self.recordings, self._growing)
 
     @cached_property
@@ -235,7 +235,7 @@ class Result:
             overloaded_at=self.overloaded_at,
             clients=list(design.clients),
             components={name: each.kind for name, each in design.components.items()},
-            scenario=design.spelled(),
+            scenario=design.to_data(),
             charts=charts(design, self._slos + self._alerts, self.recordings),
         )
 

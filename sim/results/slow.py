@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from sim.components.cache.settings import CacheSettings
+from sim.components.store.settings import StoreSettings
 from sim.recording.recording import Recording, SampledRequest, covers
 from sim.results.document import TimeSpent
 from sim.results.reach import downstream
 from sim.results.saturation import Load, start_of
 from sim.results.wording import describe_during
 from sim.scenario import Slo
-from sim.scenario.components.cache import CacheSettings
-from sim.scenario.components.store import StoreSettings
 from sim.scenario.design import Design
 
 _DOING = {

@@ -8,11 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from sim.components.app.settings import ServerSettings
+from sim.components.cache.settings import CacheSettings
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.reach import clients_of, downstream, upstream
-from sim.scenario.components.app import ServerSettings
-from sim.scenario.components.cache import CacheSettings
 from sim.scenario.design import Design
 
 

@@ -104,10 +104,10 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f"<table>{row('th', header)}{''.join(row('td', cells) for cells in rows)}</table>"
 
 
-def spell_setting(value: object) -> str:
+def dump_setting(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def describe_settings(settings: Mapping[str, object]) -> str:
     """Such as `app.nodes=8, cache.ttl=5m`."""
-    return ", ".join(f"{path}={spell_setting(value)}" for path, value in settings.items())
+    return ", ".join(f"{path}={dump_setting(value)}" for path, value in settings.items())

@@ -1,9 +1,10 @@
 """Scenario files: the schema, loading, overrides and the SLO grammar.
 
-Importing this registers the built-in component types.
+The built-in components are loaded by name, like any plugin, and nothing here depends on them.
 """
 
-from sim.scenario import components
+from importlib import import_module
+
 from sim.scenario.design import Design
 from sim.scenario.overrides import parse_assignment
 from sim.scenario.reading import dump_yaml
@@ -18,12 +19,13 @@ from sim.scenario.slo import (
     window_edges,
 )
 
+import_module("sim.components")
+
 __all__ = [
     "Design",
     "Scenario",
     "Slo",
     "canonical_metric",
-    "components",
     "dump_yaml",
     "field_reference",
     "json_schema",

@@ -32,17 +32,17 @@ class Settings(BaseModel):
         """The fields, by the names that a file uses."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
-    def spelled(self, defaults: bool = True) -> Any:
+    def to_data(self, defaults: bool = True) -> Any:
         """Plain data that loads as equal settings, with or without what was left unsaid."""
         return self.model_dump(mode="json", exclude_unset=not defaults)
 
     def walk(self) -> Iterator["Settings"]:
         """These settings and all those within them."""
-        waiting: list[Any] = [self]
+        yield self
+        waiting = [value for _, value in self]
         for each in waiting:
             if isinstance(each, Settings):
-                yield each
-                waiting += (value for _, value in each)
+                yield from each.walk()
             elif isinstance(each, dict | list | tuple):
                 waiting += each.values() if isinstance(each, dict) else each
 
@@ -110,12 +110,12 @@ class Choice(Settings):
         member: Self = cls.members[kind].narrowed(options).model_validate(options, context=context)
         return member
 
-    def spell(self, options: dict[str, Any]) -> Any:
+    def dump(self, options: dict[str, Any]) -> Any:
         """The inverse of `select`."""
         return {"type": self.kind, **options} if options else self.kind
 
-    def spelled(self, defaults: bool = True) -> Any:
-        return self.spell(super().spelled(defaults))
+    def to_data(self, defaults: bool = True) -> Any:
+        return self.dump(super().to_data(defaults))
 
 
 class KeyedChoice(Choice):
@@ -151,8 +151,8 @@ class KeyedChoice(Choice):
                 return kind, written
         raise ValueError(f"holds both {kinds[0]} and {kinds[1]}, but one {cls.family} has only one")
 
-    def spell(self, options: dict[str, Any]) -> Any:
-        return options if self.kind in options else super().spell(options)
+    def dump(self, options: dict[str, Any]) -> Any:
+        return options if self.kind in options else super().dump(options)
 
 
 def is_handler(written: Any) -> bool:
@@ -205,7 +205,7 @@ class _Member:
         return core_schema.with_info_plain_validator_function(
             lambda written, info: family.parse(written, info.context),
             serialization=core_schema.plain_serializer_function_ser_schema(
-                lambda member, info: member.spelled(defaults=not info.exclude_unset), info_arg=True
+                lambda member, info: member.to_data(defaults=not info.exclude_unset), info_arg=True
             ),
         )
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from sim.scenario.base import OneOf, Settings
 from sim.scenario.policies import Backoff, ExponentialBackoff, NoBackoff
-from sim.scenario.problems import Place
+from sim.scenario.problems import KeyPath
 from sim.scenario.quantities import Count, Duration, PositiveDuration, Share, Whole
 
 
@@ -110,7 +110,7 @@ LIVE_CALL_OPTIONS = frozenset(CallOptions.model_fields) - {"fallback"}
 class Link:
     """One call that a client or an endpoint can make."""
 
-    path: Place
+    path: KeyPath
     """Where the target is named, below the caller's own settings."""
     component: str
     endpoint: str | None
@@ -120,6 +120,8 @@ class Link:
     """None where the call keeps the key that came in."""
     own_keys: bool = False
     """Whether a handler chooses the keys."""
+    awaited: bool = True
+    """Whether the caller's own callers wait for it, as they do not for a queue's delivery."""
 
 
 def split_target(target: str) -> tuple[str, str | None]:

@@ -10,14 +10,14 @@ from pydantic import ValidationError
 
 from sim.scenario import overrides
 from sim.scenario.clients import Client
-from sim.scenario.components.base import ComponentSettings
+from sim.scenario.component import ComponentSettings
 from sim.scenario.design import Change
 from sim.scenario.events import Set
 from sim.scenario.overrides import SECTIONS, Data, Override
-from sim.scenario.problems import Complaint, Place, Problem, quoted
+from sim.scenario.problems import KeyPath, Problem, ValidationIssue, quoted
 from sim.scenario.salvage import Draft
 from sim.scenario.wiring import Wiring
-from sim.scenario.wording import complaints_of
+from sim.scenario.wording import issues_of
 
 Part = Client | ComponentSettings
 
@@ -26,10 +26,14 @@ Part = Client | ComponentSettings
 class _Span:
     """A `set` event: where it is written, and when its values hold."""
 
-    source: Place
+    source: KeyPath
     start: float
     end: float
     values: Data
+
+
+def _endpoints(part: Part) -> set[str]:
+    return set() if isinstance(part, Client) else set(part.steps())
 
 
 def _not_live(name: str, field: str, part: Part) -> str:
@@ -49,11 +53,11 @@ class Timeline:
 
     def __init__(self, draft: Draft, wiring: Wiring, folder: Path) -> None:
         self.changes: list[Change] = []
-        self.complaints: list[Complaint] = []
+        self.issues: list[ValidationIssue] = []
         self._design, self._wiring, self._folder = draft.design, wiring, folder
         self._data = {**draft.data, "events": [], "slos": [], "alerts": []}
         self._parts: dict[str, Part] = {**self._design.clients, **self._design.components}
-        self._sources: dict[str, Place] = {}
+        self._sources: dict[str, KeyPath] = {}
         self._applied: list[Override] = []
         spans = []
         for index, event in enumerate(self._design.events):
@@ -64,12 +68,12 @@ class Timeline:
                 spans.append(_Span(source, start, end, self._allowed(source, event.set)))
         self._play(sorted(spans, key=lambda span: span.start))
 
-    def blame(self, complaint: Complaint) -> Complaint:
-        """Point a complaint at the latest event that can have caused it."""
-        place = overrides.culprit(complaint, self._applied) or (self._applied[-1].path,)
-        return overrides.caused_by(self._sources[str(place[0])], place, complaint)
+    def blame(self, issue: ValidationIssue) -> ValidationIssue:
+        """Point an issue at the latest event that can have caused it."""
+        place = overrides.culprit(issue, self._applied) or (self._applied[-1].path,)
+        return overrides.caused_by(self._sources[str(place[0])], place, issue)
 
-    def _allowed(self, source: Place, values: Data) -> Data:
+    def _allowed(self, source: KeyPath, values: Data) -> Data:
         allowed = {}
         for path, value in values.items():
             name, *keys = path.removeprefix("clients.").removeprefix("components.").split(".")
@@ -83,7 +87,7 @@ class Timeline:
             elif part and keys and keys[0] in type(part).written_fields().keys() - part.live:
                 message = _not_live(name, keys[0], part)
             if message:
-                self.complaints.append(Complaint.at((*source, path), message))
+                self.issues.append(ValidationIssue.at((*source, path), message))
             else:
                 allowed[path] = value
         return allowed
@@ -109,10 +113,10 @@ class Timeline:
                     latest[name] = part
 
     def _apply(self, span: _Span, data: Data) -> Data:
-        data, applied, complaints = overrides.apply(data, span.values)
+        data, applied, issues = overrides.apply(data, span.values)
         self._applied = [each for each in self._applied if each not in applied] + applied
         self._sources |= {each.path: span.source for each in applied}
-        self.complaints += [overrides.caused_by(span.source, c.place, c) for c in complaints]
+        self.issues += [overrides.caused_by(span.source, c.place, c) for c in issues]
         return data
 
     def _validate(self, data: Data) -> dict[str, Part] | None:
@@ -120,7 +124,7 @@ class Timeline:
         try:
             design = model.model_validate(data, context={"folder": self._folder})
         except ValidationError as failure:
-            self.complaints += map(self.blame, complaints_of(failure, model, data))
+            self.issues += map(self.blame, issues_of(failure, model, data))
             return None
         return {**design.clients, **design.components}
 
@@ -132,7 +136,7 @@ class Timeline:
             found = [
                 p for p in self._wiring.references(change.name, change.settings) if p not in known
             ]
-        self.complaints += [self.blame(Complaint.at(*problem)) for problem in found]
+        self.issues += [self.blame(ValidationIssue.at(*problem)) for problem in found]
         if not found:
             self.changes.append(change)
 
@@ -147,5 +151,5 @@ class Timeline:
         if isinstance(first, Client) and isinstance(then, Client):
             if (first.users is None) != (then.users is None):
                 yield "users", "a client cannot switch between rate and users during a run"
-        elif set(getattr(first, "endpoints", ())) != set(getattr(then, "endpoints", ())):
+        elif _endpoints(first) != _endpoints(then):
             yield "endpoints", "their steps can change during a run, but none can come or go"

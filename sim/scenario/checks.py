@@ -9,9 +9,9 @@ from sim import units
 from sim.scenario import limits, slo, wiring, workload
 from sim.scenario.base import REGISTERED
 from sim.scenario.changes import Timeline
-from sim.scenario.custom import blaming_plugins, load_installed
 from sim.scenario.design import Design
-from sim.scenario.problems import Complaint, Place, Problem, quoted, unknown
+from sim.scenario.plugins import blaming_plugins, load_installed
+from sim.scenario.problems import KeyPath, Problem, ValidationIssue, quoted, unknown
 from sim.scenario.salvage import salvage
 
 
@@ -22,14 +22,14 @@ def _times(design: Design) -> Iterator[Problem]:
     elif design.drain > limits.LONGEST_DURATION:
         yield ("drain",), too_long
     elif design.warmup >= design.duration:
-        ends = units.spell_duration(design.duration)
+        ends = units.dump_duration(design.duration)
         yield ("warmup",), f"must be shorter than the duration, {ends}, which includes it"
     elif design.duration / design.window > limits.MOST_WINDOWS:
         yield ("resolution",), f"makes more than {limits.MOST_WINDOWS:,} windows. Lengthen it"
 
 
 def _conditions(
-    design: Design, unsound: set[Place], timed: bool, lacks_code: bool
+    design: Design, unsound: set[KeyPath], timed: bool, lacks_code: bool
 ) -> Iterator[Problem]:
     """Leaves out those whose scope or metric may be missing only because of another mistake."""
     for section, texts in (("slos", design.slos), ("alerts", design.alerts)):
@@ -83,46 +83,46 @@ def _sizes(design: Design) -> Iterator[Problem]:
             yield ("components", name, "bandwidth"), "needs a reply_size, such as 20kB"
 
 
-def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:
-    """The design, which is of use only if there are no complaints.
+def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[ValidationIssue]]:
+    """The design, which is of use only if there are no issues.
 
     Looking for installed plugins is slow, so it waits until a file needs more than we have.
     """
     with blaming_plugins("A plugin failed while the scenario was checked."):
         known = len(REGISTERED)
-        design, complaints = _check(data, folder)
-        if complaints:
+        design, issues = _check(data, folder)
+        if issues:
             load_installed()
-        return _check(data, folder) if len(REGISTERED) > known else (design, complaints)
+        return _check(data, folder) if len(REGISTERED) > known else (design, issues)
 
 
-def _check(data: dict[str, Any], folder: Path) -> tuple[Design, list[Complaint]]:
-    draft, complaints = salvage(data, folder)
+def _check(data: dict[str, Any], folder: Path) -> tuple[Design, list[ValidationIssue]]:
+    draft, issues = salvage(data, folder)
     design = draft.design
     checker = wiring.Wiring(design, draft.doubtful)
 
-    def placed(problems: Iterable[Problem]) -> list[Complaint]:
-        return [Complaint.at(draft.place_in_file(place), text) for place, text in problems]
+    def placed(problems: Iterable[Problem]) -> list[ValidationIssue]:
+        return [ValidationIssue.at(draft.place_in_file(place), text) for place, text in problems]
 
     names = list(checker.names())
     dangling = [each for client in design.clients.items() for each in checker.references(*client)]
     dangling += [each for part in design.components.items() for each in checker.references(*part)]
     sound = not (dangling or any(map(checker.doubts, ("clients", "components", "keys"))))
     calls = _calls(design, checker, sound)
-    complaints += placed([*names, *dangling, *calls])
+    issues += placed([*names, *dangling, *calls])
 
     if not design.clients.keys() & design.components.keys():
         timeline = Timeline(draft, checker, folder)
-        complaints += timeline.complaints
+        issues += timeline.issues
         if timeline.changes:
             design = design.with_changes(timeline.changes)
             checker = wiring.Wiring(design, draft.doubtful)
             later = [each for each in _calls(design, checker, sound) if each not in calls]
-            complaints += map(timeline.blame, placed(later))
+            issues += map(timeline.blame, placed(later))
 
     times = list(_times(design))
     timed = not (times or checker.doubts("duration") or checker.doubts("warmup"))
     unsound = {*draft.doubtful, *(place for place, _ in (*dangling, *calls))}
     conditions = _conditions(design, unsound, timed, draft.lacks_code)
-    complaints += placed([*times, *checker.events(), *conditions])
-    return design, complaints or placed(list(_windows(design)) or workload.too_large(design))
+    issues += placed([*times, *checker.events(), *conditions])
+    return design, issues or placed(list(_windows(design)) or workload.too_large(design))

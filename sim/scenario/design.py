@@ -15,8 +15,7 @@ from sim.scenario import metrics
 from sim.scenario.base import OneOf, Settings, is_built_in
 from sim.scenario.calls import IGNORE, CallOptions, Link, split_target
 from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace, Replay
-from sim.scenario.components.base import ComponentSettings
-from sim.scenario.components.custom import Component
+from sim.scenario.component import ComponentSettings
 from sim.scenario.distributions import Measured
 from sim.scenario.events import Event
 from sim.scenario.handlers import Handler
@@ -146,8 +145,7 @@ class Design(Settings):
     @cached_property
     def handlers(self) -> list[Handler]:
         """The steps that run Python code, at any time."""
-        parts = (each for each in self._all_settings() if isinstance(each, Handler | Component))
-        return [each.as_handler() if isinstance(each, Component) else each for each in parts]
+        return [each for each in self._all_settings() if isinstance(each, Handler)]
 
     def data_files(self) -> list[Path]:
         """The files of measurements and traffic that it reads."""
@@ -166,11 +164,11 @@ class Design(Settings):
         return frozenset(name for name, each in self.component_versions() if each.cost is not None)
 
     def unpriced(self) -> list[str]:
-        """The components that give no cost. A local cache runs on its callers' nodes."""
+        """The components that give no cost. One with no nodes runs on its callers'."""
         return [
             name
             for name, settings in self.components.items()
-            if name not in self.priced and not getattr(settings, "local", False)
+            if name not in self.priced and settings.node_names()
         ]
 
     def has_link(self, component: str) -> bool:
@@ -235,7 +233,9 @@ class Design(Settings):
             if not endpoint and link.endpoint in self.components[component].endpoint_names(self):
                 endpoint = link.endpoint
             path = (*link.path[:-1], "fallback")
-            yield Link(path, component, endpoint, CallOptions(), link.key_space)
+            yield Link(
+                path, component, endpoint, CallOptions(), link.key_space, awaited=link.awaited
+            )
 
     @cached_property
     def routes(self) -> list[Route]:

@@ -114,7 +114,7 @@ class Constant(Distribution):
 
         return np.full(count, self.constant)
 
-    def spell(self, options: dict[str, Any]) -> Any:
+    def dump(self, options: dict[str, Any]) -> Any:
         return options["constant"]
 
 
@@ -149,7 +149,7 @@ class Lognormal(Distribution):
         sigma = math.log(high / low) / (high_z - low_z)
         return rng.lognormal(math.log(low) - sigma * low_z, sigma, count)
 
-    def spell(self, options: dict[str, Any]) -> Any:
+    def dump(self, options: dict[str, Any]) -> Any:
         return options["lognormal"]
 
 

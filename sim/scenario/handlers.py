@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, ClassVar, SupportsIndex, TypeVar, get_type_hints
+from typing import Any, ClassVar, SupportsIndex
 
-from pydantic import Field, create_model, model_validator
+from pydantic import model_validator
 
-from sim.errors import InputError
 from sim.scenario import metrics
-from sim.scenario.base import is_built_in, register
+from sim.scenario.base import is_built_in
 from sim.scenario.calls import CallOptions, Link, split_target
-from sim.scenario.components.app import Step
-from sim.scenario.problems import Place, quoted, unregistered
-from sim.scenario.shapes import alternatives
-
-Function = TypeVar("Function", bound=Callable[..., Coroutine[Any, Any, Any]])
+from sim.scenario.problems import KeyPath, unregistered
+from sim.scenario.steps import Step
 
 TOLD = "told"
 """The parameter in which an invariant is given what clients were promised."""
 CHECKED = "invariants_checked"
-_SHIPPED = "sim.services"
-_OPTION = "option_"
+CASE_STUDIES = "sim.case_studies"
+OPTION = "option_"
 """Begins the name of an option's field, so that an option can share a name with a method."""
 
 
@@ -58,6 +54,8 @@ class Connection:
 class Program:
     """The code behind a handler's name."""
 
+    runtime: Callable[[Any], Any]
+    """Makes what all handlers share in a run, from its `World`."""
     function: Callable[..., Coroutine[Any, Any, Any]]
     options: tuple[str, ...]
     connections: dict[str, type[Connection]]
@@ -80,19 +78,19 @@ class Handler(Step, family="handler"):
     def narrowed(cls, options: Any) -> type[Any]:
         name = options.get("handler")
         if not isinstance(name, str) or name not in cls.members:
-            import_module(_SHIPPED)
+            import_module(CASE_STUDIES)
         if not isinstance(name, str) or name not in cls.members:
             raise ValueError(unregistered("handler", name, cls.members))
         member: type[Handler] = cls.members[name]
         return member
 
-    def spell(self, options: dict[str, Any]) -> Any:
+    def dump(self, options: dict[str, Any]) -> Any:
         return {"handler": self.handler, **options}
 
     def option(self, name: str) -> Any:
-        return getattr(self, _OPTION + name)
+        return getattr(self, OPTION + name)
 
-    def links(self, path: Place) -> Iterator[Link]:
+    def links(self, path: KeyPath) -> Iterator[Link]:
         for name, kind in self.program.connections.items():
             if not (use := self.option(name)):
                 continue
@@ -122,7 +120,7 @@ class Handler(Step, family="handler"):
             found[f"{name}_pN"] = replace(mean, formula="percentile", series=series, per=None)
             found[f"{name}_mean"] = mean
         for name in self.program.levels:
-            about = f"Held in {self.handler}, on average."
+            about = f"InFlightTasks in {self.handler}, on average."
             found[name] = metrics.Metric("rate", own_series(name), None, "number", about, None)
         return found
 
@@ -141,83 +139,3 @@ def _blank(name: str, module: str) -> Any:
     if name not in Handler.members:
         import_module(module)
     return object.__new__(Handler.narrowed({"handler": name}))
-
-
-def handler(
-    name: str,
-    *,
-    setup: Callable[..., None] | None = None,
-    invariants: Sequence[Callable[..., Any]] = (),
-    counts: Sequence[str] = (),
-    timings: Sequence[str] = (),
-    levels: Sequence[str] = (),
-) -> Callable[[Function], Function]:
-    """Make an `async def` available to scenario files as `{handler: NAME}`.
-
-    Its first parameter takes the `Context`. The others are its options, checked by their types.
-    `setup` and each of the `invariants` ask for options by having parameters of the same names.
-    `counts`, `timings` and `levels` name the metrics that it feeds: see `Context`.
-    """
-
-    def add(function: Function) -> Function:
-        try:
-            fields, connections = _options(function)
-            _check_helpers(fields, setup, invariants)
-            checks = [each.__name__ for each in invariants]
-            _check_metric_names([*checks, *counts, *timings, *levels])
-        except ValueError as error:
-            code = function.__code__
-            where = f"{code.co_filename}:{code.co_firstlineno}"
-            raise InputError(f"{where}: the handler {quoted(name)}: {error}.") from None
-        about, module = function.__doc__, function.__module__
-        named = {_OPTION + option: field for option, field in fields.items()}
-        step = create_model(name, __base__=Handler, __doc__=about, __module__=module, **named)
-        fed = (*counts,), (*timings,), (*levels,)
-        step.program = Program(function, tuple(fields), connections, setup, (*invariants,), *fed)
-        if not is_built_in(step):
-            import_module(_SHIPPED)  # So that a clash of names shows here, and at once.
-        register(name)(step)
-        return function
-
-    return add
-
-
-def _options(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, type[Connection]]]:
-    parameters = list(inspect.signature(function).parameters.values())
-    if not inspect.iscoroutinefunction(function) or not parameters:
-        raise ValueError("it must be an async def whose first parameter takes the context")
-    hints = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {}
-    connections: dict[str, type[Connection]] = {}
-    for each in parameters[1:]:
-        if each.name not in hints or each.kind is not each.POSITIONAL_OR_KEYWORD:
-            raise ValueError(f"{each.name} must be a plain parameter with a type, such as int")
-        if each.name in (*Handler.model_fields, TOLD):
-            raise ValueError(f"{quoted(each.name)} has a meaning in any step. Rename the parameter")
-        hint: Any = hints[each.name]
-        kind = next(alternatives(hint), None)
-        if isinstance(kind, type) and issubclass(kind, Connection):
-            connections[each.name], hint = kind, Use if hint is kind else Use | None
-        default = ... if each.default is each.empty else each.default
-        fields[each.name] = hint, Field(default, alias=each.name)
-    return fields, connections
-
-
-def _check_helpers(
-    options: Mapping[str, Any],
-    setup: Callable[..., None] | None,
-    invariants: Sequence[Callable[..., Any]],
-) -> None:
-    for helper in filter(None, (setup, *invariants)):
-        if inspect.iscoroutinefunction(helper):
-            raise ValueError(f"{helper.__name__} takes no simulated time, so it is a plain def")
-        for wanted in inspect.signature(helper).parameters:
-            if wanted not in options and (wanted != TOLD or helper is setup):
-                raise ValueError(f"{helper.__name__} asks for {wanted}, which is not an option")
-
-
-def _check_metric_names(names: list[str]) -> None:
-    taken = {**metrics.CALLS, **metrics.CORRECTNESS, **metrics.COST}
-    for name in names:
-        if not name.isidentifier() or names.count(name) > 1 or metrics.find_metric(taken, name):
-            raise ValueError(f"a metric needs a one-word name of its own, unlike {quoted(name)}")

@@ -7,7 +7,15 @@ from typing import Any
 from sim.scenario.base import is_handler
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_NESTING
-from sim.scenario.problems import Complaint, Place, closest, dotted, quoted, refusal, unknown
+from sim.scenario.problems import (
+    KeyPath,
+    ValidationIssue,
+    closest,
+    dotted,
+    quoted,
+    refusal,
+    unknown,
+)
 from sim.scenario.reading import read_yaml
 from sim.scenario.shapes import REMOVED, Shape, compacted
 
@@ -20,7 +28,7 @@ class Override:
     """An override that has been applied."""
 
     path: str
-    place: Place
+    place: KeyPath
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -30,8 +38,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         hint = "such as app.nodes=4. The value null removes a setting"
         raise refusal([f"{quoted(text)} is not PATH=VALUE, {hint}."])
     parsed = read_yaml(value, f"the value of {path}")
-    if parsed.complaints:
-        raise refusal(f"the value of {path}: {each.text}" for each in parsed.complaints)
+    if parsed.issues:
+        raise refusal(f"the value of {path}: {each.text}" for each in parsed.issues)
     return path, parsed.data
 
 
@@ -124,7 +132,7 @@ def _follow(data: Data, keys: list[str], adding: bool) -> list[tuple[Shape, str 
         shape = inner
 
 
-def _assign(data: Data, path: str, value: Any) -> tuple[Data, Place]:
+def _assign(data: Data, path: str, value: Any) -> tuple[Data, KeyPath]:
     """Copies only what lies along the path, so that `data` stays as it was."""
     trail = _follow(data, _from_the_top(data, path, value), adding=value is not None)
     value = REMOVED if value is None else value
@@ -137,19 +145,21 @@ def _assign(data: Data, path: str, value: Any) -> tuple[Data, Place]:
     return value, tuple(key for _, key in trail)
 
 
-def apply(data: Data, overrides: Mapping[str, Any]) -> tuple[Data, list[Override], list[Complaint]]:
-    """The data with the overrides, those that fitted, and complaints placed by the others' paths.
+def apply(
+    data: Data, overrides: Mapping[str, Any]
+) -> tuple[Data, list[Override], list[ValidationIssue]]:
+    """The data with the overrides, those that fitted, and issues placed by the others' paths.
 
     Shorter paths go first, so that replacing a section never undoes a setting within it.
     """
-    applied, complaints = [], []
+    applied, issues = [], []
     for path in sorted(overrides, key=lambda path: path.count(".")):
         try:
             data, place = _assign(data, path, overrides[path])
             applied.append(Override(path, place))
         except ValueError as error:
-            complaints.append(Complaint.at((path,), str(error)))
-    return compacted(data) if None in overrides.values() else data, applied, complaints
+            issues.append(ValidationIssue.at((path,), str(error)))
+    return compacted(data) if None in overrides.values() else data, applied, issues
 
 
 def value_at(data: Data, path: str) -> Any:
@@ -157,7 +167,7 @@ def value_at(data: Data, path: str) -> Any:
     try:
         shape, key = _follow(data, _from_the_top(data, path, None), adding=False)[-1]
     except ValueError as error:
-        raise refusal([Complaint.at((path,), str(error)).text]) from None
+        raise refusal([ValidationIssue.at((path,), str(error)).text]) from None
     return shape.content[key] if isinstance(key, int) else shape.content.get(key)
 
 
@@ -178,23 +188,23 @@ def by_name(data: Data, path: str) -> str:
     return ".".join(words)
 
 
-def culprit(complaint: Complaint, applied: Sequence[Override]) -> Place:
-    """The place among the overrides that most likely caused a complaint; empty if unclear."""
+def culprit(issue: ValidationIssue, applied: Sequence[Override]) -> KeyPath:
+    """The place among the overrides that most likely caused an issue; empty if unclear."""
 
     def nearness(override: Override) -> int:
-        pairs = list(zip(override.place, complaint.place, strict=False))
+        pairs = list(zip(override.place, issue.place, strict=False))
         shared = next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
         if shared < min(2, len(override.place)):
-            return int(quoted(override.place[-1]) in complaint.text)
+            return int(quoted(override.place[-1]) in issue.text)
         return 2 * shared + (shared == len(override.place))
 
     nearest = max(reversed(applied), key=nearness, default=None)
     if nearest is None or (not nearness(nearest) and len(applied) > 1):
         return ()
-    within = complaint.place[: len(nearest.place)] == nearest.place
-    return (nearest.path, *(complaint.place[len(nearest.place) :] if within else ()))
+    within = issue.place[: len(nearest.place)] == nearest.place
+    return (nearest.path, *(issue.place[len(nearest.place) :] if within else ()))
 
 
-def caused_by(source: Place, place: Place, complaint: Complaint) -> Complaint:
-    """The complaint, moved to `place` within the overrides that are written at `source`."""
-    return Complaint((*source, *place), f"{dotted(source)}: {complaint.text}")
+def caused_by(source: KeyPath, place: KeyPath, issue: ValidationIssue) -> ValidationIssue:
+    """The issue, moved to `place` within the overrides that are written at `source`."""
+    return ValidationIssue((*source, *place), f"{dotted(source)}: {issue.text}")

@@ -9,9 +9,9 @@ from sim.errors import InputError
 from sim.scenario.limits import LONGEST_NAME, MOST_PROBLEMS_SHOWN
 from sim.scenario.synonyms import meant_by
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a file to a value."""
-Problem = tuple[Place, str]
+Problem = tuple[KeyPath, str]
 """A place below the settings that report it, and what is wrong there."""
 
 MOST_CHOICES_LISTED = 30
@@ -20,23 +20,23 @@ SLIP = 0.7
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ValidationIssue:
     """A problem in words, and the place whose line to show with it."""
 
-    place: Place
+    place: KeyPath
     text: str
 
     @classmethod
-    def at(cls, place: Place, message: str) -> Self:
+    def at(cls, place: KeyPath, message: str) -> Self:
         return cls(place, sentence(f"{dotted(place)}: {message}" if place else message))
 
     @classmethod
-    def about_key(cls, place: Place, message: str) -> Self:
+    def about_key(cls, place: KeyPath, message: str) -> Self:
         """For a message that quotes the place's last key itself."""
         return cls(place, cls.at(place[:-1], message).text)
 
 
-def dotted(place: Place) -> str:
+def dotted(place: KeyPath) -> str:
     return ".".join(_shortened(str(part)) for part in place)
 
 

@@ -7,16 +7,16 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 from sim import units
 
 Duration = Annotated[
-    float, BeforeValidator(units.parse_duration), PlainSerializer(units.spell_duration)
+    float, BeforeValidator(units.parse_duration), PlainSerializer(units.dump_duration)
 ]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
-Rate = Annotated[float, BeforeValidator(units.parse_rate), PlainSerializer(units.spell_rate)]
+Rate = Annotated[float, BeforeValidator(units.parse_rate), PlainSerializer(units.dump_rate)]
 PositiveRate = Annotated[Rate, Field(gt=0)]
-Share = Annotated[float, BeforeValidator(units.parse_share), PlainSerializer(units.spell_share)]
-Cost = Annotated[float, BeforeValidator(units.parse_cost), PlainSerializer(units.spell_cost)]
-Size = Annotated[float, BeforeValidator(units.parse_size), PlainSerializer(units.spell_size)]
+Share = Annotated[float, BeforeValidator(units.parse_share), PlainSerializer(units.dump_share)]
+Cost = Annotated[float, BeforeValidator(units.parse_cost), PlainSerializer(units.dump_cost)]
+Size = Annotated[float, BeforeValidator(units.parse_size), PlainSerializer(units.dump_size)]
 Bandwidth = Annotated[
-    float, BeforeValidator(units.parse_bandwidth), PlainSerializer(units.spell_bandwidth)
+    float, BeforeValidator(units.parse_bandwidth), PlainSerializer(units.dump_bandwidth)
 ]
 Whole = Annotated[int, BeforeValidator(units.parse_count), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(units.parse_count), Field(ge=1)]

@@ -16,7 +16,7 @@ from ruamel.yaml.representer import SafeRepresenter
 from sim.errors import InputError
 from sim.scenario import limits
 from sim.scenario.base import Settings
-from sim.scenario.problems import Complaint, Place, quoted, refusal
+from sim.scenario.problems import KeyPath, ValidationIssue, quoted, refusal
 from sim.text import printable, printable_lines
 
 _WORDS = {
@@ -39,10 +39,10 @@ class Parsed:
     """Plain data, in which every key is text, and the line of each place in it."""
 
     data: Any = None
-    lines: dict[Place, int] = field(default_factory=dict)
-    complaints: list[Complaint] = field(default_factory=list)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    issues: list[ValidationIssue] = field(default_factory=list)
 
-    def line(self, place: Place) -> int | None:
+    def line(self, place: KeyPath) -> int | None:
         """The line of a place, or of the nearest one around it that was written."""
         around = (place[:depth] for depth in range(len(place), -1, -1))
         return next((self.lines[each] for each in around if each in self.lines), None)
@@ -79,7 +79,7 @@ class _Builder:
         if self._values > limits.MOST_VALUES or self._characters > limits.MOST_TEXT:
             raise ValueError(_TOO_MUCH)
 
-    def _value(self, event: Any, place: Place) -> Any:
+    def _value(self, event: Any, place: KeyPath) -> Any:
         self.parsed.lines.setdefault(place, self.line)
         if len(place) > limits.MOST_NESTING:
             raise ValueError(_TOO_DEEP)
@@ -109,7 +109,7 @@ class _Builder:
             self._anchors[event.anchor] = (value, *size)
         return value
 
-    def _mapping(self, place: Place) -> dict[str, Any]:
+    def _mapping(self, place: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         lines = self.parsed.lines
@@ -121,7 +121,7 @@ class _Builder:
             here = (*place, key)
             if key in own:
                 message = f"{quoted(key)} is given twice, first on line {lines[here]}"
-                self.parsed.complaints.append(Complaint.about_key(here, message))
+                self.parsed.issues.append(ValidationIssue.about_key(here, message))
             lines[here] = self.line
             value = self._value(self._next(), here)
             if key != "<<":
@@ -202,7 +202,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         if level > limits.MOST_NESTING or left < 0:
             raise InputError(f"the scenario {_TOO_MUCH if left < 0 else _TOO_DEEP}")
         if isinstance(each, Settings):
-            return each.spelled()
+            return each.to_data()
         if isinstance(each, Mapping):
             return {str(key): copy(item, level + 1) for key, item in each.items()}
         if isinstance(each, list | tuple):

@@ -8,13 +8,13 @@ from pydantic import Field, ValidationError
 
 from sim.scenario.base import OneOf, is_built_in, is_handler
 from sim.scenario.clients import Client
-from sim.scenario.components.base import ComponentSettings
+from sim.scenario.component import ComponentSettings
 from sim.scenario.design import Design
 from sim.scenario.limits import LONGEST_DURATION, MOST_NESTING
-from sim.scenario.problems import SLIP, Complaint, Place, closest
+from sim.scenario.problems import SLIP, KeyPath, ValidationIssue, closest
 from sim.scenario.quantities import PositiveDuration
 from sim.scenario.shapes import REMOVED, compacted
-from sim.scenario.wording import complaints_of
+from sim.scenario.wording import issues_of
 
 
 class _Remains(Design):
@@ -31,18 +31,18 @@ class Draft:
 
     design: Design
     data: dict[str, Any]
-    doubtful: frozenset[Place] = frozenset()
+    doubtful: frozenset[KeyPath] = frozenset()
     """The places that were set aside, or are missing."""
     gaps: dict[str, Any] = field(default_factory=dict)
     """The data as written, with REMOVED for what was set aside."""
     lacks_code: bool = False
     """Whether a handler or a plugin's component is gone, and with it any metrics of its own."""
 
-    def place_in_file(self, place: Place) -> Place:
+    def place_in_file(self, place: KeyPath) -> KeyPath:
         return _as_written(self.gaps or self.data, _with_gaps(self.gaps, place))
 
 
-def _as_written(data: Any, place: Place) -> Place:
+def _as_written(data: Any, place: KeyPath) -> KeyPath:
     """Without the list around a lone handler, or the `to` of a connection that is just a name."""
     if is_handler(data) and place[:1] == (0,):
         place = place[1:]
@@ -54,7 +54,7 @@ def _as_written(data: Any, place: Place) -> Place:
         return place
 
 
-def _with_gaps(data: Any, place: Place) -> Place:
+def _with_gaps(data: Any, place: KeyPath) -> KeyPath:
     """The place that a place in `compacted(data)` has in `data`."""
     key = place[0] if place else None
     if isinstance(data, list) and isinstance(key, int):
@@ -65,7 +65,7 @@ def _with_gaps(data: Any, place: Place) -> Place:
     return place
 
 
-def _remove(data: Any, place: Place) -> None:
+def _remove(data: Any, place: KeyPath) -> None:
     for key in place[:-1]:
         data = data[key]
         if data is REMOVED:
@@ -88,18 +88,18 @@ def _values(data: Any) -> list[Any]:
     return [*data.values()] if isinstance(data, dict) else data if isinstance(data, list) else []
 
 
-def salvage(data: dict[str, Any], folder: Path) -> tuple[Draft, list[Complaint]]:
-    """What is valid of the data, and the complaints about the rest."""
+def salvage(data: dict[str, Any], folder: Path) -> tuple[Draft, list[ValidationIssue]]:
+    """What is valid of the data, and the issues about the rest."""
     context = {"folder": folder}
     try:
         return Draft(Design.model_validate(data, context=context), data), []
     except ValidationError as failure:
-        complaints = list(complaints_of(failure, Design, data))
+        issues = list(issues_of(failure, Design, data))
     required = [name for name, each in Design.model_fields.items() if each.is_required()]
     meant = [closest(key, Design.model_fields) for key in data if key not in Design.model_fields]
-    doubtful: set[Place] = {(key,) for key in required if not data.get(key)}
+    doubtful: set[KeyPath] = {(key,) for key in required if not data.get(key)}
     doubtful |= {(key,) for key in meant if key and key not in data}
-    gaps, found = compacted(data), complaints
+    gaps, found = compacted(data), issues
     # Setting a value aside can leave what holds it incomplete, which then goes in its turn.
     for _ in range(MOST_NESTING):
         for place in [_with_gaps(gaps, each.place) for each in found if each.place]:
@@ -109,7 +109,7 @@ def salvage(data: dict[str, Any], folder: Path) -> tuple[Draft, list[Complaint]]
         try:
             design = _Remains.model_validate(rest, context=context)
             lacks_code = _code_in(rest) < _code_in(data)
-            return Draft(design, rest, frozenset(doubtful), gaps, lacks_code), complaints
+            return Draft(design, rest, frozenset(doubtful), gaps, lacks_code), issues
         except ValidationError as failure:
-            found = list(complaints_of(failure, _Remains, rest))
-    return Draft(_Remains(), {}, frozenset((key,) for key in required)), complaints
+            found = list(issues_of(failure, _Remains, rest))
+    return Draft(_Remains(), {}, frozenset((key,) for key in required)), issues

@@ -11,7 +11,7 @@ from sim.scenario.checks import check
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_VARIANTS
 from sim.scenario.overrides import Data, Override
-from sim.scenario.problems import Complaint, Place, refusal, unknown
+from sim.scenario.problems import KeyPath, ValidationIssue, refusal, unknown
 from sim.scenario.reading import Parsed, plain, read_file
 from sim.scenario.wording import FILE_KEYS, described
 from sim.text import printable
@@ -57,9 +57,9 @@ class Scenario:
         # In a notebook, a plugin may have been defined anew since the file was loaded.
         if set or (design.custom and len(REGISTERED) != self._registered):
             data, applied, misfits = overrides.apply(data, plain(set or {}))
-            design, complaints = check(data, self._folder)
+            design, issues = check(data, self._folder)
             texts = [f"--set {each.text}" for each in misfits]
-            for each in complaints:
+            for each in issues:
                 cause = overrides.culprit(each, applied)[:1]
                 texts.append(f"{' '.join(map(str, ('--set', *cause)))}: {each.text}")
             if texts:
@@ -68,20 +68,20 @@ class Scenario:
 
     def value_at(self, path: str, variant: str = BASE, set: Mapping[str, Any] | None = None) -> Any:
         """A setting as it would be written, defaults included; None where it is absent."""
-        return overrides.value_at(self.resolve(variant, set).spelled(), path)
+        return overrides.value_at(self.resolve(variant, set).to_data(), path)
 
     def _open(self, parsed: Parsed, path: Path | None, folder: Path) -> None:
         self.path, self.data, self._folder = path, parsed.data, folder.absolute()
         if not isinstance(self.data, dict):
             what = "text" if isinstance(self.data, str) else described(self.data)
             message = f"a scenario is a mapping of duration, clients and components. This is {what}"
-            raise refusal(self._lines(parsed, [Complaint.at((), message)]))
-        complaints = [*parsed.complaints, *self._read_variants(), *self._read_expectations()]
+            raise refusal(self._lines(parsed, [ValidationIssue.at((), message)]))
+        issues = [*parsed.issues, *self._read_variants(), *self._read_expectations()]
         # A section whose entries are all commented out reads as null.
         written = {key: value for key, value in self.data.items() if value is not None}
         base = {key: value for key, value in written.items() if key not in FILE_KEYS}
         self._resolved: dict[str, tuple[Data, Design]] = {}
-        of_base: list[Complaint] = []
+        of_base: list[ValidationIssue] = []
         for name, changes in self.variants.items():
             data, applied, misfits = overrides.apply(base, changes)
             data = {"name": printable(path.stem), **data} if path else data
@@ -90,55 +90,57 @@ class Scenario:
             if name == BASE:
                 of_base = found
             else:
-                complaints += _of_variant(("variants", name), applied, misfits, found, of_base)
+                issues += _of_variant(("variants", name), applied, misfits, found, of_base)
         self._registered = len(REGISTERED)
-        if complaints or of_base:
-            raise refusal(self._lines(parsed, [*of_base, *complaints]))
+        if issues or of_base:
+            raise refusal(self._lines(parsed, [*of_base, *issues]))
 
-    def _read_variants(self) -> Iterator[Complaint]:
+    def _read_variants(self) -> Iterator[ValidationIssue]:
         self.variants = {BASE: {}}
         written = self.data.get("variants")
         example = "such as bigger: {app.nodes: 8}"
         if not isinstance(written, dict | None):
-            yield Complaint.at(("variants",), f"must map names to overrides, {example}")
+            yield ValidationIssue.at(("variants",), f"must map names to overrides, {example}")
         elif written and len(written) > MOST_VARIANTS:
-            yield Complaint.at(("variants",), f"there can be at most {MOST_VARIANTS}")
+            yield ValidationIssue.at(("variants",), f"there can be at most {MOST_VARIANTS}")
         else:
             for name, changes in (written or {}).items():
                 place = ("variants", name)
                 if name == BASE and changes:
-                    yield Complaint.at(place, '"base" is the file as written. Rename this variant')
+                    yield ValidationIssue.at(
+                        place, '"base" is the file as written. Rename this variant'
+                    )
                 elif not name.strip() or not name.isprintable():
-                    yield Complaint.at(place, "a variant needs a name that can be printed")
+                    yield ValidationIssue.at(place, "a variant needs a name that can be printed")
                 elif not isinstance(changes, dict | None):
-                    yield Complaint.at(place, f"must map paths to values, {example}")
+                    yield ValidationIssue.at(place, f"must map paths to values, {example}")
                     self.variants[name] = {}
                 else:
                     self.variants[name] = changes or {}
 
-    def _read_expectations(self) -> Iterator[Complaint]:
+    def _read_expectations(self) -> Iterator[ValidationIssue]:
         written = self.data.get("expect_to_fail")
         names = written if isinstance(written, list) else [] if written is None else [written]
         self.expect_to_fail = [str(name) for name in names]
         for index, name in enumerate(self.expect_to_fail):
             if name not in self.variants:
                 message = unknown("variant", name, self.variants)
-                yield Complaint.about_key(("expect_to_fail", index), message)
+                yield ValidationIssue.about_key(("expect_to_fail", index), message)
 
-    def _lines(self, parsed: Parsed, complaints: Iterable[Complaint]) -> Iterator[str]:
-        for each in sorted(complaints, key=lambda each: parsed.line(each.place) or 0):
+    def _lines(self, parsed: Parsed, issues: Iterable[ValidationIssue]) -> Iterator[str]:
+        for each in sorted(issues, key=lambda each: parsed.line(each.place) or 0):
             line = parsed.line(each.place) or 1
             yield f"{self.path}:{line}: {each.text}" if self.path else each.text
 
 
 def _of_variant(
-    source: Place,
+    source: KeyPath,
     applied: list[Override],
-    misfits: list[Complaint],
-    found: list[Complaint],
-    of_base: list[Complaint],
-) -> Iterator[Complaint]:
-    """What a variant adds to the base's complaints, placed among its overrides."""
+    misfits: list[ValidationIssue],
+    found: list[ValidationIssue],
+    of_base: list[ValidationIssue],
+) -> Iterator[ValidationIssue]:
+    """What a variant adds to the base's issues, placed among its overrides."""
     for each in misfits:
         yield overrides.caused_by(source, each.place, each)
     repeated = set(of_base)

@@ -13,12 +13,12 @@ from pydantic.fields import FieldInfo
 
 from sim import units
 from sim.scenario.base import Choice, KeyedChoice, Settings
-from sim.scenario.components.app import Step, Steps
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import RateLimit
 from sim.scenario.shapes import is_a
+from sim.scenario.steps import Step, Steps
 from sim.scenario.traffic import Profile
 
 Schema = dict[str, Any]
@@ -90,7 +90,7 @@ def _default(field: FieldInfo) -> Any:
         return ...
     default = field.get_default(call_default_factory=True)
     if default is None or isinstance(default, Settings):
-        return default and default.spelled()
+        return default and default.to_data()
     marks = [*field.metadata, *(m for each in get_args(field.annotation) for m in _marks(each))]
     spell: Any = next((mark.func for mark in marks if isinstance(mark, PlainSerializer)), None)
     return spell(default) if spell and not isinstance(default, str | dict | list) else default

@@ -56,7 +56,7 @@ class Shape:
         field = (self.fields or {}).get(str(key))
         if field and written is None and not field.is_required():
             default = field.get_default(call_default_factory=True)
-            written = default.spelled(defaults=False) if isinstance(default, Settings) else default
+            written = default.to_data(defaults=False) if isinstance(default, Settings) else default
         return shape_of(field.annotation if field else self.item, written)
 
 
@@ -90,6 +90,6 @@ def shape_of(annotation: Any, written: Any) -> Shape | None:
         if isinstance(written, dict | None):
             return Shape(written or {}, option.written_fields())
         with suppress(ValueError):  # The section may have a short form.
-            short = option.model_validate(written).spelled(defaults=False)
+            short = option.model_validate(written).to_data(defaults=False)
             return Shape(short, option.written_fields())
     return Shape(written) if isinstance(written, dict | list) else None

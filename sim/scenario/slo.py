@@ -182,7 +182,7 @@ def read_condition(text: str, design: Design, alert: bool) -> Slo:
 
 def check_times(slo: Slo, design: Design) -> None:
     """Raises ValueError unless its times lie within the measured part of the run."""
-    (start, end), spell = slo.span(design), units.spell_duration
+    (start, end), spell = slo.span(design), units.dump_duration
     if max(start, end) > design.duration:
         raise ValueError(f'"during" goes past the duration, which is {spell(design.duration)}')
     if start < design.warmup:

@@ -51,7 +51,7 @@ class Steady(Profile):
     def stretches(self) -> Iterator[Stretch]:
         yield Stretch(0.0, math.inf, self.constant, self.constant)
 
-    def spell(self, options: dict[str, Any]) -> Any:
+    def dump(self, options: dict[str, Any]) -> Any:
         return options["constant"]
 
 

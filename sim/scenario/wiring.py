@@ -7,23 +7,22 @@ from sim import units
 from sim.scenario import events
 from sim.scenario.calls import IGNORE, Link, split_target
 from sim.scenario.clients import DEFAULT_SPACE, SESSION_SPACE, SHARED, Client, KeySpace
-from sim.scenario.components.app import FleetSettings
-from sim.scenario.components.base import ComponentSettings
+from sim.scenario.component import ComponentSettings
 from sim.scenario.design import Design
 from sim.scenario.limits import LONGEST_NAME
 from sim.scenario.policies import Balancing, RateLimit
-from sim.scenario.problems import Place, Problem, quoted, suggestion, unknown
+from sim.scenario.problems import KeyPath, Problem, quoted, suggestion, unknown
 from sim.scenario.wording import FILE_KEYS
 
 Endpoint = tuple[str, str]
-CallGraph = dict[Endpoint, dict[Endpoint, Place]]
+CallGraph = dict[Endpoint, dict[Endpoint, KeyPath]]
 """For each endpoint, those that it calls and where the file says so."""
 
 _ANY_ENDPOINT = ""
 _RESERVED = (*Design.model_fields, *FILE_KEYS, IGNORE)
 
 
-def _spelling(place: Place, name: str) -> Iterator[Problem]:
+def _spelling(place: KeyPath, name: str) -> Iterator[Problem]:
     """Paths, event targets and SLOs each give some characters a meaning."""
     if odd := next((char for char in name if char in "./*?[<>=!≤≥" or not char.isprintable()), ""):
         yield place, f"a name cannot hold {quoted(odd)}"
@@ -37,7 +36,7 @@ class Wiring:
     What depends on a doubtful place goes unchecked, since its own error comes first.
     """
 
-    def __init__(self, design: Design, doubtful: frozenset[Place] = frozenset()) -> None:
+    def __init__(self, design: Design, doubtful: frozenset[KeyPath] = frozenset()) -> None:
         self._design = design
         self._doubtful = doubtful
 
@@ -73,7 +72,7 @@ class Wiring:
         for name, settings in design.components.items():
             if name in design.clients:
                 yield ("components", name), "a client has this name too. Rename one of them"
-            for endpoint in getattr(settings, "endpoints", ()):
+            for endpoint in settings.steps():
                 yield from _spelling(("components", name, "endpoints", endpoint), endpoint)
         for name in design.keys:
             yield from _spelling(("keys", name), name)
@@ -89,7 +88,7 @@ class Wiring:
                         " this one differs from the first. Name each under the top-level keys"
                     )  # fmt: skip
 
-    def _target(self, place: Place, component: str, endpoint: str | None) -> Iterator[Problem]:
+    def _target(self, place: KeyPath, component: str, endpoint: str | None) -> Iterator[Problem]:
         design = self._design
         if component not in design.components:
             if component in design.clients:
@@ -104,7 +103,7 @@ class Wiring:
                 hint = suggestion(endpoint, known)
                 yield place, f"{quoted(component)} has no endpoint {quoted(endpoint)}. {hint}"
 
-    def _key_space(self, place: Place, space: str | None) -> Iterator[Problem]:
+    def _key_space(self, place: KeyPath, space: str | None) -> Iterator[Problem]:
         if space is None or space == SESSION_SPACE or space in self._design.key_spaces:
             return
         if not self.doubts("keys", space) and not (space == DEFAULT_SPACE and self._doubtful):
@@ -134,7 +133,7 @@ class Wiring:
         component, endpoint = split_target(client.to)
         known = self._sure_endpoints(component) or []
         routes = client.replay.routes or {} if client.replay else {}
-        asked: dict[Place, str | None] = {
+        asked: dict[KeyPath, str | None] = {
             **{("mix", each): each for each in client.mix or ()},
             **{("replay", "routes", pattern): each for pattern, each in routes.items() if each},
         }
@@ -194,9 +193,9 @@ class Wiring:
         if name not in design.components:
             return unknown("component", name, [*design.components, *clients])
         settings = design.components[name]
-        if isinstance(event, events.Flush) and settings.kind != "cache":
+        if isinstance(event, events.Flush) and event.kind not in settings.events:
             return f"only a cache can be flushed, and {quoted(name)} is of type {settings.kind}"
-        if isinstance(event, events.Restart) and not isinstance(settings, FleetSettings):
+        if isinstance(event, events.Restart) and event.kind not in settings.events:
             return f'a {settings.kind} has no rolling restart. Use crash with "for"'
         nodes = [f"{name}/{node}" for node in design.node_names(name)]
         if target != name and not any(events.names_node(target, node) for node in nodes):
@@ -208,7 +207,7 @@ class Wiring:
         duration = self._design.duration
         for index, event in enumerate(self._design.events):
             if (event.at or 0) >= duration:
-                ends = units.spell_duration(duration)
+                ends = units.dump_duration(duration)
                 yield ("events", index, "at"), f"must be before the duration, which is {ends}"
             for target in event.targets():
                 if message := self._event_target(event, target):
@@ -261,7 +260,7 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
     """Requests that lack the key or the session that a component goes by."""
     for route in design.routes:
         client, callee = design.clients[route.client], route.link.component
-        place: Place = ("clients", route.client)
+        place: KeyPath = ("clients", route.client)
         # The addresses in a replayed log are its sessions.
         anonymous = not (client.population or client.replay)
         remedy = f"Give {quoted(route.client)} sessions, such as sessions: 1000"

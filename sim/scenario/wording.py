@@ -9,7 +9,15 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from sim.scenario.base import Settings
-from sim.scenario.problems import Complaint, Place, closest, quoted, sentence, suggestion, unknown
+from sim.scenario.problems import (
+    KeyPath,
+    ValidationIssue,
+    closest,
+    quoted,
+    sentence,
+    suggestion,
+    unknown,
+)
 from sim.scenario.shapes import Shape, alternatives, is_a
 
 FILE_KEYS = ("variants", "expect_to_fail")
@@ -43,7 +51,7 @@ def described(written: Any) -> str:
     return quoted(written)
 
 
-def _locate(error: ErrorDetails, top: Shape) -> tuple[Place, Shape | None]:
+def _locate(error: ErrorDetails, top: Shape) -> tuple[KeyPath, Shape | None]:
     """The error's place in the data, without the labels that validation adds, and what holds it."""
     place: list[str | int] = []
     holder, shape = None, top if top.content is not None else None
@@ -143,10 +151,10 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
     return error["msg"].replace("Input should", "must")
 
 
-def complaints_of(
+def issues_of(
     failure: ValidationError, model: type[Settings], data: dict[str, Any]
-) -> Iterator[Complaint]:
-    """One complaint for each mistake, placed at the value that holds it."""
+) -> Iterator[ValidationIssue]:
+    """One issue for each mistake, placed at the value that holds it."""
     top = Shape(data, model.written_fields())
     located = [(error, *_locate(error, top)) for error in failure.errors(include_url=False)]
     # Of a field's alternatives, the one that came furthest has the most to say.
@@ -155,7 +163,7 @@ def complaints_of(
         for error, place, _ in located
         for depth in range(len(place) + (not _is_mismatch(error)))
     }
-    misspelt: set[Place] = set()
+    misspelt: set[KeyPath] = set()
     for error, place, holder in sorted(located, key=lambda each: each[0]["type"] == "missing"):
         key = place[-1] if place else ""
         if error["type"] == "extra_forbidden":
@@ -168,9 +176,9 @@ def complaints_of(
                 message = f"{quoted(key)} needs a space after the colon"
             elif error["input"] is None and str(key)[:1].isdigit():
                 message = f"a comma cuts {quoted(key)} off a number. Write 1_500 or 1.5"
-            yield Complaint.about_key(place, message)
+            yield ValidationIssue.about_key(place, message)
         elif error["type"] == "missing" and (*place, error["loc"][-1]) in misspelt:
             continue
         elif not (_is_mismatch(error) and place in explained):
             explained.add(place)
-            yield Complaint.at(place, _message(error, holder, key))
+            yield ValidationIssue.at(place, _message(error, holder, key))

@@ -10,15 +10,12 @@ from sim import units
 from sim.scenario import limits
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
-from sim.scenario.components.app import AppSettings, ServerSettings, Step
-from sim.scenario.components.balancer import BalancerSettings
-from sim.scenario.components.base import ComponentSettings
-from sim.scenario.components.store import ConsistentHash, StoreSettings
+from sim.scenario.component import ComponentSettings
 from sim.scenario.design import Design
 from sim.scenario.events import Fault
-from sim.scenario.policies import Sticky
-from sim.scenario.problems import Place, Problem
+from sim.scenario.problems import KeyPath, Problem
 from sim.scenario.slo import window_edges
+from sim.scenario.steps import Step
 from sim.scenario.traffic import Profile
 from sim.scenario.wiring import CallGraph, Endpoint
 
@@ -54,13 +51,9 @@ class Effort:
         return self._known[component, endpoint]
 
     def _within(self, settings: ComponentSettings, endpoint: str) -> float:
-        if isinstance(settings, AppSettings) and endpoint in settings.endpoints:
-            return sum(map(self._step, settings.endpoints[endpoint]))
-        if isinstance(settings, StoreSettings):
-            query = settings.queries.get(endpoint)
-            copies = settings.replication.homes + settings.replicas * (endpoint == "write")
-            return settings.shards if query and query.scatter else copies - 1
-        return sum(map(self._link, settings.links(endpoint)))
+        if steps := settings.steps().get(endpoint):
+            return sum(map(self._step, steps))
+        return settings.inner_calls(endpoint) + sum(map(self._link, settings.links(endpoint)))
 
     def _link(self, link: Link) -> float:
         return self.of(link.component, self._design.endpoint_of(link.component, link.endpoint))
@@ -112,15 +105,6 @@ def _requests(design: Design, name: str, steps: float) -> float | None:
     return total
 
 
-def _entries(settings: ComponentSettings, own: int, nodes: Mapping[str, int]) -> int:
-    if isinstance(settings, BalancerSettings):
-        return own * nodes[settings.to] * (100 if isinstance(settings.policy, Sticky) else 1)
-    parts = list(settings.walk())
-    each_node = sum(each.times for each in parts if isinstance(each, Step))
-    each_node += sum(each.vnodes for each in parts if isinstance(each, ConsistentHash))
-    return getattr(settings, "shards", own) * each_node
-
-
 def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
     """What would not fit in memory, however short the run."""
     total = sum(nodes.values())
@@ -133,7 +117,7 @@ def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
         message = f"makes {windows:,} windows, and a design this large can have {most:,}"
         yield ("resolution",), f'{message}. Lengthen it, and any "in every"'
     for name, settings in design.component_versions():
-        if (entries := _entries(settings, nodes[name], nodes)) > limits.MOST_ENTRIES:
+        if (entries := settings.entries(nodes[name], nodes)) > limits.MOST_ENTRIES:
             yield ("components", name), (
                 f"its nodes would hold {entries:,} ring points, targets or steps between them, and"
                 f" the most is {limits.MOST_ENTRIES:,}. Scale the model down"
@@ -149,17 +133,11 @@ def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
         )  # fmt: skip
 
 
-def _chores(design: Design, nodes: Mapping[str, int]) -> Iterator[tuple[Place, float]]:
+def _background_steps(design: Design, nodes: Mapping[str, int]) -> Iterator[tuple[KeyPath, float]]:
     """The steps that each second takes with no request at all."""
     for name, settings in design.components.items():
-        if isinstance(settings, BalancerSettings) and (check := settings.health_check):
-            yield (
-                ("components", name, "health_check"),
-                nodes[name] * nodes[settings.to] / check.every,
-            )
-        if isinstance(settings, ServerSettings) and (scaler := settings.autoscale):
-            looked_back = min(scaler.stabilization, design.duration) / scaler.every
-            yield ("components", name, "autoscale"), (nodes[name] + looked_back) / scaler.every
+        for setting, steps in settings.background_steps(nodes[name], nodes, design.duration):
+            yield ("components", name, setting), steps
     for index, event in enumerate(design.events):
         if isinstance(event, Fault) and event.mtbf:
             yield ("events", index), nodes[event.targets()[0].partition("/")[0]] / event.mtbf
@@ -172,7 +150,9 @@ def _node_counts(design: Design) -> dict[str, int]:
 def work_of(design: Design) -> float:
     """About the most steps that one run of a valid design can take."""
     nodes = _node_counts(design)
-    total = (design.duration + design.drain) * sum(steps for _, steps in _chores(design, nodes))
+    total = (design.duration + design.drain) * sum(
+        steps for _, steps in _background_steps(design, nodes)
+    )
     effort = Effort(design)
     for name in design.clients:
         steps = effort.of_client(name)
@@ -184,7 +164,7 @@ def too_large(design: Design) -> Iterator[Problem]:
     nodes = _node_counts(design)
     yield from _too_wide(design, nodes)
     effort, span = Effort(design), design.duration + design.drain
-    work = {place: span * each_second for place, each_second in _chores(design, nodes)}
+    work = {place: span * each_second for place, each_second in _background_steps(design, nodes)}
     for name in design.clients:
         steps = effort.of_client(name)
         if steps > limits.MOST_STEPS_PER_REQUEST:
@@ -199,7 +179,7 @@ def too_large(design: Design) -> Iterator[Problem]:
     if (total := sum(work.values())) > limits.MOST_WORK:
         longer = "drain" if design.drain > 100 * design.duration else "duration"
         yield max(work, key=work.__getitem__), (
-            f"a run of {units.spell_duration(design.duration)} and its drain could take about"
+            f"a run of {units.dump_duration(design.duration)} and its drain could take about"
             f" {total:.0e} steps, and the most is {limits.MOST_WORK:.0e}. Shorten the {longer} or"
             " lower the load"
         )  # fmt: skip

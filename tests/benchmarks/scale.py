@@ -9,8 +9,8 @@ import platform
 from pathlib import Path
 from typing import NamedTuple
 
+from sim.components.store.sharded import ShardedStore
 from sim.model.run import build, collector_paused, play
-from sim.model.store.keeper import Keeper
 from sim.scenario import Scenario
 from sim.scenario.policies import Balancing
 from tests.benchmarks.commands import LARGE
@@ -61,7 +61,9 @@ def run(design):
         sum(world.recorder.meter(scope).offered for scope in scopes)
         for scopes in (flows, design.components)
     )
-    inner = sum(inner_calls(each) for each in world.components.values() if isinstance(each, Keeper))
+    inner = sum(
+        inner_calls(each) for each in world.components.values() if isinstance(each, ShardedStore)
+    )
     return building, requests, calls, calls + inner
 
 

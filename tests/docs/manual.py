@@ -25,7 +25,8 @@ import pytest
 
 import sim
 from sim.cli import main
-from sim.scenario import base, custom
+from sim.scenario import base
+from sim.scenario import plugins as loading
 from sim.scenario.reading import read_yaml
 from tests.docs.samples import write_samples
 
@@ -64,7 +65,7 @@ def sandbox(folder):
         chdir(folder),
         mock.patch.dict(os.environ, XDG_CACHE_HOME=str(folder / "cache")),
         mock.patch.object(sys, "path", list(sys.path)),
-        mock.patch.object(custom, "_loaded", {}),
+        mock.patch.object(loading, "_loaded", {}),
     ):
         try:
             yield

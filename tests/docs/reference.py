@@ -6,21 +6,21 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BeforeValidator
 
+from sim.components.cache.settings import Eviction
+from sim.components.store.replication import ReadFrom
 from sim.scenario import field_reference, json_schema, metrics
 from sim.scenario.base import Choice, KeyedChoice, Settings, is_built_in
 from sim.scenario.calls import CallOptions
 from sim.scenario.clients import Client, KeySpace
-from sim.scenario.components.app import Step
-from sim.scenario.components.base import ComponentSettings, Queue
-from sim.scenario.components.cache import Eviction
-from sim.scenario.components.store import Sharding
-from sim.scenario.components.store_replication import ReadFrom
+from sim.scenario.component import ComponentSettings, Queue
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
 from sim.scenario.events import Event
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import Backoff, Balancing, RateLimit
 from sim.scenario.shapes import is_a
+from sim.scenario.sharding import Sharding
+from sim.scenario.steps import Step
 from sim.scenario.traffic import Profile
 from sim.scenario.wording import FILE_KEYS
 
@@ -105,7 +105,7 @@ def nested(annotation, path="") -> Iterator[tuple[str, type[Settings]]]:
         yield from nested(each, path + step)
 
 
-def spelled(default) -> str:
+def to_data(default) -> str:
     if default is ...:
         return "required"
     if isinstance(default, dict):
@@ -121,7 +121,7 @@ def rows(settings, without=(), prefix="") -> Iterator[tuple[str, ...]]:
             field = settings.written_fields()[name]
             live = " †" if name in getattr(settings, "live", ()) else ""
             kind = takes(field.rebuild_annotation())
-            yield f"`{prefix}{name}`{live}", kind, spelled(default), meaning
+            yield f"`{prefix}{name}`{live}", kind, to_data(default), meaning
             for path, inner in nested(field.annotation):
                 yield from rows(inner, prefix=f"{prefix}{name}{path}.")
 

@@ -2,12 +2,10 @@
 
 import pickle
 from collections import Counter
-from unittest import mock
 
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
-from sim.kernel.fusion import plans
 from sim.model import simulate
 from sim.model.fleet import Fleet
 from sim.scenario import dump_yaml
@@ -62,9 +60,7 @@ def check(file):
     events = file.pop("events")
     run = Run(None, file.pop("components"), *events, duration="3s", drain="5s", **file)
     assert run.recording.overload is None
-    with mock.patch.object(plans, "body_of", lambda function: None):
-        unfused = simulate(run.design, 0)
-    assert pickle.dumps(run.recording) == pickle.dumps(unfused)
+    assert pickle.dumps(run.recording) == pickle.dumps(simulate(run.design, 0))
 
     for _ in range(20):
         if not (busy := list(held(run.world))):
@@ -83,7 +79,7 @@ def check(file):
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
 @given(st.randoms(use_true_random=True))
-def test_every_request_is_accounted_for_nothing_stays_held_and_the_run_repeats_unfused(random):
+def test_every_request_is_accounted_for_nothing_stays_held_and_the_run_repeats(random):
     file = Generator(random).scenario()
     note(dump_yaml(file))
     check(file)

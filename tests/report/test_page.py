@@ -10,13 +10,13 @@ import sim
 from sim.report import scales
 from sim.report.blocks import Cards, Facts, Table
 from sim.report.canvas import GUTTER, MARGIN, WIDE, drawing, to_png, to_svg
-from sim.report.cast import Cast, split_metric
 from sim.report.html import to_html
 from sim.report.reasons import describe_changes
 from sim.report.sections import page_of
 from sim.report.selection import chosen_series
 from sim.report.style import LIMIT, NO_LOAD
 from sim.report.timeline import Timeline
+from sim.report.variants import ShownVariants, split_metric
 from tests.report.scenarios import OUTAGE, app
 
 
@@ -70,12 +70,12 @@ def test_a_design_that_is_fast_but_wrong_is_explained_by_its_lag_and_a_case():
     document = sim.run(scenario, jobs=1).document
     [(_, findings)] = page_of(document).opening[1].entries
     assert "replicas of db, which lag" in findings and "Stale reads, the first case" in findings
-    assert chosen_series(Cast.of(document))[0] == "stale_read_ratio"
-    assert "db.lag_p99" in chosen_series(Cast.of(document))
+    assert chosen_series(ShownVariants.of(document))[0] == "stale_read_ratio"
+    assert "db.lag_p99" in chosen_series(ShownVariants.of(document))
 
 
 def test_the_missed_slo_comes_first_and_flat_or_empty_series_are_left_out(outage):
-    names = chosen_series(Cast.of(outage))
+    names = chosen_series(ShownVariants.of(outage))
     assert names[0] == "availability"
     assert {"p99", "failed", "attempts_per_request"} <= set(names)
     assert not {"timed_out", "web.nodes", "web.queue_length", "spare.max_utilization"} & set(names)
@@ -83,15 +83,15 @@ def test_the_missed_slo_comes_first_and_flat_or_empty_series_are_left_out(outage
 
 @pytest.mark.parametrize("metric", ["p99", "served_p99"])
 def test_unserved_requests_show_in_latency_charts_for_just_the_outage(outage, metric):
-    cast = Cast.of(outage)
-    svg = svg_of(Timeline(cast).chart(metric))
-    [lane] = strokes(svg, f"{cast.looks['base'].colour}; stroke-width: 4")
+    charted = ShownVariants.of(outage)
+    svg = svg_of(Timeline(charted).chart(metric))
+    [lane] = strokes(svg, f"{charted.styles['base'].colour}; stroke-width: 4")
     assert seconds(lane[:, 0]) == pytest.approx([10, 15], abs=0.01)
     assert ">unserved<" in svg and ">crash web/0<" in svg and ">warm-up<" in svg
 
 
 def test_a_limit_is_drawn_at_its_value_over_the_measured_span(outage):
-    svg = svg_of(Timeline(Cast.of(outage)).chart("served_p99"))
+    svg = svg_of(Timeline(ShownVariants.of(outage)).chart("served_p99"))
     [limit] = strokes(svg, f"dasharray.*{LIMIT}")
     label = float(re.search(r'y="([\d.]+)"[^>]*>1s<', svg)[1])
     assert seconds(limit[:, 0]) == pytest.approx([4, 20], abs=0.01)
@@ -99,7 +99,7 @@ def test_a_limit_is_drawn_at_its_value_over_the_measured_span(outage):
 
 
 def test_the_heat_map_shows_the_dead_node_in_its_own_row(outage):
-    chart = Timeline(Cast.of(outage)).heat_map("web")
+    chart = Timeline(ShownVariants.of(outage)).heat_map("web")
     grey = np.array(list(bytes.fromhex(NO_LOAD[1:]))) / 255
 
     def is_grey(png):
@@ -139,9 +139,9 @@ def test_beyond_twelve_variants_the_table_has_all_and_charts_the_baseline_and_th
     variants = {"base": outage.variants["base"]}
     variants |= {f"v{n}": outage.variants["retry"] for n in range(20)}
     many = outage.model_copy(update={"variants": variants, "ranking": list(variants)[::-1]})
-    cast = Cast.of(many)
-    assert list(cast.variants) == ["base", *(f"v{n}" for n in range(9, 20))]
-    assert len({(look.colour, look.dashes) for look in cast.looks.values()}) == 12
+    charted = ShownVariants.of(many)
+    assert list(charted.variants) == ["base", *(f"v{n}" for n in range(9, 20))]
+    assert len({(look.colour, look.dashes) for look in charted.styles.values()}) == 12
     assert len(page_of(many).opening[2].rows) == 21
 
 

@@ -44,8 +44,8 @@ def test_a_stored_result_loads_whole_and_is_drawn(kind, tmp_path):
 def test_a_stored_scenario_means_what_it_did():
     scenario = Scenario.of(FOLDER / "shop.yaml")
     for name, variant in stored("compare")["variants"].items():
-        assert_holds(scenario.resolve(name).spelled(), variant["scenario"])
-        assert_holds(Scenario(variant["scenario"]).resolve().spelled(), variant["scenario"])
+        assert_holds(scenario.resolve(name).to_data(), variant["scenario"])
+        assert_holds(Scenario(variant["scenario"]).resolve().to_data(), variant["scenario"])
 
 
 def test_a_trial_without_a_cost_is_read_written_and_drawn(tmp_path):

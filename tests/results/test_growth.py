@@ -95,13 +95,13 @@ def test_a_backlog_is_overload_only_if_a_longer_run_would_not_end_it(rate, chang
 
 
 def test_limit_says_why_a_backlog_within_its_slo_fails():
-    source = queued("50/s").design.spelled()
+    source = queued("50/s").design.to_data()
     assert "a backlog at jobs that grows without end" in sim.limit(source, jobs=1).summary
 
 
 def test_a_backlog_that_no_slo_covers_is_a_warning_in_a_run_and_ends_a_search():
     jobs = {"type": "queue", "to": "app.get", "consumers": 4}
-    source = run(set={"jobs": jobs, "users.to": "jobs"}, runs=2).design.spelled()
+    source = run(set={"jobs": jobs, "users.to": "jobs"}, runs=2).design.to_data()
     found = sim.run(source, jobs=1)
     assert found.passed and "backlog of jobs" in found.warnings[0].message
     searched = sim.limit(source, jobs=1)

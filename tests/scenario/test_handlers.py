@@ -64,8 +64,8 @@ def test_paths_reach_options_and_what_is_printed_loads_again(tmp_path):
     assert scenario.value_at("app.endpoints.go.wait", set=changes) == "5ms"
     links = [route.link for route in design.routes if route.caller == "app"]
     assert [(each.endpoint, each.options.timeout) for each in links] == [("read", 2), ("write", 2)]
-    assert sim.Scenario(design.spelled()).resolve().spelled() == design.spelled()
-    for data in (scenario.data, design.spelled()):
+    assert sim.Scenario(design.to_data()).resolve().to_data() == design.to_data()
+    for data in (scenario.data, design.to_data()):
         jsonschema.validate(data, json_schema())
 
 
@@ -97,7 +97,7 @@ def test_shipped_services_are_loaded_only_for_files_that_use_them():
         "import sim, sys\n"
         "for file in sys.argv[1:]:\n"
         "    sim.Scenario.load(file)\n"
-        "    print('sim.services' in sys.modules, 'sim.model' in sys.modules)"
+        "    print('sim.case_studies' in sys.modules, 'sim.model' in sys.modules)"
     )
     files = [SCENARIOS / "failover.yaml", SCENARIOS / "booking.yaml"]
     printed = subprocess.check_output([sys.executable, "-c", script, *files], text=True)

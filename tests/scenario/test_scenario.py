@@ -35,10 +35,10 @@ def test_the_spelled_file_has_defaults_and_loads_as_an_equal_design(tmp_path):
             "events.0": {"at": "5s", "for": "1s", "set": {"shoppers.timeout": None}},
         }
     )
-    spelled = design.spelled()
-    assert spelled["drain"] == "1m"
-    assert spelled["components"]["app"]["cores"] == 1
-    assert Scenario.load(save(tmp_path, text=dump_yaml(spelled))).resolve() == design
+    data = design.to_data()
+    assert data["drain"] == "1m"
+    assert data["components"]["app"]["cores"] == 1
+    assert Scenario.load(save(tmp_path, text=dump_yaml(data))).resolve() == design
     assert pickle.loads(pickle.dumps(design)).changes == design.changes != []
 
 
@@ -139,7 +139,7 @@ def test_a_dangling_client_hides_no_unknown_metric(tmp_path):
 
 def test_checking_a_file_imports_nothing_heavy(tmp_path):
     code = (
-        "import sim, sys; sim.Scenario.load(sys.argv[1]).resolve().spelled(); print(*sys.modules)"
+        "import sim, sys; sim.Scenario.load(sys.argv[1]).resolve().to_data(); print(*sys.modules)"
     )
     command = [sys.executable, "-c", code, save(tmp_path)]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
@@ -177,7 +177,7 @@ def test_a_damaged_file_loads_whole_or_is_refused_in_plain_words(damage):
     except InputError as error:
         assert not any(word in str(error) for word in ("Input should", "pydantic", "Value error"))
     else:
-        assert Scenario(design.spelled()).resolve() == design
+        assert Scenario(design.to_data()).resolve() == design
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
+from sim.components.balancer.settings import Ejection
 from sim.scenario import Scenario, field_reference, json_schema
 from sim.scenario.base import register
-from sim.scenario.components.balancer import Ejection
 from sim.scenario.distributions import Distribution
 from sim.scenario.overrides import apply
 from sim.scenario.quantities import Duration
@@ -43,7 +43,7 @@ def written_with(overrides):
 )
 def test_what_loads_fits_the_schema(overrides):
     validator().validate(written_with(overrides))
-    validator().validate(shop().resolve(set=overrides).spelled())
+    validator().validate(shop().resolve(set=overrides).to_data())
 
 
 def test_the_shipped_scenarios_fit_the_schema_and_load_again_when_spelled():
@@ -51,7 +51,7 @@ def test_the_shipped_scenarios_fit_the_schema_and_load_again_when_spelled():
         scenario = Scenario.load(path)
         validator().validate(scenario.data)
         design = scenario.resolve(list(scenario.variants)[-1])
-        assert Scenario(design.spelled(), path.parent).resolve() == design
+        assert Scenario(design.to_data(), path.parent).resolve() == design
 
 
 @pytest.mark.parametrize(

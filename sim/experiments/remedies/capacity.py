@@ -3,16 +3,16 @@
 import math
 from typing import Any
 
+from sim.components.app.settings import ServerSettings
+from sim.components.cache.settings import CacheSettings
+from sim.components.store.settings import DataSettings, StoreSettings
+from sim.components.table.settings import TableSettings
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
+from sim.handlers.component import Component
 from sim.results.reach import downstream
 from sim.results.wording import plural
 from sim.scenario.calls import split_target
-from sim.scenario.components.app import ServerSettings
-from sim.scenario.components.cache import CacheSettings
-from sim.scenario.components.custom import Component
-from sim.scenario.components.store import DataSettings, StoreSettings
-from sim.scenario.components.table import TableSettings
-from sim.units import format_duration, format_value, spell_bandwidth, spell_cost, spell_duration
+from sim.units import dump_bandwidth, dump_cost, dump_duration, format_duration, format_value
 
 _TARGETS = (0.8, 0.55)
 """Capacity is tried at each of these utilisations."""
@@ -58,7 +58,7 @@ def widen_links(seen: Symptoms) -> Remedies:
             asked = seen.peak(f"{name}.offered") * size
             enough = max(2 * now, asked / _TARGETS[0])
             for times in (1, 2, 5):
-                wider = spell_bandwidth(float(f"{8 * times * enough:.2g}") / 8)
+                wider = dump_bandwidth(float(f"{8 * times * enough:.2g}") / 8)
                 changes, note = {f"{name}.bandwidth": wider}, "Bandwidth costs nothing."
                 yield Remedy(f"{wider} for {name}", symptom, changes, note)
 
@@ -85,7 +85,7 @@ def relieve_stores(seen: Symptoms) -> Remedies:
         cores = _sizes(store.cores, pressure)[-1]
         changes = {f"{name}.cores": cores}
         if store.cost:
-            changes[f"{name}.cost"] = spell_cost(round(store.cost * cores / store.cores, 4))
+            changes[f"{name}.cost"] = dump_cost(round(store.cost * cores / store.cores, 4))
         note = "A node's speed and price grow in proportion to its cores."
         yield Remedy(f"{cores} cores for {name}", symptom, changes, note)
 
@@ -149,7 +149,7 @@ def _new_cache(seen: Symptoms, store: str, symptom: str) -> Remedies:
     cache |= {"leases": True, "lookup": "0.1ms", "network": "0.2ms"}
     note = f"{name} starts warm, holds {capacity:,} entries and answers in 0.5ms"
     if cost := seen.design.components[store].cost:
-        cache["cost"] = spell_cost(round(cost / 2, 4))
+        cache["cost"] = dump_cost(round(cost / 2, 4))
         note += f", for {cache['cost']}, half the price of a node of {store}"
     rewired = {c.target_path: name + seen.written(c.target_path)[len(store) :] for c in calls}
     yield Remedy(f"a cache before {store}", symptom, {name: cache, **rewired}, f"{note}.")
@@ -180,7 +180,7 @@ def tune_caches(seen: Symptoms) -> Remedies:
             if cache.ttl_jitter < 0.5:
                 yield Remedy(f"TTL jitter in {name}", expiry, {f"{name}.ttl_jitter": "50%"})
             if not cache.stale_while_revalidate:
-                changes = {f"{name}.stale_while_revalidate": spell_duration(cache.ttl)}
+                changes = {f"{name}.stale_while_revalidate": dump_duration(cache.ttl)}
                 note = "Entries may be served at up to twice their TTL."
                 yield Remedy(f"serve stale from {name}", expiry, changes, note)
         if seen.faults(name, "crash", "pause") and cache.nodes > 1 and not cache.rehash_after:
@@ -195,9 +195,7 @@ def tune_caches(seen: Symptoms) -> Remedies:
             capacity = min(4 * cache.capacity, room)
             larger: dict[str, Any] = {f"{name}.capacity": capacity}
             if cache.cost:
-                larger[f"{name}.cost"] = spell_cost(
-                    round(cache.cost * capacity / cache.capacity, 4)
-                )
+                larger[f"{name}.cost"] = dump_cost(round(cache.cost * capacity / cache.capacity, 4))
             symptom = f"{misses}, which answers {format_value(hits, 'fraction')} of reads"
             note = "A node's price grows in proportion to its capacity."
             yield Remedy(f"{capacity:,} entries in {name}", symptom, larger, note)

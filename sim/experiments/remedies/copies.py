@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from sim.components.store.settings import DataSettings, StoreSettings
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
-from sim.scenario.components.store import DataSettings, StoreSettings
-from sim.units import spell_duration
+from sim.units import dump_duration
 
 _STALE = ("stale_read_ratio", "_violations")
 
@@ -15,7 +15,7 @@ def keep_copies(seen: Symptoms) -> Remedies:
         down = seen.faults(name, "crash") and seen.value(f"{name}.availability") < 1
         if store.replication.mode == "quorum":
             if stale or down or seen.wrong("lost_writes", "discarded_writes"):
-                copies = max(3, store.replication.homes)
+                copies = max(3, store.replication.factor)
                 sizes = {"n": copies, "r": copies // 2 + 1, "w": copies // 2 + 1}
                 changes: dict[str, Any] = {f"{replication}.{k}": v for k, v in sizes.items()}
                 changes |= {f"{name}.shards": copies} if store.shards < copies else {}
@@ -37,7 +37,7 @@ def keep_copies(seen: Symptoms) -> Remedies:
             yield Remedy(f"read from the primary of {name}", symptom, {path: "primary"})
             yield Remedy(f"synchronous {name}", symptom, {f"{replication}.mode": "sync"})
             if 0 < (lag := seen.value(f"{name}.lag_p100")) < seen.design.duration:
-                pin = {"type": "pin_after_write", "for": spell_duration(float(f"{2 * lag:.1g}"))}
+                pin = {"type": "pin_after_write", "for": dump_duration(float(f"{2 * lag:.1g}"))}
                 yield Remedy(f"pin writers to the primary of {name}", symptom, {path: pin})
 
 

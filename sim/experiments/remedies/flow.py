@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
+from sim.components.app.settings import AppSettings, ServerSettings
+from sim.components.balancer.settings import BalancerSettings
+from sim.components.queue.settings import QueueSettings
 from sim.experiments.remedies.symptoms import Remedies, Remedy, Symptoms
 from sim.results.reach import downstream
 from sim.scenario.calls import split_target
-from sim.scenario.components.app import AppSettings, CallStep, Cpu, ServerSettings, Step, Wait
-from sim.scenario.components.balancer import BalancerSettings
-from sim.scenario.components.queue import QueueSettings
-from sim.units import format_value, spell_cost, spell_duration, spell_rate
+from sim.scenario.steps import CallStep, Cpu, Step, Wait
+from sim.units import dump_cost, dump_duration, dump_rate, format_value
 
 
 def _round(value: float) -> float:
@@ -60,7 +61,7 @@ def limit_abusers(seen: Symptoms) -> Remedies:
     if (present := seen.design.components[entry].rate_limit) and present.per != "api_key":
         changes = {f"{entry}.rate_limit.per": "api_key", **single}
         yield Remedy(f"count the limit at {entry} by API key", symptom, changes, note)
-    bucket = {"rate": spell_rate(fair), "burst": 2 * fair, "per": "api_key"}
+    bucket = {"rate": dump_rate(fair), "burst": 2 * fair, "per": "api_key"}
     limited = {f"{entry}.rate_limit": bucket, **single}
     yield Remedy(f"a rate limit at {entry}", symptom, limited, note)
 
@@ -97,7 +98,7 @@ def _deferred(
         to = f"{target}.{action}" if action else target
         idle = [n for n, q in seen.of_type(QueueSettings) if q.to == to]
         new = {"type": "queue", "to": to, "consumers": 2 * getattr(callee, "cores", 1)}
-        kept = last.spelled(defaults=False)
+        kept = last.to_data(defaults=False)
         step = {k: kept[k] for k in ("name", "key", "probability", "times") if k in kept}
         step["call"] = f"{idle[0] if idle else queue}.publish"
         return {path: step} if idle else {queue: new, path: step}
@@ -106,11 +107,11 @@ def _deferred(
         return None
     workers = seen.unused_name(f"{name}_workers")
     fleet = {"type": "app", "nodes": app.nodes, "cores": app.cores}
-    fleet |= {"cost": spell_cost(app.cost)} if app.cost else {}
+    fleet |= {"cost": dump_cost(app.cost)} if app.cost else {}
     busy = seen.peak(f"{name}.offered") * length(last) / app.nodes
     consumers = app.cores if isinstance(last, Cpu) else math.ceil(1.5 * busy)
     return {
-        workers: fleet | {"endpoints": {"work": [last.spelled(defaults=False)]}},
+        workers: fleet | {"endpoints": {"work": [last.to_data(defaults=False)]}},
         queue: {"type": "queue", "to": workers, "consumers": consumers},
         path: {"call": f"{queue}.publish"},
     }
@@ -183,6 +184,6 @@ def hedge_tails(seen: Symptoms) -> Remedies:
             yield Remedy(
                 f"hedge calls to {name}",
                 f"a few calls to {name} are slow although it is not busy",
-                {call.option("hedge"): {"after": spell_duration(after)} for call in calls},
+                {call.option("hedge"): {"after": dump_duration(after)} for call in calls},
                 "Calls are safe to repeat, and a second copy is slow or fast independently.",
             )

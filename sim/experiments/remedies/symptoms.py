@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sim.components.cache.settings import CacheSettings
 from sim.results.demand import Demand
 from sim.results.result import Result
 from sim.scenario import overrides
 from sim.scenario.calls import Link, split_target
-from sim.scenario.components.cache import CacheSettings
 from sim.scenario.events import Event
 from sim.scenario.handlers import CHECKED
 from sim.units import format_value
@@ -55,7 +55,7 @@ class Call:
 class Symptoms:
     def __init__(self, result: Result) -> None:
         self.result, self.design = result, result.design
-        self._spelled = result.design.spelled()
+        self._data = result.design.to_data()
         self.demand = Demand()
 
     def value(self, metric: str) -> float:
@@ -76,10 +76,10 @@ class Symptoms:
         return [(name, c) for name, c in self.design.components.items() if isinstance(c, kind)]
 
     def written(self, path: str) -> Any:
-        return overrides.value_at(self._spelled, path)
+        return overrides.value_at(self._data, path)
 
     def by_name(self, path: str) -> str:
-        return overrides.by_name(self._spelled, path)
+        return overrides.by_name(self._data, path)
 
     def missed(self, *metrics: str) -> bool:
         """Whether an SLO on any of these metrics, in any scope, does not pass."""

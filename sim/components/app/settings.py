@@ -1,0 +1,107 @@
+"""Stateless application nodes, and the steps of their endpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sim.scenario.base import Settings, register
+from sim.scenario.calls import Link
+from sim.scenario.component import FleetSettings, Queue
+from sim.scenario.quantities import Count, Duration, Factor, NodeCount, Share
+from sim.scenario.steps import Step, Steps, links_of
+
+if TYPE_CHECKING:
+    from sim.components.app.model import App
+    from sim.model.world import World
+    from sim.scenario.design import Design
+
+
+class Autoscale(Settings):
+    """Changes `nodes` by the rules of the Kubernetes Horizontal Pod Autoscaler."""
+
+    target: Annotated[Share, Field(gt=0)]
+    """The utilisation to aim for."""
+    min: NodeCount = 1
+    """The fewest nodes."""
+    max: NodeCount
+    """The most nodes."""
+    every: Annotated[Duration, Field(ge=0.1)] = 15.0
+    """How often it looks, at the utilisation since it last did."""
+    stabilization: Duration = 300.0
+    """It scales down only to the highest recommendation of this long."""
+    tolerance: Share = 0.1
+    """It does nothing within this share of the target."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class ServerSettings(FleetSettings):
+    """Interchangeable nodes with cores, threads and a queue."""
+
+    live: ClassVar[frozenset[str]] = FleetSettings.live | {"cores", "max_concurrent"}
+
+    cores: Count = 1
+    """For each node; held only during `cpu` steps."""
+    scheduling: Literal["fifo", "shared"] = "fifo"
+    """`shared` divides the cores evenly among all running requests (processor sharing)."""
+    speeds: list[Factor] | None = None
+    """The first nodes' speeds, such as `[1, 1, 0.5]`. The others run at 1."""
+    max_concurrent: Count | None = None
+    """A thread pool on each node. A request holds its thread from start to end."""
+    queue: Queue = Queue()
+    autoscale: Autoscale | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.scheduling == "shared" and self.queue != Queue() and not self.max_concurrent:
+            raise ValueError("nothing waits for shared cores, so a queue needs max_concurrent")
+        if self.autoscale and not self.autoscale.min <= self.nodes <= self.autoscale.max:
+            raise ValueError(f"nodes is {self.nodes}, outside autoscale's min and max")
+        return self
+
+    def build(self, world: World, name: str) -> App:
+        from sim.components.app.model import App
+
+        return App(world, name, self)
+
+    def node_names(self) -> list[str]:
+        return [str(index) for index in range(self.autoscale.max if self.autoscale else self.nodes)]
+
+    def node_speed(self, index: int) -> float:
+        return self.speeds[index] if self.speeds and index < len(self.speeds) else 1.0
+
+    def scales_itself(self) -> bool:
+        return self.autoscale is not None
+
+    def background_steps(
+        self, own_nodes: int, nodes: Mapping[str, int], duration: float
+    ) -> Iterator[tuple[str, float]]:
+        if scaler := self.autoscale:
+            looked_back = min(scaler.stabilization, duration) / scaler.every
+            yield "autoscale", (own_nodes + looked_back) / scaler.every
+
+
+@register("app")
+class AppSettings(ServerSettings):
+    """Stateless nodes that serve each request by its endpoint's steps."""
+
+    live: ClassVar[frozenset[str]] = ServerSettings.live | {"endpoints"}
+
+    endpoints: Annotated[dict[str, Steps], Field(min_length=1)]
+    """The steps of each endpoint."""
+
+    def endpoint_names(self, design: Design) -> list[str]:
+        return list(self.endpoints)
+
+    def links(self, endpoint: str) -> Iterator[Link]:
+        return links_of(self.endpoints[endpoint], ("endpoints", endpoint))
+
+    def steps(self) -> Mapping[str, list[Step]]:
+        return self.endpoints

@@ -1,0 +1,199 @@
+"""Load balancers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sim.algorithms import Balancer, OutlierDetector
+from sim.components.balancer.settings import BalancerSettings, HealthCheck
+from sim.kernel import Task, Work
+from sim.model.calls import around_attempts, connect, one_attempt
+from sim.model.fleet import Fleet, Member, OnDemand, refuse
+from sim.model.limits import identify
+from sim.model.node import Node
+from sim.model.service import NO_NODE, Reply, Request, Service
+from sim.model.troubles import is_lost
+from sim.model.world import World
+from sim.scenario.calls import Link
+from sim.scenario.policies import Balancing
+
+
+@dataclass(slots=True)
+class Picker:
+    """Calls hold this and not the policy, which a wipe replaces while some are on their way in."""
+
+    settings: Balancing
+    policy: Balancer[str]
+
+
+class View:
+    """What one balancer node knows of the nodes behind it, until it loses its memory."""
+
+    def __init__(self, balancer: LoadBalancer, node: Node, backend: Fleet[Any]) -> None:
+        self._balancer = balancer
+        self._node = node
+        self.backend = backend
+        self.usable: dict[str, Member] = {}
+        """Those that are given calls, by name."""
+        self._pickers: dict[str, Picker] = {}
+        """One that a live change replaced stays current for the retries that still use it."""
+        self._forget()
+        node.on_wipe.append(self._forget)
+        backend.watchers.append(self.refresh)
+        if balancer.settings.health_check:
+            balancer.env.start(self._probe(balancer.settings.health_check))
+
+    def _forget(self) -> None:
+        rules, clock = self._balancer.settings.ejection, self._balancer.env.clock
+        self._outliers = None
+        if rules:
+            self._outliers = OutlierDetector(
+                rules.failures, rules.length, rules.at_most, rules.max_share, clock=clock
+            )
+        self._unhealthy: set[Member] = set()
+        self._ejected: set[Member] = set()
+        self._contrary_probes: dict[Member, int] = {}
+        for picker in self._pickers.values():
+            picker.policy = self._new_policy(picker.settings)
+        self.refresh()
+
+    def picker(self, settings: Balancing) -> Picker:
+        """By their text, since a plugin's settings need not be hashable."""
+        if (text := repr(settings)) not in self._pickers:
+            self._pickers[text] = Picker(settings, policy := self._new_policy(settings))
+            policy.set_nodes(self.usable, self._weights(settings))
+        return self._pickers[text]
+
+    def _new_policy(self, settings: Balancing) -> Balancer[str]:
+        return settings.build(self._balancer.world.sources(f"{self._balancer.name}.policy"))
+
+    def _weights(self, settings: Balancing) -> list[float] | None:
+        members = self.usable.values()
+        if (given := self._balancer.settings.weights) is not None:
+            return [given[m.index] if m.index < len(given) else 1.0 for m in members]
+        by_speed = settings.kind == "weighted"
+        return [member.node.speed for member in members] if by_speed else None
+
+    def refresh(self) -> None:
+        out = self._unhealthy | self._ejected
+        self.usable.clear()
+        self.usable.update({m.node.name: m for m in self.backend.ready if m not in out})
+        for picker in self._pickers.values():
+            picker.policy.set_nodes(self.usable, self._weights(picker.settings))
+
+    def observe(self, member: Member, reply: Reply) -> None:
+        assert self._outliers is not None
+        healthy = reply.ok or reply.outcome == "rejected"
+        if seconds := self._outliers.record(member.node.name, healthy, len(self.backend.ready)):
+            self._balancer.env.start(self._eject(member, seconds))
+
+    def _eject(self, member: Member, seconds: float) -> Task:
+        balancer, ejected = self._balancer, self._ejected
+        balancer.world.recorder.counter(balancer.name, "ejections").add(balancer.env.now)
+        ejected.add(member)
+        self.refresh()
+        yield seconds
+        ejected.discard(member)
+        self.refresh()
+
+    def _probe(self, check: HealthCheck) -> Task:
+        world = self._balancer.world
+        # Faults begin at round times, which probes must not be in step with.
+        yield check.every * next(world.streams.uniforms(f"{self._balancer.name}.health_check"))
+        while True:
+            members = self.backend.ready if self._node.responsive else []
+            if turned := {member for member in members if self._turns_over(member, check)}:
+                self._unhealthy ^= turned
+                self.refresh()
+            yield check.every
+
+    def _turns_over(self, member: Member, check: HealthCheck) -> bool:
+        """Probe one node, and tell whether that changes what is thought of it."""
+        lost = partial(is_lost, self._balancer.world, self._node, member.node)
+        good = member.node.responsive and not lost() and not lost()  # There and back.
+        contrary = self._contrary_probes.pop(member, 0) + 1
+        if good != (member in self._unhealthy):
+            return False
+        if contrary < (check.healthy_after if good else check.unhealthy_after):
+            self._contrary_probes[member] = contrary
+            return False
+        return True
+
+
+class LoadBalancer(Fleet[BalancerSettings]):
+    def __init__(self, world: World, name: str, settings: BalancerSettings) -> None:
+        self._views: dict[Node, View] = {}
+        super().__init__(world, name, settings)
+
+    def start(self) -> None:
+        self.watchers.append(self._start_watching)
+        self._start_watching()
+
+    def _start_watching(self) -> None:
+        """Health checks begin when a node is ready, whether or not it has had a call."""
+        for member in self.ready:
+            self._view(member.node)
+
+    def change(self, settings: BalancerSettings) -> None:
+        super().change(settings)
+        for view in self._views.values():
+            view.refresh()
+
+    def _view(self, node: Node) -> View | None:
+        backend = self.world.components[self.settings.to]
+        if node not in self._views and isinstance(backend, Fleet):
+            self._views[node] = View(self, node, backend)
+        return self._views.get(node)
+
+    def serve(self, node: Node, endpoint: str) -> Service:
+        world, link = self.world, next(self.settings.links(endpoint))
+        if not (view := self._view(node)):
+            return connect(world, node, link, self.name)
+        picker = view.picker(self.settings.policy)
+        if picker.policy.tracks_requests or self.settings.ejection:
+            attempt = self._watching(view, picker, node, link, endpoint)
+        else:
+            attempt = one_attempt(world, node, link, self._forwarding(view, picker, endpoint))
+        return around_attempts(world, node, link, self.name, attempt)
+
+    def _forwarding(self, view: View, picker: Picker, endpoint: str) -> Service:
+        usable, identity = view.usable, self.settings.policy.identity()
+        who = identify(identity)
+
+        def forward(request: Request) -> Work[Reply]:
+            if not usable:
+                return refuse(request)
+            name = picker.policy.pick(None if identity is None else who(request))
+            return usable[name].services[endpoint](request)
+
+        return forward
+
+    def _watching(
+        self, view: View, picker: Picker, node: Node, link: Link, endpoint: str
+    ) -> Service:
+        """Forwards an attempt, and takes note of how it ends."""
+        usable, ejects = view.usable, self.settings.ejection
+        identity = self.settings.policy.identity()
+        who = identify(identity)
+
+        def attempt_at(member: Member) -> Service:
+            services = member.services
+            return one_attempt(self.world, node, link, lambda call: services[endpoint](call))
+
+        attempts = OnDemand(attempt_at)
+        plain = one_attempt(self.world, node, link, refuse) is refuse
+
+        def forward(request: Request) -> Work[Reply]:
+            if not usable:
+                return NO_NODE
+            policy, crashes = picker.policy, node.crashes
+            member = usable[name := policy.pick(identity and who(request))]
+            reply = yield from (member.services[endpoint] if plain else attempts[member])(request)
+            policy.release(name)
+            if ejects and node.crashes == crashes:
+                view.observe(member, reply)
+            return reply
+
+        return forward

@@ -1,0 +1,94 @@
+"""One node of a cache: what it holds, and the way to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from sim.components.cache.contents import Contents
+from sim.kernel import Work
+from sim.model.calls import connect
+from sim.model.node import Node
+from sim.model.policies import time_limit
+from sim.model.service import OK, Reply, Request, Service
+from sim.model.slots import Slots
+from sim.model.troubles import troubled
+from sim.scenario.calls import IGNORE
+
+if TYPE_CHECKING:
+    from sim.components.cache.model import Cache
+
+
+class Server:
+    """`node` holds the entries. `host` does the rest of a call, and so decides its fate.
+
+    A proxy is its own host, and a local cache's host is its caller. Under cache-aside the callers
+    fetch for themselves, so that a stand-in that no fault can halt is the host.
+    """
+
+    def __init__(self, cache: Cache, label: str, caller: Node | None = None) -> None:
+        world, settings = cache.world, cache.settings
+        self.cache = cache
+        self.node = node = cache.add_node(label)
+        self.contents = Contents(cache)
+        node.on_wipe.append(self.contents.lose)
+        if settings.cores:
+            queue, deadlines = settings.queue, world.has_deadlines
+            node.fit_cores(Slots(world.env, cache.name, settings.cores, queue, deadlines=deadlines))
+        if caller:
+            # Calls are the cache's, but leave from the caller's side of any partition.
+            self.host, self._sender = caller, Node(world, cache.name, caller.name)
+            caller.on_wipe.append(self._die_with_host)
+        elif settings.when_down == "fail":
+            self.host = self._sender = node
+        else:
+            self.host = self._sender = Node(world, cache.name, node.name)
+            self.host.can_halt = False
+        faults = "crash", "pause", "errors", "delay", "loss", "partition"
+        self.is_direct = not (
+            settings.cores or settings.lookup_timeout or world.has_fault(node.name, *faults)
+        )
+        """Whether a visit is no more than the time of a look-up."""
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Build `visit` from the settings of the moment."""
+        cache, node, settings = self.cache, self.node, self.cache.settings
+        lookups = cache.durations("lookup", settings.lookup) if settings.lookup else None
+        self.lookups = lookups
+
+        def look_up(request: Request) -> Work[Reply]:
+            reply = OK
+            if lookups is not None:
+                reply = yield from node.compute(next(lookups), request)
+            if reply.ok and callable(request.payload):
+                reply = request.payload() or OK
+            return reply
+
+        visit = troubled(cache.world, node, node.guard(look_up))
+        if settings.lookup_timeout:
+            visit = time_limit(cache.world.expiry(settings.lookup_timeout), visit)
+        self.visit: Service = visit
+        """Takes a look-up's time on the node. Not served if the node is down or turns it away."""
+
+    def perform(self, request: Request, action: Callable[[], Reply | None]) -> Work[Reply]:
+        """A visit that ends in `action`, even if the caller has stopped waiting by then."""
+        twin = request.copy()
+        twin.payload = action
+        return self.visit(twin)
+
+    def goes_around(self, refusal: Reply) -> bool:
+        """Whether a call whose visit ended like this goes on without the cache."""
+        return self.cache.settings.when_down == "origin" and refusal.outcome != "rejected"
+
+    def origin(self, endpoint: str) -> Service:
+        """Leaves out `fallback: ignore`, whose empty reply must not be taken for a value."""
+        cache, settings = self.cache, self.cache.settings
+        if settings.fallback == IGNORE:
+            settings = settings.model_copy(update={"fallback": None})
+        return connect(cache.world, self._sender, next(settings.links(endpoint)), cache.name)
+
+    def _die_with_host(self) -> None:
+        self.node.wipe()
+        self._sender.crash()
+        self._sender.recover()

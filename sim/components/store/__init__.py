@@ -1,0 +1,1 @@
+"""Sharded, replicated databases."""

@@ -1,0 +1,84 @@
+"""Notices the nodes of a shard that have gone silent, and acts on it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sim.components.store.replica import Replica
+from sim.components.store.shard import Shard
+from sim.kernel import Task
+
+if TYPE_CHECKING:
+    from sim.components.store.sharded import ShardedStore
+
+
+class Monitor:
+    """Routing follows a failover at once, and a deposed primary accepts no more writes."""
+
+    def __init__(self, store: ShardedStore[Any], shard: Shard, detect: float) -> None:
+        self._store = store
+        self._world = store.world
+        self._env = store.env
+        self._shard = shard
+        self._detect = detect
+        self._verdict_at: dict[Replica, float] = {}
+        shard.watchers.append(self._review)
+
+    def settled(self) -> bool:
+        """Whether no failover is on its way."""
+        return self._shard.primary not in self._verdict_at or self._successor() is None
+
+    def _review(self) -> None:
+        shard, now = self._shard, self._env.now
+        if self._is_lost(shard.primary):
+            suspects = [shard.primary, *(c for c in shard.followers if not c.node.responsive)]
+        else:
+            suspects = [replica for replica in shard.followers if not replica.linked]
+        if any(replica not in self._verdict_at for replica in suspects):
+            self._env.wake_at(now + self._detect, self._review_later())
+        self._verdict_at = {c: self._verdict_at.get(c, now + self._detect) for c in suspects}
+        overdue = [replica for replica, at in self._verdict_at.items() if at <= now]
+        if shard.primary in overdue and (successor := self._successor()):
+            self._fail_over(successor)
+            return
+        for replica in overdue:
+            if replica is not shard.primary:
+                shard.drop(replica)
+
+    def _review_later(self) -> Task:
+        self._review()
+        yield from ()
+
+    def _is_lost(self, leader: Replica) -> bool:
+        """Silent, or cut off from most of the shard. The store's callers break a tie."""
+        world, copies = self._world, self._shard.replicas
+        if not leader.node.responsive or not world.partitions:
+            return not leader.node.responsive
+        cut_off = sum(not world.reachable(replica.node, leader.node) for replica in copies)
+        callers = [
+            node
+            for name in world.callers.get(self._store.name, ())
+            for node in (
+                [world.clients[name].node]
+                if name in world.clients
+                else world.components[name].nodes
+            )
+        ]
+        unheard = not any(world.reachable(node, leader.node) for node in callers)
+        return 2 * cut_off + unheard > len(copies)
+
+    def _successor(self) -> Replica | None:
+        """The replica with the longest log. Only `async` settles for less than was acknowledged."""
+        least = 0 if self._store.replication.mode == "async" else self._shard.acknowledged
+        fit = [c for c in self._shard.followers if c.received >= least and not self._is_lost(c)]
+        return max(fit, key=lambda replica: (replica.received, replica.applied), default=None)
+
+    def _fail_over(self, successor: Replica) -> None:
+        store, recorder = self._store, self._world.recorder
+        for entry in self._shard.promote(successor):
+            # A row that a migration had carried off lives on there.
+            if store.held(entry.key) < entry.row.version:
+                self._world.audit.revoked(store.name, entry.write)
+        recorder.counter(store.name, "failovers").add(self._env.now)
+        recorder.mark(f"failover to {successor.node.name}", self._env.now)
+        store.topology_changed.send()

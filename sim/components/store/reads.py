@@ -1,0 +1,85 @@
+"""Which of a shard's copies serves a read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from sim.components.store import replication as policies
+from sim.components.store.replica import Replica
+from sim.components.store.shard import Shard
+from sim.kernel import Environment, Work
+from sim.model.service import Reply, Request, Service
+
+if TYPE_CHECKING:
+    from sim.components.store.sharded import ReplicaServices, ShardedStore
+
+ReadAt = Callable[[Shard, Request], Work[Reply]]
+
+
+class Sessions:
+    """What each session's cookie would carry."""
+
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self.wrote_at: dict[int | None, float] = {}
+        self.positions: dict[tuple[int | None, Shard], int] = {}
+
+    def wrote(self, session: int, shard: Shard, position: int) -> None:
+        self.wrote_at[session] = self._env.now
+        self.saw(session, shard, position)
+
+    def saw(self, session: int, shard: Shard, position: int) -> None:
+        if position > self.positions.get((session, shard), 0):
+            self.positions[session, shard] = position
+
+
+def reading_by_key(
+    store: ShardedStore[Any], policy: policies.ReadFrom, services: ReplicaServices
+) -> Service:
+    read_at = reading_at_shard(store, policy, services)
+    return lambda request: read_at(store.replica_set(request.key)[0], request)
+
+
+def reading_at_shard(
+    store: ShardedStore[Any], policy: policies.ReadFrom, services: ReplicaServices
+) -> ReadAt:
+    env, uniforms = store.env, store.world.streams.uniforms(f"{store.name}.read_from")
+    sessions = store.sessions or Sessions(env)
+    with_primary = isinstance(policy, policies.AnyNode)
+
+    def pick(shard: Shard) -> Replica:
+        if not (readers := shard.readers):
+            return shard.primary
+        index = int(next(uniforms) * (len(readers) + with_primary))
+        return readers[index] if index < len(readers) else shard.primary
+
+    def caught_up(shard: Shard, request: Request) -> Work[Reply]:
+        replica, position = pick(shard), sessions.positions.get((request.session, shard), 0)
+        # A failover may have cut the log short of what the session knows.
+        while replica.applied < min(position, shard.end) and replica is not shard.primary:
+            if replica.node.down:
+                break
+            if request.trace is not None:
+                request.trace.enter(store.name, "wait")
+            yield from replica.reach(min(position, shard.end))
+            replica = replica if replica in shard.readers else pick(shard)
+        reply = yield from services[replica](request)
+        if reply.ok and request.session is not None:
+            sessions.saw(request.session, shard, replica.applied)
+        return reply
+
+    match policy:
+        case policies.Primary():
+            return lambda shard, request: services[shard.primary](request)
+        case policies.WaitForVersion():
+            return caught_up
+        case policies.PinAfterWrite(length=length):
+
+            def pinning(shard: Shard, request: Request) -> Work[Reply]:
+                pinned = env.now < sessions.wrote_at.get(request.session, -inf) + length
+                return services[shard.primary if pinned else pick(shard)](request)
+
+            return pinning
+    return lambda shard, request: services[pick(shard)](request)

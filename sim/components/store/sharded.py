@@ -1,0 +1,323 @@
+"""What stores and tables share: shards, the commit path, and reads and writes by key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sim.components.store.index import Index
+from sim.components.store.locks import RowLocks, Txn
+from sim.components.store.operations import OperationLog
+from sim.components.store.placement import Placement, ReplicaSet, scatter, unsalted
+from sim.components.store.replica import Replica, newest
+from sim.components.store.replication import Replication
+from sim.components.store.salt import HotKeys
+from sim.components.store.settings import DataSettings
+from sim.components.store.shard import Shard
+from sim.kernel import Signal, Task, Work
+from sim.model.component import Component
+from sim.model.data import ABSENT, Write
+from sim.model.limits import unless_full
+from sim.model.node import Node
+from sim.model.service import FAILED, OK, Reply, Request, Service
+from sim.model.world import World
+from sim.scenario.distributions import Distribution
+from sim.scenario.sharding import Sharding
+
+if TYPE_CHECKING:
+    from sim.components.store.migration import Migration
+    from sim.components.store.reads import Sessions
+
+D = TypeVar("D", bound=DataSettings)
+Serve = Callable[[Shard, Replica], Service]
+
+MOVED = Reply("failed")
+"""A write found that its key had changed hands while it waited."""
+_MISSING_KEYS = 2
+
+
+class ReplicaServices(dict[Replica, Service]):
+    """An endpoint's service on each replica, built when it is first called."""
+
+    def __init__(self, store: ShardedStore[Any], serve: Serve) -> None:
+        self._store = store
+        self._serve = serve
+
+    def __missing__(self, replica: Replica) -> Service:
+        node, service = replica.node, self._serve(self._store.shard_of[replica.node], replica)
+        service = unless_full(node.cores, service) if node.cores else service
+        self[replica] = self._store.at_node(node, service)
+        if self._store.settings.rate_limit:
+            self._store.built_on.setdefault(node, []).append((self, replica))
+        return self[replica]
+
+
+class ShardedStore(Component[D]):
+    """A subclass calls `place` to make its shards.
+
+    Every write goes through `stamp`, which makes its row, and `commit`, which gives it effect.
+    """
+
+    placement: Placement
+    replica_set: Callable[[Any], ReplicaSet]
+    """The shards that hold a key at this moment."""
+
+    def __init__(self, world: World, name: str, settings: D, replication: Replication) -> None:
+        super().__init__(world, name, settings)
+        self.replication = replication
+        self.shards: list[Shard] = []
+        """Those in service."""
+        self.shard_of: dict[Node, Shard] = {}
+        self.built_on: dict[Node, list[tuple[ReplicaServices, Replica]]] = {}
+        self.migration: Migration | None = None
+        self.sessions: Sessions | None = None
+        self.topology_changed = Signal(self.env)
+        """Sent when a node or a link has changed."""
+        self.delays = self.seconds("replication.delay", replication.delay)
+        self.write_delays = self.seconds(
+            "replication.write_delay", replication.write_delay or replication.delay
+        )
+        self.applies: Iterator[float] = repeat(0.0)
+        self.replicated = world.recorder.counter(name, "replicated")
+        self._lags = world.recorder.timings(name, "lag")
+        self.holds_values = False
+        """Whether handlers use it. Their keys do not exist until they are written."""
+        self.initial: dict[Hashable, Reply] = {}
+        self.index = Index()
+        self.locks = RowLocks(self)
+        versions = [each for each in world.design.versions(name) if isinstance(each, DataSettings)]
+        self._log = OperationLog(self.env) if any(each.idempotency for each in versions) else None
+        self._hot = HotKeys(world, name, settings.salt) if settings.salt else None
+        self._versions = world.versions
+        self._newest_committed = 0
+        self._calls_shared_out = 0
+        ends = ((event.at or 0.0) + (event.length or 0.0) for event in world.design.events)
+        self._faults_end = max(ends, default=0.0)
+        # Polled ahead of the shards' own series, which depend on it.
+        world.recorder.poll(name, "calls_to_shards", self._share_out_calls)
+
+    def place(self, sharding: Sharding, shards: list[Shard]) -> None:
+        self.shards = shards
+        self.placement = Placement(sharding, shards, self.replication.factor, self.world.keys)
+        self.replica_set = self.placement.replica_set
+
+    def make_node(self, shard: Shard, label: str) -> Node:
+        node, poll = self.add_node(label), self.world.recorder.poll
+        self.shard_of[node] = shard
+        first = label == shard.label
+        poll(self.name, "shard_calls", (lambda: shard.calls) if first else float, node.name)
+        poll(self.name, "even_calls", (lambda: shard.even_calls) if first else float, node.name)
+        node.watchers.append(self.topology_changed.send)
+        node.on_wipe.append(lambda: self._forget_services(node))
+        return node
+
+    def start(self) -> None:
+        if self.world.has_partitions:
+            self.env.start(self._follow_partitions())
+
+    def seconds(self, setting: str, distribution: Distribution | None) -> Iterator[float]:
+        return self.durations(setting, distribution) if distribution else repeat(0.0)
+
+    def record_lag(self, committed_at: float) -> None:
+        self._lags.add(committed_at, self.env.now)
+        self.replicated.add(committed_at)
+
+    def newest_row(self, key: Hashable) -> Reply:
+        """The newest that is committed."""
+        best = OK
+        for part in self.parts(key):
+            for shard in self.replica_set(part):
+                if (row := shard.latest(part)).version > best.version:
+                    best = row
+        return best
+
+    def held(self, key: Hashable) -> int:
+        return self.newest_row(key).version
+
+    def load(self, key: Hashable, value: Any) -> None:
+        """Give every replica a row to start with."""
+        row = self.initial[key] = Reply("served", next(self.world.versions), value)
+        for part in self.parts(key):
+            for shard in self.replica_set(part):
+                shard.install(part, row)
+        if type(key) is tuple:
+            self.index.add(key)
+
+    def safe(self, key: Hashable) -> int:
+        """The version that a key keeps whichever replica takes over."""
+        return max(
+            [shard.safe(part) for part in self.parts(key) for shard in self.replica_set(part)]
+        )
+
+    def unwritten(self, key: Hashable) -> Reply:
+        """What the store started with."""
+        if self.holds_values and (key in self.initial or type(key) in (str, tuple)):
+            return self.initial.get(key, ABSENT)
+        missing = self.settings.missing
+        return ABSENT if missing and scatter(unsalted(key), _MISSING_KEYS) < missing else OK
+
+    def stamp(self, write: Write, current: Reply = OK) -> Reply:
+        """The row that a write makes: the same again for as long as the operation log has it.
+
+        A write that is refused makes none, and this gives the refusal, which has no version.
+        """
+        if self._log and (logged := self._log.find(write)):
+            return logged
+        value = write.applied_to(current.value)
+        if isinstance(value, Reply):
+            return value
+        row = Reply("served", write.version or next(self._versions), value)
+        if self._log and (terms := self.settings.idempotency):
+            self._log.add(write, row, terms.keep)
+        return row
+
+    def commit(self, shard: Shard, key: Hashable, row: Reply, write: Write) -> None:
+        """Put a row into a shard, unless that has it or a newer one."""
+        if row.version > self._newest_committed:
+            self._newest_committed = row.version
+            self.world.audit.committed(self.name, write)
+        elif row.version <= shard.latest(key).version:
+            return
+        elif row.version > self.held(key):
+            self.world.audit.committed(self.name, write)
+        if type(key) is tuple and shard.latest(key).value is None:
+            self.index.add(key)
+        shard.append(key, row, write)
+        if self.migration:
+            self.migration.note_write(key)
+
+    def spread(self, shard: Shard, key: Hashable, row: Reply) -> None:
+        """Give a quorum's node a row that another has committed."""
+        shard.primary.keep(key, row)
+        if self.migration:
+            self.migration.note_write(key)
+
+    def reading(self, seconds: Iterator[float], *, all_parts: bool = False) -> ReplicaServices:
+        """Reads the row as it is when the work ends; with `all_parts`, those of a salted key."""
+        unwritten = self.unwritten if self.settings.missing or self.holds_values else None
+
+        def serve(shard: Shard, replica: Replica) -> Service:
+            node, rows = replica.node, replica.rows
+
+            def call(request: Request) -> Work[Reply]:
+                shard.calls += 1
+                if replica is shard.primary and replica.applied < replica.received:
+                    return FAILED
+                reply = yield from node.compute(next(seconds), request)
+                if not reply.ok:
+                    return reply
+                row = rows.get(request.key)
+                if all_parts:
+                    row = self._newest_part(rows, request.key) or row
+                return row or (unwritten(request.key) if unwritten else OK)
+
+            return call
+
+        return ReplicaServices(self, serve)
+
+    def _newest_part(self, rows: dict[Hashable, Reply], key: Hashable) -> Reply | None:
+        parts = [rows[part] for part in self.parts(key) if part in rows]
+        return newest(parts) if parts else None
+
+    def writing(self, seconds: Iterator[float]) -> Service:
+        """Writes at the key's primary, and waits for as many replicas as the mode asks."""
+
+        def serve(shard: Shard, replica: Replica) -> Service:
+            node, locked = replica.node, self.locks.owners
+
+            def call(request: Request) -> Work[Reply]:
+                shard.calls += 1
+                reply = yield from node.compute(next(seconds), request)
+                if not reply.ok:
+                    return reply
+                key = request.key
+                if key in locked and not (yield from self._wait_for_row(shard, replica, request)):
+                    return FAILED
+                if self.replica_set(key)[0] is not shard:
+                    return MOVED
+                if not shard.is_led_by(replica):
+                    return FAILED
+                write = request.payload or Write()
+                row = self.stamp(write, shard.latest(key) if write.change else OK)
+                self.commit(shard, key, row, write)
+                acknowledged = yield from self.acknowledge(shard, request)
+                return row if acknowledged else FAILED
+
+            return call
+
+        services = ReplicaServices(self, serve)
+
+        def at_owner(request: Request) -> Work[Reply]:
+            reply = MOVED
+            while reply is MOVED:
+                reply = yield from services[self.replica_set(request.key)[0].primary](request)
+            return reply
+
+        return at_owner
+
+    def acknowledge(self, shard: Shard, request: Request) -> Work[bool]:
+        """Wait until what is committed may be acknowledged. False if the primary is deposed."""
+        position = shard.end
+        if shard.acknowledged < position and not (yield from shard.replicated(request)).ok:
+            return False
+        if self.sessions and request.session is not None:
+            self.sessions.wrote(request.session, shard, position)
+        return True
+
+    def _wait_for_row(self, shard: Shard, replica: Replica, request: Request) -> Work[bool]:
+        """A lone write queues for a row that a transaction has locked, and must commit at once."""
+        txn = Txn(replica.node)
+        if self.locks.is_open_at(txn, shard, replica):
+            yield from self.locks.acquire(txn, request.key, request)
+        has_turn = not txn.over
+        self.locks.end(txn)
+        return has_turn
+
+    def salted(self, endpoint: str, inner: Service) -> Service:
+        if not self._hot:
+            return inner
+        return self._hot.writing(inner) if endpoint == "write" else self._hot.reading(inner)
+
+    def backlog(self) -> Iterator[tuple[str, int]]:
+        yield from super().backlog()
+        yield f"{self.name}'s row locks", self.locks.waiting
+        for shard in self.shards:
+            if shard.followers:
+                yield from shard.backlog()
+
+    def settled(self) -> bool:
+        """A replica that is behind is waited for, if a fault is yet to end."""
+        behind = (
+            replica.applied < shard.end for shard in self.shards for replica in shard.replicas
+        )
+        if self.env.now <= self._faults_end and any(behind):
+            return False
+        return all(shard.settled() for shard in self.shards)
+
+    def finish(self) -> None:
+        for shard in self.shards:
+            shard.finish()
+
+    def parts(self, key: Hashable) -> tuple[Hashable, ...]:
+        """The keys that a key's rows are kept under."""
+        return self._hot.parts(key) if self._hot else (key,)
+
+    def _forget_services(self, node: Node) -> None:
+        """Those that hold a rate limiter, which was in the node's memory."""
+        for services, replica in self.built_on.pop(node, ()):
+            del services[replica]
+
+    def _share_out_calls(self) -> float:
+        calls = sum([shard.calls for shard in dict.fromkeys(self.shard_of.values())])
+        for shard in self.shards:
+            shard.even_calls += (calls - self._calls_shared_out) / len(self.shards)
+        self._calls_shared_out = calls
+        return calls
+
+    def _follow_partitions(self) -> Task:
+        while True:
+            for shard in dict.fromkeys(self.shard_of.values()):
+                shard.review()
+            self.topology_changed.send()
+            yield from self.world.partitions_changed.wait()

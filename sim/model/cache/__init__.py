@@ -1,5 +1,0 @@
-"""Caches."""
-
-from sim.model.cache.cluster import Cache
-
-__all__ = ["Cache"]

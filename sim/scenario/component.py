@@ -1,0 +1,143 @@
+"""What the settings of every component have, and what they tell the loader."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sim.scenario.base import Choice, OneOf, Settings
+from sim.scenario.calls import Link
+from sim.scenario.distributions import Varying
+from sim.scenario.metrics import CALLS, COST, NODES, Catalog
+from sim.scenario.policies import RateLimit
+from sim.scenario.problems import Problem
+from sim.scenario.quantities import (
+    Bandwidth,
+    Cost,
+    Duration,
+    NodeCount,
+    PositiveDuration,
+    Size,
+    Whole,
+)
+from sim.scenario.sharding import ConsistentHash
+from sim.scenario.steps import Step
+
+if TYPE_CHECKING:
+    from sim.scenario.design import Design
+
+
+class Queue(Settings):
+    """Where requests wait on a node: for a thread if there is a pool, otherwise for a core."""
+
+    limit: Whole | None = None
+    """Waiting requests, beyond which the node rejects."""
+    order: Literal["fifo", "lifo", "codel"] = "fifo"
+    """`codel` is first come, first served, but rejects what has waited too long."""
+    target: PositiveDuration = 0.005
+    """For `codel`: the longest wait once the queue has not emptied for an `interval`."""
+    interval: PositiveDuration = 0.1
+    """For `codel`: the longest wait otherwise."""
+
+    @model_validator(mode="after")
+    def _fits_order(self) -> Self:
+        defaults = type(self).model_construct()
+        tuned = (self.target, self.interval) != (defaults.target, defaults.interval)
+        if tuned and self.order != "codel":
+            raise ValueError("target and interval go with order: codel")
+        if self.target > self.interval:
+            raise ValueError("target is above interval. Unless given, they are 5ms and 100ms")
+        return self
+
+
+class ComponentSettings(Choice, family="component type"):
+    """A part of the system that answers calls."""
+
+    live: ClassVar[frozenset[str]] = frozenset({"network", "bandwidth", "rate_limit", "cost"})
+    """The fields that a `set` event may change."""
+    events: ClassVar[frozenset[str]] = frozenset()
+    """Which of `flush` and `restart` can name it. Every component suffers the other faults."""
+    metrics: ClassVar[Catalog] = {**CALLS, **NODES, **COST}
+
+    network: Varying | None = None
+    """The delay of an incoming call, one way; drawn afresh for the request and the reply."""
+    bandwidth: Annotated[Bandwidth, Field(gt=0)] | None = None
+    """Of the one link that all its nodes' replies leave by. Transfers that overlap share it."""
+    reply_size: Size | dict[str, Size] | None = None
+    """Of every served reply, or by endpoint. Balancers and caches pass their target's on."""
+    rate_limit: OneOf[RateLimit] | None = None
+    cost: Cost | None = None
+    """For each node, such as `0.17/h`."""
+
+    def build(self, world: Any, name: str) -> Any:
+        """The `sim.model.component.Component` that runs it, in a `World`."""
+        raise NotImplementedError
+
+    def endpoint_names(self, design: Design) -> list[str]:
+        raise NotImplementedError
+
+    def steps(self) -> Mapping[str, list[Step]]:
+        """By endpoint, if it serves calls by running steps."""
+        return {}
+
+    def links(self, endpoint: str) -> Iterator[Link]:
+        """The calls that serving `endpoint` can make."""
+        return iter(())
+
+    def node_names(self) -> list[str]:
+        """What can follow `NAME/` in an event."""
+        raise NotImplementedError
+
+    def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
+        """What a call to `endpoint` does to its key, if this component keeps data."""
+        return None
+
+    def needs_keys(self) -> bool:
+        """Whether results depend on which keys are asked for."""
+        return False
+
+    def problems(self, design: Design) -> Iterator[Problem]:
+        """What is wrong in view of the rest of the file. Names and links are sound by now."""
+        return iter(())
+
+    def inner_calls(self, endpoint: str) -> float:
+        """How many of its other nodes a call involves. This and the next two bound a run's size."""
+        return 0
+
+    def entries(self, own_nodes: int, nodes: Mapping[str, int]) -> int:
+        """The ring points, targets and steps that its nodes hold between them."""
+        parts = list(self.walk())
+        each_node = sum(each.times for each in parts if isinstance(each, Step))
+        each_node += sum(each.vnodes for each in parts if isinstance(each, ConsistentHash))
+        return own_nodes * each_node
+
+    def background_steps(
+        self, own_nodes: int, nodes: Mapping[str, int], duration: float
+    ) -> Iterator[tuple[str, float]]:
+        """By setting, the steps that each second takes with no request at all."""
+        return iter(())
+
+
+class FleetSettings(ComponentSettings):
+    """A component whose nodes are interchangeable."""
+
+    live: ClassVar[frozenset[str]] = ComponentSettings.live | {"nodes"}
+    events: ClassVar[frozenset[str]] = frozenset({"restart"})
+
+    nodes: NodeCount = 1
+    """A node that is taken away finishes its requests first."""
+    boot: Duration = 0.0
+    """How long a node that is added or restarted takes to become ready. It costs meanwhile."""
+    grace: Duration = 30.0
+    """How long a node that is taken away or restarted may work on. What it then holds fails."""
+
+    def node_names(self) -> list[str]:
+        return [str(index) for index in range(self.nodes)]
+
+    def node_speed(self, index: int) -> float:
+        return 1.0
+
+    def scales_itself(self) -> bool:
+        return False
