@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sim.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from sim.errors import InputError as InputError
     from sim.experiments.advise import advise as advise
@@ -38,8 +40,6 @@ if TYPE_CHECKING:
     from sim.scenario.quantities import Rate as Rate
     from sim.scenario.quantities import Share as Share
     from sim.scenario.quantities import Size as Size
-
-__version__ = "0.1.0"
 
 # Imported on first use, so that `sim.algorithms` and `sim --help` load no simulator.
 _NAMES = {

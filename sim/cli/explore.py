@@ -51,7 +51,7 @@ def limit(
     study: "Study",
     up_to: Annotated[
         float | None,
-        typer.Option(metavar="TIMES", help="LineStyle no further than this multiple of the load."),
+        typer.Option(metavar="TIMES", help="Look no further than this multiple of the load."),
     ] = None,
     variant: VariantName = "base",
 ) -> "Document":

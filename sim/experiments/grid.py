@@ -45,7 +45,7 @@ _KINDS: Sequence[tuple[Callable[[object], float], Callable[[float], Any]]] = (
 )
 
 
-def _quantities(written: Sequence[Any]) -> tuple[list[float], Callable[[float], Any]] | None:
+def quantities(written: Sequence[Any]) -> tuple[list[float], Callable[[float], Any]] | None:
     """The sizes of quantities that are all of one kind, and how that kind is spelt."""
     for parse, spell in _KINDS:
         with suppress(ValueError):
@@ -55,7 +55,7 @@ def _quantities(written: Sequence[Any]) -> tuple[list[float], Callable[[float], 
 
 def _expand(low: str, high: str, step: str | None) -> list[Any]:
     factor = re.fullmatch(r"[x*×] ?(\d{1,9}(?:\.\d+)?)", step or "")
-    found = _quantities([low, high, *([step] if step is not None and not factor else [])])
+    found = quantities([low, high, *([step] if step is not None and not factor else [])])
     if not found:
         raise ValueError(f"the ends and the step need the same kind of unit, {_EXAMPLES}")
     first, last, *given = (Decimal(repr(size)) for size in found[0])
@@ -124,6 +124,8 @@ class Grid:
         self.axes: dict[str, list[Any]] = {}
         self.ordered: list[bool] = []
         """For each axis, whether a later value is a larger one."""
+        self.sizes: dict[str, list[float]] = {}
+        """The values of the axes that are quantities, as numbers."""
         self.words: list[str] = []
         """The options that ask for this grid."""
         for path, given in vary.items():
@@ -134,11 +136,12 @@ class Grid:
                     raise ValueError(f"needs values, {_EXAMPLES}")
             except (ValueError, TypeError) as error:
                 raise InputError(f"--vary {path}={given}: {str(error).rstrip('.')}.") from None
-            sizes = _quantities(values)
+            sizes = quantities(values)
             keys: list[Any] = sizes[0] if sizes else list(map(repr, values))
             distinct = dict(zip(keys, values, strict=True))
             self.axes[path] = [distinct[k] for k in (sorted(distinct) if sizes else distinct)]
             self.ordered.append(sizes is not None)
+            self.sizes |= {path: sorted(distinct)} if sizes else {}
             listed = (describe_settings({"": value})[1:] for value in self.axes[path])
             self.words += [
                 "--vary",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from sim.errors import InputError
 from sim.experiments import trials
 from sim.experiments.findings import Findings
 from sim.experiments.runner import is_complete, looks
+from sim.experiments.search import Depth, Search
 from sim.experiments.study import Options, Source, Study
-from sim.results.comparison import slo_ratio
-from sim.results.demand import Demand
 from sim.results.document import Exploration, Judgement, LoadLimit, Trial
-from sim.results.result import Result
+from sim.results.result import Candidate, Result
+from sim.results.score import slo_ratio
 from sim.results.verdicts import TOO_FEW
 from sim.units import format_value
 
@@ -39,86 +39,98 @@ def limit(
         return LoadSearch(study, variant, up_to).answer()
 
 
-class LoadSearch:
+class LoadSearch(Search[float]):
     """Finds the highest load that passes, and from there the lowest that fails.
 
-    Loads are multiples of the file's own.
+    A point is a multiple of the file's own load.
     """
+
+    command = "limit"
 
     def __init__(self, study: Study, variant: str, up_to: float | None) -> None:
         if up_to is not None and not 1 <= up_to <= 1e6:
             raise InputError(f"--up-to is a multiple of the load from 1 to 1000000, not {up_to:g}.")
-        self._study, self._variant, self._up_to = study, variant, up_to
-        self._design = trials.starting_point(study, variant, "limit")
-        self._results: dict[float, Result] = {}
+        super().__init__(study, variant)
+        self._up_to = up_to
+        self._candidates: dict[float, Candidate] = {}
         self._too_large: InputError | None = None
         """Why no higher load can be simulated."""
-        busy = max(Demand().utilizations(self._design).values(), default=0)
-        self._full = 1 / busy if busy else math.inf
-        """The load at which some component must be 100% busy."""
+        self._low: float | None = None
+        self._high: float | None = None
+
+    def settings(self, point: float) -> dict[str, Any]:
+        return {"load_factor": self._factor(point)}
+
+    def candidates(self, point: float) -> list[Candidate]:
+        return [self._candidates[point]]
 
     def _factor(self, load: float) -> float:
-        return float(f"{load * self._design.load_factor:.9g}")
+        return float(f"{load * self.design.load_factor:.9g}")
 
-    def _probe(self, load: float, runs: int = 1) -> None:
-        if load not in self._results:
-            settings = {"load_factor": self._factor(load)}
+    def _probe(self, load: float, depth: Depth) -> None:
+        if load not in self._candidates:
             try:
-                candidate = self._study.candidate(self._variant, settings, f"{load:g}× load")
+                label = f"{load:g}× load"
+                self._candidates[load] = self.study.candidate(
+                    self.variant, self.settings(load), label
+                )
             except InputError as error:
-                if load <= max(self._results, default=math.inf):
+                if load <= max(self.results, default=math.inf):
                     raise
                 self._too_large = error
                 return
-            [self._results[load]] = trials.first_runs(self._study, [candidate])
-        self._results[load] = trials.with_runs(self._study, self._results[load], runs)
+        self.evaluate([load], depth)
 
     def _ceiling(self) -> float:
         if self._too_large:
-            return max(self._results)
-        first = min(self._results)
-        requests = trials.offered_rate(self._results[first]) * self._design.duration / first
+            return max(self.results)
+        first = min(self.results)
+        requests = trials.offered_rate(self.results[first]) * self.design.duration / first
         return self._up_to or _rounded(min(_WIDEST, max(4, _MOST_REQUESTS / max(requests, 1))))
 
     def _bracket(self) -> tuple[float | None, float | None]:
         """The lowest load that is too much, and before it the highest below that."""
-        high = min((load for load, r in self._results.items() if _too_much(r)), default=None)
-        return max((x for x in self._results if high is None or x < high), default=None), high
+        high = min((load for load, r in self.results.items() if _too_much(r)), default=None)
+        return max((x for x in self.results if high is None or x < high), default=None), high
 
     def _next(self) -> float | None:
         low, high = self._bracket()
         if low and high:
             return _between(low, high)
         if high:
-            result, lower = self._results[high], _rounded(high / 2)
+            excess = max([2, *(n for _, n in self.attempts[high].shortages if n < math.inf)])
+            result, lower = self.results[high], _rounded(high / excess)
             enough = result["offered"].value > _FEWEST_REQUESTS or result.overloaded
-            return lower if lower >= 1 / _WIDEST and enough else None
+            return max(lower, 1 / _WIDEST) if high > 1 / _WIDEST and enough else None
         assert low
         # Stepping just past saturation keeps queues, and so the runs that fail, short.
-        busy = self._results[low].diagnosis.utilization or 0
-        step = min(4, max(1.3, 1.05 / max(busy, 0.01))) if busy < 0.95 else 2
-        step = 1.1 if self._results[low].growth else step
-        higher = _rounded(min(low * step, 1.05 * self._full if low < self._full else math.inf))
-        return min(higher, self._ceiling()) if low < self._ceiling() else None
+        result = self.results[low]
+        busy = max([0.01, *(each.asked.value for each in result.loads if not each.sheds)])
+        step = min(4, max(1.3, 1.05 / busy)) if busy < 0.95 else 2
+        if busy < 1 and all(client.rate for client in self.design.clients.values()):
+            step = min(step, 1.05 / busy)
+        step = step if result.keeps_up == "pass" else 1.1
+        return min(_rounded(low * step), self._ceiling()) if low < self._ceiling() else None
 
     def _highest_pass(self) -> tuple[float | None, float | None]:
         """With the next load above it. Single runs bracket it, and full runs confirm it."""
-        load: float | None = 1.0 if self._full > 0.8 else _rounded(self._full)
+        load: float | None = 1.0
         while True:
             while load:
-                self._probe(load)
+                self._probe(load, "one run")
                 load = self._next()
             low, high = self._bracket()
             if low is None:
                 return None, high
-            result = self._results[low] = trials.complete_runs(self._study, self._results[low])
+            self._probe(low, "until a miss")
+            result = self.results[low]
             if not _too_much(result):
                 return (low, high) if trials.passes(result) else (None, high or low)
             load = self._next()
 
     def _judged(self, since: float) -> dict[float, Result]:
         """The loads from this one up that have the runs for a first verdict, in order."""
-        least, results = looks(self._design)[0], sorted(self._results.items())
+        least, results = looks(self.design)[0], sorted(self.results.items())
         return {load: each for load, each in results if load >= since and each.runs >= least}
 
     def _lowest_failure(self, start: float) -> float | None:
@@ -126,7 +138,7 @@ class LoadSearch:
         load: float | None = start
         step, failing = PRECISION, None
         while load:
-            self._probe(load, looks(self._design)[0])
+            self._probe(load, "one verdict")
             judged = self._judged(start)
             failing = next((each for each in judged if _fails(judged[each])), None)
             unsure = max((each for each in judged if each < (failing or math.inf)), default=start)
@@ -150,18 +162,19 @@ class LoadSearch:
                 return _rounded(below + (above - below) * math.log(less) / math.log(less / more))
         return None
 
-    def answer(self) -> Findings:
-        low, high = self._highest_pass()
-        failing = high and (self._lowest_failure(high) if low else high)
-        if high := failing or high:
-            self._results[high] = trials.complete_runs(
-                self._study, self._results[high], to_the_end=True
-            )
-            failing = high if _fails(self._results[high]) else None
+    def explore(self) -> None:
+        self._low, high = self._highest_pass()
+        self._high = (self._low and high and self._lowest_failure(high)) or high
+        if self._high:
+            self._probe(self._high, "all runs")
+
+    def conclude(self) -> Findings:
+        low, high = self._low, self._high
+        failing = high if high and _fails(self.results[high]) else None
         estimate = None
         if low and failing and failing > PRECISION * low:
             estimate = self._estimate(low, failing)
-        ends = [self._results[end] for end in (low, high) if end]
+        ends = [self.results[end] for end in (low, high) if end]
         found = LoadLimit(
             passes_at=low and self._factor(low),
             fails_at=high and self._factor(high),
@@ -170,36 +183,28 @@ class LoadSearch:
             headroom=low and low - 1,
             bottleneck=ends[-1].diagnosis.bottleneck if high else None,
         )
-        options = trials.variant_words(self._variant)
-        options += ["--up-to", f"{self._up_to:g}"] if self._up_to else []
-        return Findings(
-            "limit",
-            self._study.command("limit", *options),
-            self._summary(low, high, estimate),
-            {"load_factor": found.passes_at} if low else None,
-            ends,
-            Exploration(
-                varied=["load_factor"],
-                trials=[self._trial(load, low) for load in sorted(self._results)],
-                notes=list(self._notes(low, high)),
-                limit=found,
-            ),
+        exploration = Exploration(
+            varied=["load_factor"],
+            trials=[self._trial(load) for load in sorted(self.results)],
+            notes=list(self._notes(low, high)),
+            limit=found,
         )
+        options = ["--up-to", f"{self._up_to:g}"] if self._up_to else []
+        return self.findings(self._summary(low, high, estimate), low, ends, exploration, options)
 
-    def _trial(self, load: float, low: float | None) -> Trial:
-        result = self._results[load]
-        trial = trials.trial_of(result, {"load_factor": self._factor(load)})
+    def _trial(self, load: float) -> Trial:
+        trial = self.attempts[load].trial
         # Below the limit, a first run that met the SLOs is all that the search asked of a load.
-        below = low and load < low and result.passed
+        below = self._low and load < self._low and self.results[load].passed
         return trial.model_copy(update={"verdict": "pass"}) if below else trial
 
     def _rate(self, load: float) -> str:
-        return format_value(trials.offered_rate(self._results[load]), "per_second")
+        return format_value(trials.offered_rate(self.results[load]), "per_second")
 
     def _summary(self, low: float | None, high: float | None, estimate: float | None) -> str:
         if not low:
             assert high
-            miss = trials.describe_miss(self._results[high])
+            miss = trials.describe_miss(self.results[high])
             return f"No load that was tried meets every SLO. At {high:g}× the file's it {miss}."
         load = f"{self._rate(low)}, {low:g}× the file's load"
         if not high:
@@ -208,12 +213,12 @@ class LoadSearch:
         text = f"It meets every SLO up to {load}: a headroom of {low - 1:.0%}."
         if low < 1:
             text = f"There is no headroom: it meets every SLO only up to {load}."
-        result = self._results[high]
+        result = self.results[high]
         text += f" At {self._rate(high)}, {high:g}×, it {trials.describe_miss(result)}."
-        if _fails(result) and any(low < each < high for each in self._results):
+        if _fails(result) and any(low < each < high for each in self.results):
             text += " Between the two it would take longer runs to tell"
             if estimate:
-                rates = [trials.offered_rate(self._results[end]) for end in (low, high)]
+                rates = [trials.offered_rate(self.results[end]) for end in (low, high)]
                 rate = format_value(float(np.interp(estimate, [low, high], rates)), "per_second")
                 text += f", but the figures put the limit near {rate}, {estimate:g}×"
             text += "."
@@ -222,21 +227,21 @@ class LoadSearch:
         return text
 
     def _notes(self, low: float | None, high: float | None) -> Iterator[str]:
-        diagnosis = self._results[high or low or 1].diagnosis
+        diagnosis = self.results[high or low or 1].diagnosis
         if diagnosis.summary:
             yield f"At {high or low:g}×: {diagnosis.summary}"
         if self._too_large:
             yield f"More load is too much to simulate: {self._too_large}"
-        for name, client in self._design.clients.items():
+        for name, client in self.design.clients.items():
             if client.users and low:
-                users = self._results[low].design.scaled_users(client.users)
+                users = self.results[low].design.scaled_users(client.users)
                 yield f"At {low:g}×, {name} has {users:,} users."
             if client.replay:
                 yield (
                     f"The log of {name} is replayed faster or slower. Events keep their times, and "
                     "a log that runs out early is a burst, which is easier than a lasting load."
                 )
-        if low and any(c.rate and c.rate.kind != "constant" for c in self._design.clients.values()):
+        if low and any(c.rate and c.rate.kind != "constant" for c in self.design.clients.values()):
             yield "The rate is the mean over the run. Peaks are scaled by the same factor."
 
 
@@ -270,5 +275,5 @@ def _too_much(result: Result) -> bool:
     """Whether neither further runs nor more load could make it pass."""
     if _fails(result):
         return True
-    doubted = bool(_missed(result) or result.growth)
+    doubted = bool(_missed(result)) or result.keeps_up != "pass"
     return doubted and (is_complete(result) or trials.runs_that_miss(result) > 0)

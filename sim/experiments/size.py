@@ -5,7 +5,7 @@ better. Only a grid too large for that is bisected, and then only below points t
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from sim.errors import InputError
 from sim.experiments import trials
 from sim.experiments.findings import Findings
 from sim.experiments.grid import Grid, Point, Vary, candidate_at
+from sim.experiments.search import Search
 from sim.experiments.study import Options, Source, Study
-from sim.results.demand import Demand, price
+from sim.recording.resources import ResourceInfo
 from sim.results.document import Exploration, Trial
+from sim.results.reach import upstream
 from sim.results.result import Candidate, Result
 from sim.results.wording import plural
 from sim.units import format_value
@@ -40,24 +42,23 @@ def size(
         return Sizing(study, vary, variant, one_down).answer()
 
 
-class Sizing:
+class Sizing(Search[Point]):
+    command = "size"
+
     def __init__(self, study: Study, vary: Vary, variant: str, one_down: bool) -> None:
-        self._study, self._variant, self._one_down = study, variant, one_down
-        self._grid = Grid(vary)
-        trials.starting_point(study, variant, "size")
-        self._tried: dict[Point, Trial] = {}
-        self._distance: dict[Point, float] = {}
+        self._grid, self._one_down = Grid(vary), one_down
+        super().__init__(study, variant)
         self._prices: dict[Point, float | None] = {}
-        self._loads: dict[Point, list[tuple[float, str]]] = {}
-        """The least that components must be busy, the busiest first."""
+        self._skipped: dict[Point, tuple[float, str]] = {}
+        """Those that must be overloaded, with how many times over and the resource."""
+        self._skips = True
         self._spared: dict[Point, list[str]] = {}
         """The components that lose a node."""
-        demand, extent = Demand(), {}
+        self._shown: list[Point] = []
+        extent = {}
         for point in self._grid.points:
-            if designs := [each.design for each in self._candidates(point)]:
-                self._prices[point] = price(designs[-1])
-                loads = [(u, n) for each in designs for n, u in demand.utilizations(each).items()]
-                self._loads[point] = sorted([*loads, (0, "")], reverse=True)
+            if designs := [each.design for each in self.candidates(point)]:
+                self._prices[point] = designs[-1].price()
                 extent[point] = sum(len(c.node_names()) for c in designs[-1].components.values())
         if not self._prices:
             raise InputError(
@@ -68,29 +69,33 @@ class Sizing:
         if self._measured:
             self._measure_prices()
         self._order = sorted(self._prices, key=lambda p: (self._prices[p], extent[p], sum(p), p))
-        self._skipped = {p for p in self._order if self._loads[p][0][0] > 1}
 
-    def _candidates(self, point: Point) -> list[Candidate]:
+    def settings(self, point: Point) -> dict[str, Any]:
+        return self._grid.settings(point)
+
+    def candidates(self, point: Point) -> list[Candidate]:
         """All that must pass, the whole design last. Empty if it has no node to spare."""
         settings = self._grid.settings(point)
-        whole = candidate_at(self._study, self._variant, settings)
+        whole = candidate_at(self.study, self.variant, settings)
         if not self._one_down:
             return [whole]
         reduced, self._spared[point] = [], []
         for name in dict.fromkeys(path.partition(".")[0] for path in settings):
             component = whole.design.components.get(name)
-            field, least = ("replicas", 0) if hasattr(component, "replicas") else ("nodes", 1)
-            count = getattr(component, field, least)
-            path, versions = f"{name}.{field}", whole.design.versions(name) if component else []
-            if getattr(component, "autoscale", None) or any(
-                getattr(each, field, least) != count for each in versions
+            if component is None:
+                continue
+            field, least = component.redundancy
+            count, path = getattr(component, field, least), f"{name}.{field}"
+            versions = whole.design.versions(name)
+            if component.scales_itself() or any(
+                getattr(v, field, least) != count for v in versions
             ):
                 raise InputError(f"--one-down needs a fixed {path}, but it changes in the run.")
             if count > least:
                 self._spared[point].append(name)
                 label = f"{whole.label}, one of {name} down"
                 lost = {**settings, path: count - 1}
-                reduced.append(candidate_at(self._study, self._variant, lost, label))
+                reduced.append(candidate_at(self.study, self.variant, lost, label))
             elif path in settings:
                 return []
         return [*reduced, whole] if reduced else []
@@ -102,38 +107,52 @@ class Sizing:
                 f"must be simulated to know it. The most is {MOST_TRIED}: add a step to a range."
             )
         points = list(self._prices)
-        wholes = [self._candidates(point)[-1] for point in points]
-        for index, result in self._study.runner.evaluate_each(wholes):
+        wholes = [self.candidates(point)[-1] for point in points]
+        for index, result in self.study.runner.evaluate_each(wholes):
             self._prices[points[index]] = float(np.nan_to_num(result["cost"].value))
 
-    def _try(self, points: Sequence[Point], to_the_end: bool = False) -> Result:
-        """Stops at the first that passes. Returns what decided the last."""
-        groups = [self._candidates(point) for point in points]
-        firsts = iter(trials.first_runs(self._study, [each for group in groups for each in group]))
-        for point, group in zip(points, groups, strict=True):
-            results = sorted((next(firsts) for _ in group), key=lambda each: each.verdict != "fail")
-            for index, first in enumerate(results):
-                results[index] = trials.complete_runs(self._study, first, to_the_end=to_the_end)
-                if not trials.passes(results[index]):
-                    break
-            deciding = results[0] if trials.passes(results[index]) else results[index]
-            trial = trials.trial_of(deciding, self._grid.settings(point))
-            cost = self._prices[point] if group[-1].design.priced else np.nan
-            whole = {"label": group[-1].label, "cost": cost}
-            self._tried[point] = trial.model_copy(update=whole)
-            self._distance[point] = trials.shortfall(deciding)
-            if trial.verdict == "pass":
-                break
-        return deciding
+    def _try(self, points: Sequence[Point]) -> None:
+        """Stops at the first that passes."""
+        self.evaluate(points, first_pass=True)
+        self.results.clear()  # Saved runs bring back the few that are shown.
+        for point in points if self._skips else ():
+            for load, needed in self.attempts[point].shortages if point in self.attempts else ():
+                self._skip(point, load.info, needed)
+
+    def _skip(self, tried: Point, info: ResourceInfo, needed: float) -> None:
+        """Leaves out the points that give an overloaded resource too little more."""
+        if self._spared.get(tried, []) not in ([], [info.component]):
+            return
+        points, routes = np.array(self._order), self.design.routes
+        gain, alike = np.ones(len(points)), np.ones(len(points), bool)
+        near = upstream(routes, info.component)
+        for axis, path in enumerate(self._grid.axes):
+            owner, sizes = path.partition(".")[0], self._grid.sizes.get(path)
+            if sizes and path in info.settings:
+                # With one node down, each further node adds more than its share.
+                spare = self._one_down and path.endswith(".nodes")
+                gain *= (np.array(sizes)[points[:, axis]] - spare) / (sizes[tried[axis]] - spare)
+            elif info.held_for or owner in near or owner not in self.design.components:
+                alike &= points[:, axis] == tried[axis]
+        for index in np.flatnonzero(alike & (gain < needed) & np.isfinite(needed)):
+            if (point := self._order[index]) not in self.attempts:
+                shortage = float(needed / gain[index]), info.name
+                self._skipped[point] = max(shortage, self._skipped.get(point, shortage))
+
+    def _trial(self, point: Point) -> Trial:
+        """Under the name and the price of the whole design, even with one node down."""
+        whole = self.candidates(point)[-1]
+        cost = self._prices[point] if whole.design.priced else np.nan
+        return self.attempts[point].trial.model_copy(update={"label": whole.label, "cost": cost})
 
     def _passing(self) -> list[Point]:
-        return [p for p in self._order if p in self._tried and self._tried[p].verdict == "pass"]
+        return [p for p in self._order if p in self.attempts and self.attempts[p].passes]
 
     def _open(self) -> list[Point]:
         """The untried points that would be a better answer."""
         passing = self._passing()
         cheaper = self._order[: self._order.index(passing[0])] if passing else self._order
-        return [p for p in cheaper if p not in self._tried and p not in self._skipped]
+        return [p for p in cheaper if p not in self.attempts and p not in self._skipped]
 
     def _at_most(self, points: Sequence[Point], other: Point) -> np.ndarray:
         """Which points have no more of anything than `other`."""
@@ -144,25 +163,25 @@ class Sizing:
         """The open points, less those below a failure that more of the same has cured."""
         points, passing = self._open(), self._passing()
         below = np.zeros(len(points), bool)
-        for point, trial in self._tried.items():
-            if trial.verdict == "fail" and any(self._at_most([point], p)[0] for p in passing):
+        for point, attempt in self.attempts.items():
+            if attempt.trial.verdict == "fail" and any(
+                self._at_most([point], p)[0] for p in passing
+            ):
                 below |= self._at_most(points, point)
         return [point for point, hopeless in zip(points, below, strict=True) if not hopeless]
 
     def _search(self) -> None:
-        points = self._open()
-        scanned = points if len(points) <= _ONE_BY_ONE else points[:_HEAD_START]
-        done = 0
-        while done < len(scanned) and scanned[done] in self._open():
+        scanned = 0
+        while (left := self._open()) and (len(left) <= _ONE_BY_ONE or scanned < _HEAD_START):
             # The batches do not depend on --jobs, so neither does the result.
-            batch = scanned[done : done + max(2, done // 2)]
-            self._try([point for point in batch if point in self._open()])
-            done += len(batch)
+            batch = left[: max(2, scanned // 2) if scanned else 1]
+            self._try(batch)
+            scanned += len(batch)
         for point in _coarse_to_fine(self._open()):
-            if self._passing() or len(self._tried) >= MOST_TRIED // 2:
+            if self._passing() or len(self.attempts) >= MOST_TRIED // 2:
                 break
             self._try([point])
-        while self._passing() and len(self._tried) < MOST_TRIED and (left := self._unexplained()):
+        while self._passing() and len(self.attempts) < MOST_TRIED and (left := self._unexplained()):
             # A failure settles the points below it, and a pass those that cost more.
             choices = range(0, len(left), len(left) // 200 + 1)
             gains = {i: self._at_most(left, left[i]).sum() * (len(left) - i) for i in choices}
@@ -174,43 +193,36 @@ class Sizing:
         steps = [(*best[:i], best[i] - 1, *best[i + 1 :]) for i in range(len(best))]
         return list(dict.fromkeys([*cheaper[-1:], *(p for p in steps if p in cheaper)]))
 
-    def answer(self) -> Findings:
+    def explore(self) -> None:
         while True:
             self._search()
             passing = self._passing()
             # What was taken for granted is put to the test where it is likeliest to be wrong.
-            least_loaded = sorted(self._skipped, key=lambda p: (self._loads[p], p))[:1]
+            least_loaded = sorted(self._skipped, key=lambda p: (self._skipped[p], p))[:1]
             checks = self._neighbours(passing[0]) if passing else least_loaded
             for point in checks:
-                if point not in self._tried:
+                if point not in self.attempts:
                     self._try([point])
-            if self._skipped.intersection(self._passing()):
-                self._skipped.clear()
+            if self._skipped.keys() & self._passing():
+                self._skipped, self._skips = {}, False
             elif self._passing() == passing:
                 break
-        shown = [passing[0], *checks[:1]] if passing else [self._closest()]
-        results = [self._try([point], to_the_end=True) for point in shown]
-        summary = self._success(shown, results) if passing else self._obstacle(results[0])
-        options = [*trials.variant_words(self._variant), *self._grid.words]
-        return Findings(
-            "size",
-            self._study.command("size", *options, *["--one-down"] * self._one_down),
-            summary,
-            self._grid.settings(passing[0]) if passing else None,
-            results,
-            Exploration(
-                varied=list(self._grid.axes),
-                trials=[self._tried[point] for point in self._order if point in self._tried],
-                notes=list(self._notes()),
-            ),
-            results[::-1],
-        )
+        self._shown = [passing[0], *checks[:1]] if passing else self.ranked()[:1]
+        self.evaluate(self._shown, "all runs")
 
-    def _closest(self) -> Point:
-        return min(self._tried, key=lambda p: (self._distance[p], self._loads[p], p))
+    def conclude(self) -> Findings:
+        best, results = next(iter(self._passing()), None), [self.results[p] for p in self._shown]
+        summary = self._success(self._shown, results) if best else self._obstacle(results[0])
+        exploration = Exploration(
+            varied=list(self._grid.axes),
+            trials=[self._trial(point) for point in self._order if point in self.attempts],
+            notes=list(self._notes()),
+        )
+        options = [*self._grid.words, *["--one-down"] * self._one_down]
+        return self.findings(summary, best, results, exploration, options, results[::-1])
 
     def _success(self, shown: list[Point], results: list[Result]) -> str:
-        best, cost = self._tried[shown[0]].label, self._prices[shown[0]]
+        best, cost = self._trial(shown[0]).label, self._prices[shown[0]]
         claim = "cheapest" if len(set(self._prices.values())) > 1 else "smallest"
         text = f"{best} is the {claim} {'found ' * bool(self._unexplained())}that meets every SLO"
         if self._one_down:
@@ -221,13 +233,13 @@ class Sizing:
         return text
 
     def _obstacle(self, closest: Result) -> str:
-        scope = f"of the {len(self._tried)} tried" if self._open() else "in the range"
+        scope = f"of the {len(self.attempts)} tried" if self._open() else "in the range"
         text = (
             f"No setting {scope} meets every SLO. The closest, {closest.label}, "
             f"{trials.describe_miss(closest)}. {closest.diagnosis.summary}"
         ).strip()
         # A small fleet may come closest just by sparing what lies behind it.
-        largest = self._tried[max(self._tried, key=self._order.index)]
+        largest = self._trial(max(self.attempts, key=self._order.index))
         if largest.bottleneck not in (None, closest.diagnosis.bottleneck):
             text += (
                 f" More does not help: with {largest.label}, the busiest is {largest.bottleneck}."
@@ -236,11 +248,11 @@ class Sizing:
 
     def _notes(self) -> Iterator[str]:
         passing, grid = self._passing(), self._grid
-        skipped = self._skipped - self._tried.keys()
-        text = f"Simulated {len(self._tried):,} of {plural(len(grid.points), 'point')}."
+        skipped = self._skipped.keys() - self.attempts.keys()
+        text = f"Simulated {len(self.attempts):,} of {plural(len(grid.points), 'point')}."
         if skipped:
-            where = " or ".join(sorted({self._loads[point][0][1] for point in skipped}))
-            text += f" Skipped {len(skipped):,} at which {where} would be over 100% busy."
+            where = " or the ".join(sorted({self._skipped[point][1] for point in skipped}))
+            text += f" Skipped {len(skipped):,} at which the {where} would be overloaded."
         if presumed := len(self._open()) - len(self._unexplained()):
             text += (
                 f" Took {presumed:,} to fail, as they have less of everything than one that does."
@@ -248,15 +260,17 @@ class Sizing:
         if left := len(self._unexplained()):
             text += f" Stopped with {left:,} untried that may pass: narrow the ranges."
         yield text
-        if len(self._skipped) == len(self._order):
-            busy, name = min(loads[0] for loads in self._loads.values())
-            yield f"At best, {name} gets {busy:.3g} times the work that its cores can do."
+        shortages = [
+            [(n, load.info.name) for load, n in a.shortages] for a in self.attempts.values()
+        ]
+        if all(shortages) and not self._open():
+            busy, name = min(map(max, shortages))
+            yield f"At best, the load needs {busy:.3g} times the capacity of the {name}."
         best = self._order.index(passing[0]) if passing else len(self._order)
-        trial_at = self._tried.get
         if open_ := [
-            t.label
+            self._trial(p).label
             for p in self._order[:best]
-            if (t := trial_at(p)) and t.verdict == "inconclusive"
+            if p in self.attempts and self.attempts[p].trial.verdict == "inconclusive"
         ]:
             yield (
                 f"Inconclusive, and so not counted as passing: {'; '.join(open_[:3])}"
@@ -265,7 +279,7 @@ class Sizing:
         if passing and not best and len(self._order) == len(grid.points) > 1:
             yield "The answer is the low end of the range, so less may also do."
         point = passing[0] if passing else self._order[0]
-        design = self._candidates(point)[-1].design
+        design = self.candidates(point)[-1].design
         if self._one_down:
             yield (
                 "One down: the node is gone for the whole run and gets no traffic, but is paid "

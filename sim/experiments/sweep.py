@@ -8,10 +8,10 @@ from sim.experiments.findings import Findings
 from sim.experiments.grid import Grid, Vary, candidate_at
 from sim.experiments.runner import check_work
 from sim.experiments.study import Options, Source, Study
-from sim.experiments.trials import describe_miss, shortfall, trial_of, variant_words
-from sim.results.comparison import rank
+from sim.experiments.trials import describe_miss, trial_of, variant_words
 from sim.results.document import Exploration, Trial
 from sim.results.result import Result
+from sim.results.score import score
 from sim.results.wording import plural, with_interval
 from sim.units import format_value
 
@@ -43,8 +43,7 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
         for offset, result in study.runner.evaluate_each(candidates[start : start + _BATCH]):
             index = start + offset
             trials[index], kept[index] = trial_of(result, points[index]), result
-            missed = trials[index].verdict not in ("pass", None)
-            order[index] = (missed, shortfall(result), *rank(result), index)
+            order[index] = (*score(result), index)
             best = min(kept, key=order.__getitem__)
             kept = {i: each for i, each in kept.items() if i == best or i in spread}
     listed = [trials[index] for index in sorted(trials)]
@@ -55,7 +54,7 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
         "sweep",
         study.command("sweep", *variant_words(variant), *grid.words),
         _summary(listed, kept[best]),
-        None if order[best][0] else points[best],
+        points[best] if kept[best].passed else None,
         [kept[index] for index in sorted(kept, key=order.__getitem__)],
         Exploration(varied=list(grid.axes), trials=listed, notes=notes),
         [kept[index] for index in sorted(kept)],

@@ -1,72 +1,28 @@
-"""Tries designs with as few runs as it takes to know whether they pass.
+"""What is kept and told of a design that was tried."""
 
-A pass needs every run to meet every SLO, so one run that misses settles that a design will not
-pass. Searches make that one run first, and the others only for designs that survive it.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sim.errors import InputError
-from sim.experiments.jobs import Job
-from sim.experiments.runner import check_work, is_complete, looks
-from sim.experiments.study import Study
+from sim.experiments.runner import is_complete
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.demand import expected_requests, price
-from sim.results.document import WORST_FIRST, Estimate, Judgement, Outcome, Trial, Verdict
-from sim.results.result import HEADLINE, Candidate, Result
+from sim.results.document import Estimate, Judgement, Outcome, Trial, Verdict
+from sim.results.result import HEADLINE, Result
 from sim.results.verdicts import Bound
 from sim.results.wording import plural, show, with_interval
-from sim.scenario.design import Design
-
-
-def starting_point(study: Study, variant: str, command: str) -> Design:
-    """Raises `InputError` without SLOs, or if even two designs would be too much work."""
-    candidate = study.candidate(variant)
-    if not candidate.design.slos:
-        raise InputError(
-            f"sim {command} needs SLOs to aim for, and the scenario has none. "
-            "Add some, such as slos: [p99 < 200ms]."
-        )
-    check_work([candidate] * 2)
-    return candidate.design
 
 
 def variant_words(variant: str) -> list[str]:
     return [] if variant == "base" else ["--variant", variant]
 
 
-def first_runs(study: Study, candidates: Sequence[Candidate]) -> list[Result]:
-    made = dict(study.runner.run([Job(each.design, 0) for each in candidates]))
-    return [Result(each, [made[index]]) for index, each in enumerate(candidates)]
-
-
-def with_runs(study: Study, result: Result, count: int) -> Result:
-    """With at least this many runs."""
-    jobs = [Job(result.design, run) for run in range(result.runs, count)]
-    more = dict(study.runner.run(jobs))
-    runs = [*result.recordings, *(more[index] for index in range(len(jobs)))]
-    return Result(result.candidate, runs) if jobs else result
-
-
-def complete_runs(study: Study, result: Result, *, to_the_end: bool = False) -> Result:
-    """Add the runs that the design's `runs` asks for. Stops once one misses, unless told not to."""
-    for count in looks(result.design):
-        if is_complete(result) or (not to_the_end and runs_that_miss(result)):
-            break
-        result = with_runs(study, result, count)
-    return result
-
-
 def verdict_of(result: Result) -> Verdict | None:
-    """Whether a search may recommend it: it has all its runs, meets its SLOs and keeps up."""
-    if result.verdict is None:
-        return None
-    found = {result.verdict, result.keeps_up, "pass" if is_complete(result) else "inconclusive"}
-    return next(verdict for verdict in WORST_FIRST if verdict in found)
+    """A design does not pass until it has all its runs."""
+    return (
+        "inconclusive" if result.verdict == "pass" and not is_complete(result) else result.verdict
+    )
 
 
 def passes(result: Result) -> bool:
@@ -75,7 +31,7 @@ def passes(result: Result) -> bool:
 
 def runs_that_miss(result: Result) -> int:
     alone = (Result(result.candidate, [run]) for run in result.recordings)
-    return sum("fail" in (each.verdict, each.keeps_up) for each in alone)
+    return sum(each.verdict == "fail" for each in alone)
 
 
 def offered_rate(result: Result) -> float:
@@ -83,7 +39,7 @@ def offered_rate(result: Result) -> float:
     design = result.design
     if all(client.rate for client in design.clients.values()):
         counts = (
-            expected_requests(design, c, design.warmup, design.duration) for c in design.clients
+            design.expected_requests(c, design.warmup, design.duration) for c in design.clients
         )
         return sum(counts) / (design.duration - design.warmup)
     replays = all(client.replay for client in design.clients.values())
@@ -104,7 +60,7 @@ def offered_rate(result: Result) -> float:
 def cost_of(result: Result) -> float:
     """Per hour. A run that was stopped in its warm-up has measured none."""
     cost = result["cost"]
-    return cost.value if cost.state == "ok" else price(result.design) or 0.0
+    return cost.value if cost.state == "ok" else result.design.price() or 0.0
 
 
 def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
@@ -136,11 +92,14 @@ def describe_miss(result: Result) -> str:
     """Such as `fails p99 < 200ms, at 310ms (290ms to 330ms)`."""
     if result.overloaded:
         return f"is overloaded at {result.overloaded_at}"
-    growth = result.growth
-    if growth and growth.clear:
-        return f"has a backlog at {growth.queue} that grows without end"
-    if growth and result.verdict != "fail" and not runs_that_miss(result):
-        return f"may be overloaded, which does not count as passing: {growth.evidence}"
+    if (
+        result.keeps_up == "inconclusive"
+        and result.verdict != "fail"
+        and not runs_that_miss(result)
+    ):
+        return f"may be overloaded, which does not count as passing: {result.loads[0].reason}"
+    if result.keeps_up == "inconclusive" and all(each.verdict == "pass" for each in result.slos):
+        return f"is overloaded at {result.loads[0].info.component} in some runs"
     slo = next(each for each in result.slos if each.verdict == result.verdict)
     if slo.verdict == "fail":
         return f"fails {slo.slo}, {_grounds(slo)}"
@@ -162,22 +121,3 @@ def _grounds(slo: Judgement) -> str:
     if 0 < len(missed) < len(slo.runs):
         return f"{tally} with {show(np.nanmin(slo.within.runs), 'fraction')} served in time"
     return f"with {show(slo.within.value, 'fraction')} served in time"
-
-
-def shortfall(result: Result) -> float:
-    """How far a design is from its SLOs: up to 1 for each that it misses."""
-    total = 0.0
-    for slo in result.slos:
-        if slo.verdict == "pass":
-            continue
-        value, limit = slo.value, slo.limit
-        if slo.within and not np.isfinite(value):
-            served = np.nan_to_num(slo.within.value)
-            total += 0.9 + 0.1 * (1 - served)
-            continue
-        if slo.unit == "fraction" and slo.comparison[0] == ">":
-            value, limit = 1 - value, 1 - limit
-        low, high = sorted((value, limit))
-        times = np.log1p((high - low) / (low or 1e-4)) if np.isfinite(value) else 1e9
-        total += 0.9 * times / (times + 3) if slo.verdict == "fail" else 0.01
-    return float(total) + len(result.slos) * result.stopped

@@ -200,7 +200,7 @@ class Store(_Writer):
 class Transaction(_Writer):
     """Read committed. Each write locks its row until the end, and so does `get(lock=True)`."""
 
-    __slots__ = ("_busy", "_ended", "_first_key", "_locks", "_txn")
+    __slots__ = ("_busy", "_ended", "_first_key", "_lease", "_locks", "_txn")
 
     def __init__(self, context: Context, stub: ClientStub) -> None:
         super().__init__(context, stub)
@@ -212,7 +212,7 @@ class Transaction(_Writer):
 
     async def __aenter__(self) -> Transaction:
         if pool := self._stub.pool:
-            await perform(self._stub.take_connection, pool)
+            self._lease = (await perform(self._stub.take_connection, pool)).value
         self._ended = self._first_key is not None
         return self
 
@@ -223,7 +223,7 @@ class Transaction(_Writer):
         finally:
             self._ended = True
             if self._stub.pool and not self._context._dead:
-                self._stub.pool.release()
+                self._stub.pool.release(self._lease)
 
     async def get(self, key: Key, *, lock: bool = False) -> Any:
         """With `lock` it is SELECT FOR UPDATE, except that an absent key can be locked too."""

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import types
-from collections import deque
-from collections.abc import Callable, Coroutine, Generator, Hashable
+from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.handlers.errors import NOT_ASYNCIO, HandlerError, Misuse, unavailable
 from sim.kernel import Task, Work
+from sim.model.locks import Locks
 from sim.model.node import Node
 from sim.model.service import Reply, Request
+from sim.model.world import World
+from sim.recording.resources import ResourceInfo
 
 if TYPE_CHECKING:
     from sim.handlers.context import Context
@@ -55,11 +57,13 @@ def _asking(code: Code[Any], endings: list[Ending]) -> Generator[Any, None, None
 class CoroutineDriver:
     """The code that is under way on a node, with its memory and its locks."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, world: World, node: Node) -> None:
         self._env = node.env
         self.running: dict[Code[Any], tuple[Context, Any]] = {}
         """With the generator that steps it, which if dropped would close it before it is dead."""
-        self.locks: dict[Hashable, deque[Task]] = {}
+        self.locks = Locks[Task](
+            world, ResourceInfo("locks", node.owner, held_for=node.owner), node.name
+        )
         self.state: dict[Any, Any] = {}
         node.watchers.append(lambda: self.kill() if node.down else None)
         node.on_wipe.append(self._forget)
@@ -96,7 +100,7 @@ class CoroutineDriver:
                     code.close()
                     break
         self.running.clear()
-        self.locks.clear()
+        self.locks.reset()
 
     def _forget(self) -> None:
         self.state = {}

@@ -45,7 +45,7 @@ class HandlerInstance:
         self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
         self.uniforms = world.streams.uniforms(f"{path}.chance")
         self.driver = runtime.driver_on(node)
-        self.operations = Operations(world, node, self.driver)
+        self.operations = Operations(world, node, self.driver, runtime.waits[node.owner])
         self.counts = gauges("counts", program.counts, world.recorder.counter)
         self.timings = gauges("timings", program.timings, world.recorder.timings)
         self.levels = gauges("levels", program.levels, world.recorder.level)

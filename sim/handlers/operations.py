@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import types
-from collections import deque
 from collections.abc import Awaitable, Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.handlers.driver import Code, CoroutineDriver, Ending
-from sim.kernel import Race, Work
+from sim.handlers.waits import Waits
+from sim.kernel import Work
+from sim.model.composition import FanOut
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request
 
@@ -23,61 +24,47 @@ T = TypeVar("T")
 class Operations:
     """Each is an `Operation`, for `perform`."""
 
-    def __init__(self, world: World, node: Node, driver: CoroutineDriver) -> None:
+    def __init__(self, world: World, node: Node, driver: CoroutineDriver, waits: Waits) -> None:
         self._world = world
         self._env = world.env
-        self._owner = node.owner
+        self._waits = waits
         self._driver = driver
         self.compute = node.compute
         self._guarded = node.guard(lambda request: request.payload(request))
 
     def sleep(self, seconds: float, request: Request) -> Work[Reply]:
-        if request.trace is not None:
-            request.trace.enter(self._owner, "wait")
+        since = self._waits.begin(request)
         yield seconds
+        self._waits.end(request, since)
         return OK
 
     def wait_for(self, event: Any, request: Request) -> Work[Reply]:
-        if request.trace is not None:
-            request.trace.enter(self._owner, "wait")
+        since = self._waits.begin(request)
         try:  # noqa: SIM105
             yield from self._env.wait_for(event)
         except Exception:
             pass  # It is raised in the handler, which may catch it.
+        self._waits.end(request, since)
         return OK
 
     def lock(self, name: Hashable, request: Request) -> Work[Reply]:
-        queues = self._driver.locks
-        if name not in queues:
-            queues[name] = deque()
-            return OK
-        queues[name].append(self._env.task)
-        if request.trace is not None:
-            request.trace.enter(self._owner, "lock")
-        yield None
+        if granted := self._driver.locks.acquire(name, self._env.task, request):
+            yield from granted.wait()
         return OK
 
     def unlock(self, name: Hashable) -> None:
-        if waiting := self._driver.locks[name]:
-            self._env.wake(waiting.popleft())
-        else:
-            del self._driver.locks[name]
+        self._driver.locks.release(name)
 
     def gather(
         self, asked: tuple[Context, Sequence[Awaitable[Any]]], request: Request
     ) -> Work[Reply]:
         """The reply's value is what the branches returned, and a list of the first one's error."""
         (context, branches), env, running = asked, self._env, self._driver.running
-        race: Race[None] = Race(env)
-        began = env.now
+        calls = FanOut(env, request, len(branches))
         endings: dict[int, Ending] = {}
 
         def run(index: int, code: Code[Any], fork: Request) -> Work[Reply]:
             endings[index] = yield from self._driver.drive(code, context, fork)
-            if len(endings) == len(branches):
-                if request.trace and fork.trace:
-                    request.trace.follow(fork.trace, began)
-                race.settle(None)
             return OK
 
         for index, branch in enumerate(branches):
@@ -87,10 +74,9 @@ class Operations:
             running[code] = context, None
             twin = request.fork().copy()
             twin.payload = partial(run, index, code)
-            env.start(self._guarded(twin))
+            calls.start(self._guarded, twin)
         self._world.count_work(len(branches))
-        yield None if branches else 0.0
-        race.forget()
+        yield None
         ends = [endings.pop(index) for index in range(len(branches))]
         return Reply(
             value=([value for value, _ in ends], [e for _, e in ends if e is not None][:1])

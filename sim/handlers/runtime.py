@@ -6,6 +6,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -18,8 +19,10 @@ from sim.handlers.errors import Misuse, awaits_required, blame
 from sim.handlers.history import Violation, WriteHistory
 from sim.handlers.instance import HandlerInstance
 from sim.handlers.rows import Data, Rows
+from sim.handlers.waits import Waits
 from sim.handlers.watchdog import watchdog
 from sim.kernel import Work
+from sim.model.fleet import OnDemand
 from sim.model.node import Node
 from sim.model.service import Reply, Request, Service
 from sim.scenario.handlers import CHECKED, TOLD, Handler, own_series
@@ -38,6 +41,7 @@ class Runtime:
         self._steps = steps
         self._ids = count(1)
         self._drivers: dict[Node, CoroutineDriver] = {}
+        self.waits = OnDemand(partial(Waits, world))
         self._data: dict[str, Data] = {}
         self._told: Counter[Hashable] = Counter()
         self._open_requests = 0
@@ -57,7 +61,7 @@ class Runtime:
 
     def driver_on(self, node: Node) -> CoroutineDriver:
         if node not in self._drivers:
-            self._drivers[node] = CoroutineDriver(node)
+            self._drivers[node] = CoroutineDriver(self.world, node)
         return self._drivers[node]
 
     def data_behind(self, component: str) -> Data:
@@ -100,6 +104,8 @@ class Runtime:
     def judge(self) -> None:
         """Violations go in the last window, and no other has data, so that none can be missed."""
         recorder = self.world.recorder
+        for waits in self.waits.values():
+            waits.finish()
         last_window = float(recorder.recording.edges[-2])
         for invariant, options in self._invariants:
             name = invariant.__name__
@@ -124,9 +130,6 @@ class Runtime:
             finally:
                 for driver in self._drivers.values():
                     driver.kill()
-
-    def waiting_for_locks(self, node: Node) -> int:
-        return sum(map(len, self.driver_on(node).locks.values()))
 
     def _stepping(self) -> Code[Any] | None:
         return next(filter(None, map(CoroutineDriver.stepping, self._drivers.values())), None)

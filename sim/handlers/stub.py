@@ -14,11 +14,13 @@ from sim.components.store.settings import STATEMENT
 from sim.components.store.statements import Statement
 from sim.handlers.driver import Operation
 from sim.handlers.errors import Misuse
-from sim.kernel import Race, Task, Work
+from sim.kernel import Work
 from sim.model.calls import connect, patience_of, pool_of
-from sim.model.service import FAILED, OK, TIMED_OUT, Reply, Request, Service
-from sim.model.slots import Slots
-from sim.scenario.calls import Link, Pool
+from sim.model.policies import connection, time_limit
+from sim.model.service import FAILED, Reply, Request, Service
+from sim.model.slots import Pool
+from sim.scenario import calls
+from sim.scenario.calls import Link
 
 if TYPE_CHECKING:
     from sim.handlers.instance import HandlerInstance
@@ -65,8 +67,7 @@ class ClientStub:
         ]
         self.data = instance.runtime.data_behind(self.name)
         self.history = instance.runtime.history
-        terms = links[0].options.pool
-        self.pool = terms and pool_of(instance.world, instance.node, self.name, terms)
+        self.pool = links[0].options.pool and pool_of(instance.world, instance.node, links[0])
 
     @cached_property
     def store(self) -> Database:
@@ -120,24 +121,25 @@ class ClientStub:
 
         return call
 
-    def take_connection(self, pool: Slots, request: Request) -> Work[Reply]:
-        """Waits no longer than a call would."""
-        env, options = self.instance.env, self.links[0].options
-        race: Race[Reply] = Race(env)
+    def take_connection(self, pool: Pool, request: Request) -> Work[Reply]:
+        """Its lease is the reply's value. Waits no longer than a call would."""
+        node, world = self.instance.node, self.instance.world
+        patience, window = patience_of(self.links[0].options), world.recorder.window
+        until = node.env.now + patience
 
-        def queue() -> Task:
-            refusal = yield from pool.acquire(request.followed())
-            if race.waiter is None and not refusal:
-                pool.release()
-            race.settle(refusal or OK)
+        def wait(request: Request) -> Work[Reply]:
+            lease = yield from connection(node, pool, request, until)
+            return lease if isinstance(lease, Reply) else Reply(value=lease)
 
-        env.start(queue())
-        if (seconds := patience_of(options)) < inf:
-            env.wake_at(env.now + seconds, race.give(TIMED_OUT))
-        yield None
-        return race.outcome
+        limited = patience < inf and pool.free <= 0
+        reply = yield from (time_limit(world.expiry(patience), wait) if limited else wait)(request)
+        if not reply.ok:
+            outcomes = world.recorder.outcomes(node.owner, f"calls.{self.name}")
+            outcomes.offered[window] += 1.0
+            outcomes.ended[reply.outcome][window] += 1.0
+        return reply
 
-    def _direct(self, pool: Pool | None) -> Service:
+    def _direct(self, pool: calls.Pool | None) -> Service:
         """An ignored failure would pass for an empty range or a commit, so none is ignored."""
         link = self.links[0]
         options = link.options.model_copy(update={"fallback": None, "pool": pool})

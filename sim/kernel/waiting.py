@@ -72,7 +72,9 @@ class Expiry(Generic[T]):
         """
         self._sweeping = False
 
-    def limiting(self, begin: Callable[[A], Work[T]]) -> Callable[[A], Work[T]]:
+    def limiting(
+        self, begin: Callable[[A], Work[T]], gave_up: Callable[[A], None] | None = None
+    ) -> Callable[[A], Work[T]]:
         """Gives the outcome of the work, or else the expiry's. The work runs on either way."""
         env, waits, seconds, expired = self._env, self._waits, self._seconds, self._outcome
         wake = env.wake
@@ -94,6 +96,8 @@ class Expiry(Generic[T]):
             wake(run(argument, wait))
             yield None
             outcome: T = wait[2]
+            if outcome is expired and gave_up:
+                gave_up(argument)
             return outcome
 
         return call

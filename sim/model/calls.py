@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sim.algorithms import CircuitBreaker, RetryBudget
 from sim.kernel import Work
 from sim.model import policies
 from sim.model.node import Node
-from sim.model.service import IGNORED, Reply, Request, Service, at_once
-from sim.model.slots import Slots
-from sim.scenario.calls import IGNORE, CallOptions, Link, Pool
+from sim.model.service import DURABLE, IGNORED, PACED, Reply, Request, Service, at_once
+from sim.model.slots import Pool
+from sim.recording.resources import ResourceInfo
+from sim.scenario.calls import IGNORE, CallOptions, Link
 from sim.scenario.component import Queue
 
 if TYPE_CHECKING:
@@ -32,9 +34,8 @@ def connect(world: World, caller: Node, link: Link, path: str) -> Service:
 
 def one_attempt(world: World, caller: Node, link: Link, callee: Service) -> Service:
     """Sends the call once, and waits no longer than its timeout."""
-    service = world.counting_traffic(caller.owner, link.component, callee)
-    if world.has_partitions:
-        service = _signed(caller, service)
+    service = world.traffic.attempts(caller.owner, link.component, callee)
+    service = world.network.from_node(caller, service)
     return _limited(world, caller, link.options, patience_of(link.options), service)
 
 
@@ -43,6 +44,7 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
     service = _repeating(world, caller, link, path, attempt)
     if options.retry or options.hedge or options.breaker:
         service = _limited(world, caller, options, options.deadline or math.inf, service)
+    service = world.traffic.calls(caller.owner, link.component, service)
     service = caller.detach(world.audit.watch(caller, link, path, service))
     if options.fallback == IGNORE:
         service = policies.falling_back(lambda request: at_once(IGNORED), service)
@@ -80,9 +82,9 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
         budget = caller.remember((target, terms), lambda: RetryBudget(terms.tokens, terms.ratio))
     both = [attempt, _counted_as_repeat(world, caller, target, attempt)]
     if options.pool:
-        pool, patience = pool_of(world, caller, target, options.pool), patience_of(options)
-        both = [policies.pooled(caller, pool, patience, each) for each in both]
-        both = [_limited(world, caller, options, patience, each) for each in both]
+        pool, patience = pool_of(world, caller, link), patience_of(options)
+        limit = partial(_limited, world, caller, options, patience)
+        both = [policies.pooled(caller, pool, patience, each, limit) for each in both]
     if hedge := options.hedge:
         both = [policies.hedging(caller, hedge, budget, deadline, each, both[1]) for each in both]
     if rules := options.breaker:
@@ -109,24 +111,27 @@ def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service
             request.flow.count("repeats", request)
         world.livelock.turn(caller.owner, "retries")
         world.count_work(1)
+        if request.source == DURABLE:  # The message's work was counted at its first attempt.
+            request = request.copy()
+            request.source = PACED
         return attempt(request)
 
     return call
 
 
-def pool_of(world: World, caller: Node, target: str, pool: Pool) -> Slots:
-    def make() -> Slots:
-        slots = Slots(world.env, caller.owner, pool.size, Queue(limit=pool.queue), waits_as="pool")
-        world.pools.append((f"{caller.name}'s connections to {target}", slots))
-        return slots
-
-    return caller.remember((target, pool), make)
-
-
-def _signed(caller: Node, inner: Service) -> Service:
-    def call(request: Request) -> Work[Reply]:
-        twin = request.copy()
-        twin.sender = caller
-        return inner(twin)
-
-    return call
+def pool_of(world: World, caller: Node, link: Link) -> Pool:
+    """A node's calls to one component share a pool if they give it the same settings."""
+    terms, owner, target = link.options.pool, caller.owner, link.component
+    assert terms is not None
+    if not (pool := world.pools[owner].get((caller, target, terms))):
+        setting = ".".join(map(str, (owner, *link.path[:-1], "pool.size")))
+        name = f"connections from {owner} to {target}"
+        info = ResourceInfo("connections", owner, name, (setting,), target, link.awaited)
+        pool = Pool(caller, info, terms.size, Queue(limit=terms.queue))
+        world.pools[owner][caller, target, terms] = pool
+        world.queues.append((f"{caller.name}'s connections to {target}", pool))
+        prefix = f"calls.{target}"
+        world.recorder.export(name, done=f"{prefix}.pool_busy", capacity=f"{prefix}.pool")
+        caller.on_wipe += [pool.reset, partial(pool.set_available, False)]
+    pool.set_available(True)
+    return pool

@@ -12,10 +12,9 @@ from sim.errors import InputError
 from sim.kernel import Task, Work
 from sim.model.arrivals import arrival_times
 from sim.model.calls import connect
-from sim.model.door import door
 from sim.model.node import Node
 from sim.model.replay import survey
-from sim.model.service import Reply, Request, Service
+from sim.model.service import OPEN, PACED, Reply, Request, Service
 from sim.recording.traces import TraceSample
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import SESSION_SPACE, SHARED, Client, Replay
@@ -92,7 +91,7 @@ class ClientGroup:
             service = connect(world, self.node, link, self.name)
             service = world.handlers.at_client(service) if world.handlers else service
             meter = world.recorder.meter(flow.scope)
-            service = self._keyed(door(self._env, self.name, meter, None, service))
+            service = self._keyed(world.network.ingress(self.name, meter, service))
             flow.call = self._sampled(service)
         self._next_flows = self._mix(settings.mix)
         if settings.think:
@@ -173,6 +172,8 @@ class ClientGroup:
             world.count_work(len(times))
 
     def _closed_loop(self, user: int) -> Task:
+        """A user who gives up on work and asks for more is not held back by its backlog."""
+        source = PACED
         for _ in islice(count(), self.settings.requests):
             yield next(self._thinking)
             if self.stopped or user >= self._user_count:
@@ -181,7 +182,9 @@ class ClientGroup:
             self._world.livelock.turn(self.name, "requests")
             self._world.count_work(1)
             flow, session = next(self._next_flows), self._sessions.first + user
-            yield from flow.call(Request(flow, self._env.now, next(self._keys), session))
+            request = Request(flow, self._env.now, next(self._keys), session, source)
+            yield from flow.call(request)
+            source = OPEN if request.left_work_behind else PACED
 
     def _replay(self, replay: Replay) -> Task:
         from sim.calibration import RouteMap, read_log

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sim.algorithms import Limiter
-from sim.model.door import door
 from sim.model.limits import rate_limited, unless_expired
 from sim.model.link import Uplink
 from sim.model.node import Node
+from sim.model.resources import Quota
 from sim.model.service import Service
-from sim.model.troubles import troubled
+from sim.recording.resources import ResourceInfo
 from sim.scenario.component import ComponentSettings
 from sim.scenario.distributions import Distribution
 from sim.scenario.policies import RateLimit
@@ -39,8 +39,13 @@ class Component(Generic[S]):
         self._paid_nodes = world.recorder.level(name, "nodes")
         self._cost = world.recorder.level(name, "cost")
         self._limiters: dict[str, Limiter] = {}
+        self._quotas: dict[str, Quota] = {}
         linked = world.design.has_link(name)
-        self._link = Uplink(world, name, settings.bandwidth) if linked else None
+        self._link = (
+            Uplink(world, self.resource("link", "bandwidth"), settings.bandwidth)
+            if linked
+            else None
+        )
         self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint), endpoint))
 
     def route(self, endpoint: str) -> Service:
@@ -59,6 +64,8 @@ class Component(Generic[S]):
     def change(self, settings: S) -> None:
         self.settings = settings
         self._entries.cache_clear()
+        for quota in self._quotas.values():
+            quota.resize(0)  # Until a service is built that still has a limit.
         if self._link:
             self._link.limit_to(settings.bandwidth)
         self.pay_for(0)
@@ -99,24 +106,37 @@ class Component(Generic[S]):
             inner = self._link.sending(self.world.design.reply_size(self.name, endpoint), inner)
         limit, network = self.settings.rate_limit, self.settings.network
         if limit and limit.counted == "shared":
-            # By its text, since a plugin's settings need not be hashable.
-            if (terms := repr(limit)) not in self._limiters:
-                self._limiters[terms] = self._limiter(limit)
-            inner = rate_limited(self.name, limit, self._limiters[terms], inner)
+            inner = self._rate_limited(limit, None, inner)
         delays = self.durations("network", network) if network else None
-        return door(self.env, self.name, self.world.recorder.meter(self.name), delays, inner)
+        meter = self.world.recorder.meter(self.name)
+        return self.world.network.ingress(self.name, meter, inner, delays, delays)
 
     def at_node(self, node: Node, inner: Service) -> Service:
         """The node's faults and its own rate limit. Build it again when the node is wiped."""
-        return troubled(self.world, node, node.guard(self.limited(node, inner)))
+        return self.world.network.to_node(node, node.guard(self.limited(node, inner)))
 
     def limited(self, node: Node, inner: Service) -> Service:
         """The node's own rate limit, and its check of a propagated deadline."""
         limit = self.settings.rate_limit
         if limit and limit.counted == "per_node":
-            limiter = node.remember(repr(limit), lambda: self._limiter(limit))
-            inner = rate_limited(self.name, limit, limiter, inner)
+            inner = self._rate_limited(limit, node, inner)
         return unless_expired(self.env, inner) if self.world.has_deadlines else inner
 
-    def _limiter(self, limit: RateLimit) -> Limiter:
-        return limit.build(self.world.sources(f"{self.name}.rate_limit"))
+    def resource(self, kind: str, *settings: str, **more: Any) -> ResourceInfo:
+        """Describes one of its resources. `settings` are those of its own that add capacity."""
+        paths = tuple(f"{self.name}.{setting}" for setting in settings)
+        return ResourceInfo(kind, self.name, settings=paths, **more)
+
+    def _rate_limited(self, limit: RateLimit, node: Node | None, inner: Service) -> Service:
+        def build() -> Limiter:
+            return limit.build(self.world.sources(f"{self.name}.rate_limit"))
+
+        terms = repr(limit)  # A plugin's settings need not be hashable.
+        if node is None and terms not in self._limiters:
+            self._limiters[terms] = build()
+        limiter = node.remember(terms, build) if node else self._limiters[terms]
+        if (place := node.name if node else self.name) not in self._quotas:
+            self._quotas[place] = Quota(self.world.recorder, self.resource("rate limit"), place)
+        # With an allowance for each caller, there is no one capacity.
+        self._quotas[place].resize((not limit.per and limit.sustained_rate()) or 0.0)
+        return rate_limited(limit, limiter, self._quotas[place], inner)

@@ -7,6 +7,9 @@ from typing import Any
 from sim.model.service import Reply
 from sim.recording.checker import LogicalWrite
 
+UNWRITTEN = Reply()
+"""A served read of a row that is as the store began with it."""
+
 ABSENT = Reply(value=None)
 """A served read of a key that has never existed."""
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sim.kernel import Task
 from sim.model.fleet import Fleet
+from sim.model.network import NetworkFault
 from sim.model.node import Node
-from sim.model.troubles import Trouble
 from sim.scenario import events
+from sim.scenario.design import Change
 from sim.scenario.events import Event, Fault, names_node
 
 if TYPE_CHECKING:
@@ -31,8 +32,7 @@ class FaultInjector:
         """Events come before anything else that is due at the same instant."""
         world = self._world
         for change in world.design.changes:
-            part: Any = world.clients.get(change.name) or world.components[change.name]
-            self._env.wake_at(change.at, _do(partial(part.change, change.settings)))
+            self._env.wake_at(change.at, self._change(change))
         for event in world.design.events:
             at = event.at or 0.0
             if not (isinstance(event, Fault) and event.mtbf):
@@ -94,19 +94,13 @@ class FaultInjector:
                 self._world.components[node.owner].flush(node)
                 return lambda: None
             case events.Delay():
-                return _append(
-                    node.troubles, Trouble("delay", self._world.durations(stream, fault.by))
-                )
-            case events.Errors():
-                return _append(
-                    node.troubles, Trouble("errors", self._uniforms(stream), fault.share)
-                )
-            case events.Loss():
-                return _append(node.troubles, Trouble("loss", self._uniforms(stream), fault.share))
+                delays = self._world.durations(stream, fault.by)
+                return self._world.network.impair(node, NetworkFault("delay", delays))
+            case events.Errors() | events.Loss():
+                kind: Any = fault.kind
+                impairment = NetworkFault(kind, self._world.streams.uniforms(stream), fault.share)
+                return self._world.network.impair(node, impairment)
         raise AssertionError(f"no way to play the fault {fault.kind}")
-
-    def _uniforms(self, stream: str) -> Iterator[float]:
-        return self._world.streams.uniforms(stream)
 
     def _play(self, event: Event) -> Task:
         world = self._world
@@ -118,24 +112,21 @@ class FaultInjector:
                 yield from fleet.rolling_restart(members, event.batch)
                 return
             case events.HotKey():
-                undo = _append(world.clients[event.hot_key].hot_shares, event.share)
+                shares = world.clients[event.hot_key].hot_shares
+                shares.append(event.share)
+                undo: Undo = partial(shares.remove, event.share)
             case events.Partition():
-                undo = _append(world.partitions, event)
-                world.announce_partitions()
+                undo = world.network.partition(event)
             case _:
                 raise AssertionError(f"no way to play the event {event.kind}")
         if event.length:
             yield event.length
             undo()
-            if isinstance(event, events.Partition):
-                world.announce_partitions()
 
-
-def _append(active: list[Any], item: Any) -> Undo:
-    active.append(item)
-    return partial(active.remove, item)
-
-
-def _do(action: Callable[[], object]) -> Task:
-    action()
-    yield from ()
+    def _change(self, change: Change) -> Task:
+        world = self._world
+        for pool in world.pools[change.name].values():
+            pool.set_available(False)  # Until a call is built that still uses it.
+        part: Any = world.clients.get(change.name) or world.components[change.name]
+        part.change(change.settings)
+        yield from ()

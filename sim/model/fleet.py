@@ -10,7 +10,6 @@ from sim.kernel import Signal, Task, Work
 from sim.model.component import Component
 from sim.model.node import Node
 from sim.model.service import NO_NODE, OK, TIMED_OUT, Reply, Request, Service, at_once, never
-from sim.model.troubles import troubled
 from sim.scenario.component import FleetSettings
 
 if TYPE_CHECKING:
@@ -203,10 +202,12 @@ class Fleet(Component[S]):
         node = member.node
         work = node.guard(self.limited(node, self.serve(node, endpoint)))
         service = member.counting(work) if self.elastic else work
-        return self.entrance(troubled(self.world, node, service, silence), endpoint)
+        return self.entrance(self.world.network.to_node(node, service, silence), endpoint)
 
     def _enter(self, member: Member, state: State) -> int:
         self.pay_for((state != "off") - (member.state != "off"))
+        if booting := (state == "booting") - (member.state == "booting"):
+            self.world.recorder.level(self.name, "lost_booting").add(booting)
         if state == "ready" and not self._announcing:
             # Nodes that become ready at one instant are announced together.
             self._announcing = True

@@ -8,6 +8,7 @@ from typing import Any
 
 from sim.algorithms import LeakyBucketLimiter, Limiter
 from sim.kernel import Environment, Work
+from sim.model.resources import Quota
 from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request, Service, at_once
 from sim.model.slots import Slots
 from sim.scenario.policies import Identity, LeakyBucket, RateLimit
@@ -22,17 +23,25 @@ def identify(identity: Identity | None) -> Callable[[Request], Any]:
     return lambda request: request.flow.identity(identity, request.session)
 
 
-def rate_limited(component: str, limit: RateLimit, limiter: Limiter, inner: Service) -> Service:
+def rate_limited(limit: RateLimit, limiter: Limiter, quota: Quota, inner: Service) -> Service:
+    component = quota.info.component
     who, refusal = identify(limit.per), Refusal("rejected", "rate_limit", component)
 
     def refusing(request: Request) -> Work[Reply]:
-        return inner(request) if limiter.allow(who(request)) else at_once(refusal)
+        account = quota.ask(request)
+        if not limiter.allow(who(request)):
+            quota.drop(account, 1.0)
+            return at_once(refusal)
+        quota.admit()
+        return inner(request)
 
     def delaying(request: Request) -> Work[Reply]:
         assert isinstance(limiter, LeakyBucketLimiter)
-        delay = limiter.reserve(who(request))
-        if delay is None:
+        account = quota.ask(request, queues=quota.size > 0)
+        if (delay := limiter.reserve(who(request))) is None:
+            quota.drop(account, 1.0)
             return refusal
+        quota.admit(delay=delay)
         if delay:
             if request.trace is not None:
                 request.trace.enter(component, "backoff")
@@ -46,23 +55,16 @@ def unless_full(slots: Slots, inner: Service) -> Service:
     """Applies a queue's limit as a request arrives, so that none is rejected half done."""
     if slots.limit is None:
         return inner
-    return lambda request: at_once(QUEUE_FULL) if slots.full else inner(request)
+
+    def call(request: Request) -> Work[Reply]:
+        if slots.full:
+            slots.refuse(request)
+            return at_once(QUEUE_FULL)
+        return inner(request)
+
+    return call
 
 
 def unless_expired(env: Environment, inner: Service) -> Service:
     """Drops a request that arrives after its propagated deadline."""
     return lambda request: inner(request) if env.now < request.deadline else at_once(TIMED_OUT)
-
-
-def holding(slots: Slots, inner: Service) -> Service:
-    """Holds one of `slots` for the whole call."""
-
-    def call(request: Request) -> Work[Reply]:
-        refusal = yield from slots.acquire(request)
-        if refusal:
-            return refusal
-        reply = yield from inner(request)
-        slots.release()
-        return reply
-
-    return call

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sim.kernel import Work
+from sim.model.node import Node
 from sim.model.service import Reply, Request, Service
 from sim.model.slots import SharedCores
+from sim.recording.resources import ResourceInfo
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -15,20 +17,19 @@ if TYPE_CHECKING:
 class Uplink:
     """Counts bytes. Transfers that overlap get equal shares of the bandwidth, if it is limited."""
 
-    def __init__(self, world: World, name: str, bandwidth: float | None) -> None:
-        self._world, self._name = world, name
+    def __init__(self, world: World, info: ResourceInfo, bandwidth: float | None) -> None:
+        self._world, self._name = world, info.component
         # Sharing a link is sharing one core, whose work is measured in bytes.
-        self._wire = SharedCores(world.env, name, 1)
-        self._capacity = world.recorder.level(name, "link")
-        world.recorder.poll(name, "link_busy", self._wire.busy_seconds)
-        world.pools.append((f"{name}/link", self._wire))
+        self._wire = SharedCores(Node(world, self._name, f"{self._name}/link"), info, 1)
+        world.recorder.export(info.name, done="link_busy", capacity="link")
+        world.queues.append((self._wire.node, self._wire))
         self._bandwidth: float | None = None
         self.limit_to(bandwidth)
 
     def limit_to(self, bandwidth: float | None) -> None:
         """Transfers under way go on at the new pace, or at the old one if the limit is lifted."""
         self._bandwidth = bandwidth
-        self._capacity.set(1.0 if bandwidth else 0.0)
+        self._wire.set_available(bool(bandwidth))
         if bandwidth:
             self._wire.slow_by(1 / bandwidth)
 

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.kernel import Race, Signal, Work
 from sim.model.in_flight import InFlightTasks
+from sim.model.resources import Resource
 from sim.model.service import OK, Reply, Request, Service, spawn_and_wait
-from sim.model.slots import Slots
+from sim.model.slots import Cores, Slots
 from sim.model.usage import Usage
 
 if TYPE_CHECKING:
-    from sim.model.troubles import Trouble
     from sim.model.world import World
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Resource)
 
 
 class Node:
@@ -37,22 +38,23 @@ class Node:
         self.safe_after = math.inf
         """When its last crash or pause is over, from which time work needs no guarding."""
         self.last_recovery = 0.0
-        self.cores: Slots | None = None
+        self.cores: Cores | None = None
         self.queues: list[Slots] = []
         """Its cores and threads, which a crash empties."""
+        self._resources: list[Resource] = []
         self.crashes = 0
         """How often it has crashed, which tells work from before a crash from work after it."""
         self.down = self.paused = 0
         self.slowdown = 1 / speed
         self.in_service = False
-        self.troubles: list[Trouble] = []
         self.watchers: list[Callable[[], None]] = []
         """Called when it crashes, recovers, pauses or resumes."""
         self.on_wipe: list[Callable[[], None]] = []
         """Called when it loses its memory."""
-        self._recorder = world.recorder
+        self.recorder = world.recorder
         self._memory: dict[Hashable, Any] = {}
         self._slowdowns: list[float] = []
+        self._loss = "", 0.0
         self.changed = Signal(self.env)
         self._in_flight = InFlightTasks(world, self)
 
@@ -65,16 +67,20 @@ class Node:
         """Whether it is down, and no event will bring it back."""
         return self.down > 0 and self.env.now > self.last_recovery
 
-    def fit_cores(self, cores: Slots) -> None:
-        self.cores, self.usage = self.add_queue(cores), Usage(self.env, cores)
-        self._recorder.poll(self.owner, "busy", cores.busy_seconds, self.name)
-        self._recorder.poll(self.owner, "cores", self.usage.live_seconds, self.name)
-        self._update()
+    def fit_cores(self, cores: Cores) -> None:
+        self.cores, self.usage = cores, Usage(self.env, cores)
+        self.recorder.export(cores.info.name, done="busy")
+        self.recorder.poll(self.owner, "cores", self.usage.live_seconds, self.name)
+        self.add(cores)
 
-    def add_queue(self, slots: Slots) -> Slots:
-        self.queues.append(slots)
-        self._recorder.poll(self.owner, "waiting", slots.waiting_seconds)
-        return slots
+    def add(self, resource: R) -> R:
+        """It has capacity only while the node is up and in service."""
+        self._resources.append(resource)
+        if isinstance(resource, Slots):
+            self.queues.append(resource)
+            self.recorder.export(resource.info.name, waited="waiting")
+        self._update()
+        return resource
 
     def resize(self, cores: int) -> None:
         self.usage.resize(cores)
@@ -201,3 +207,16 @@ class Node:
             if self.cores.size != self.usage.size and not self.paused:
                 self.cores.resize(self.usage.size)
             self.usage.review(in_service=self.in_service, down=self.down > 0)
+        for resource in self._resources:
+            # What is held across a pause is held for longer, which counts the pause already.
+            stopped = self.down or (self.paused and resource is self.cores)
+            resource.set_available(self.in_service and not stopped)
+        self._record_loss()
+
+    def _record_loss(self) -> None:
+        cause = "down" if self.down else "paused" if self.paused else "slowed"
+        lost = max(0.0, 1 - self.responsive / math.prod(self._slowdowns)) * self.in_service
+        for each, change in ((self._loss[0], -self._loss[1]), (cause, lost)):
+            if change:
+                self.recorder.level(self.owner, f"lost_{each}").add(change)
+        self._loss = cause, lost

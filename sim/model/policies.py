@@ -8,18 +8,17 @@ from math import inf
 
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
 from sim.kernel import Environment, Expiry, Race, Task, Work
+from sim.model.composition import FanOut
 from sim.model.node import Node
 from sim.model.service import TIMED_OUT, Refusal, Reply, Request, Service, spawn_and_wait
-from sim.model.slots import Slots
+from sim.model.slots import ROUNDING, Lease, Pool
 from sim.scenario.calls import Hedge
 
-# Keeps the rounding of the clock from deciding what is due at the very moment of a deadline.
-_ROUNDING = 1e-10
 _BREAKER_OPEN = Refusal("rejected", "breaker")
 
 
 def time_limit(expiry: Expiry[Reply], inner: Service) -> Service:
-    limited = expiry.limiting(inner)
+    limited = expiry.limiting(inner, Request.abandon)
     return lambda request: limited(request if request.trace is None else request.followed())
 
 
@@ -47,8 +46,10 @@ def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[
         if env.now >= time:
             return TIMED_OUT
         race: Race[Reply] = Race(env)
-        env.wake_at(time + _ROUNDING, race.give(TIMED_OUT))
-        return (yield from racing(request, race))
+        env.wake_at(time + ROUNDING, race.give(TIMED_OUT))
+        if (reply := (yield from racing(request, race))) is TIMED_OUT:
+            request.abandon()
+        return reply
 
     return call
 
@@ -74,7 +75,7 @@ def retrying(
         return (yield from retry(request, reply, began, crashes))
 
     def retry(request: Request, reply: Reply, began: float, crashes: int) -> Work[Reply]:
-        give_up_at = min(request.deadline, began + deadline) - _ROUNDING
+        give_up_at = min(request.deadline, began + deadline) - ROUNDING
         for delay in islice(backoff.delays(), attempts - 1):
             if budget and not budget.allows_retry():
                 break
@@ -123,60 +124,66 @@ def hedging(
     env = caller.env
 
     def call(request: Request) -> Work[Reply]:
-        race: Race[Reply] = Race(env)
-        began, crashes, under_way = env.now, caller.crashes, 0
-        give_up_at = min(request.deadline, began + deadline) - _ROUNDING
-
-        def send(inner: Service, fork: Request) -> Task:
-            nonlocal under_way
-            under_way += 1
-            sent = env.now
-            if fork.trace and sent > began:
-                fork.trace.attempt += 1
-            reply = yield from inner(fork)
-            under_way -= 1
-            if race.waiter is not None and (reply.ok or not under_way):
-                if request.trace and fork.trace and sent > began:
-                    request.trace.follow(fork.trace, sent)
-                race.settle(reply)
+        calls, crashes = FanOut(env, request, 1), caller.crashes
+        give_up_at = min(request.deadline, env.now + deadline) - ROUNDING
 
         def send_copies() -> Task:
             for _ in range(1, hedge.attempts):
                 yield hedge.after
-                if race.waiter is None or env.now >= give_up_at or caller.crashes != crashes:
+                if calls.waiter is None or env.now >= give_up_at or caller.crashes != crashes:
                     return
                 if not caller.paused and (not budget or budget.allows_retry()):
-                    env.start(send(again, request.fork()))
+                    fork = request.fork()
+                    if fork.trace and hedge.after:
+                        fork.trace.attempt += 1
+                    calls.start(again, fork)
 
-        env.start(send(first, request.followed()))
+        calls.start(first, request.followed())
         env.start(send_copies())
         yield None
-        return race.outcome
+        return calls.outcome
 
     return call
 
 
-def pooled(caller: Node, pool: Slots, patience: float, inner: Service) -> Service:
+def connection(caller: Node, pool: Pool, request: Request, until: float) -> Work[Lease | Reply]:
+    """Wait for one. A call that its caller has given up on meanwhile gets none."""
+    until = min(until, request.deadline) - ROUNDING
+    lease = pool.take(request) or (yield from pool.wait(request, until))
+    if caller.paused and not isinstance(lease, Reply):
+        crashes = caller.crashes
+        yield from caller.until_responsive()
+        if caller.crashes != crashes or caller.env.now >= until:
+            pool.release(lease)
+            return TIMED_OUT
+    return lease
+
+
+def pooled(
+    caller: Node, pool: Pool, patience: float, inner: Service, limit: Callable[[Service], Service]
+) -> Service:
     """Holds a connection until the reply, or for `patience` since it first asked for one.
 
-    A call that its caller has given up on while it waited is never sent.
+    Only a call that must wait needs a timer of its own, which `limit` adds: `inner` has one.
     """
     env, until = caller.env, _until(caller.env, inner)
 
+    def wait_and_call(request: Request) -> Work[Reply]:
+        give_up_at = env.now + patience
+        lease = yield from connection(caller, pool, request, give_up_at)
+        if isinstance(lease, Reply):
+            return lease
+        reply = yield from inner(request) if patience == inf else until(give_up_at, request)
+        pool.release(lease)
+        return reply
+
+    waiting = limit(wait_and_call)
+
     def call(request: Request) -> Work[Reply]:
-        asked, crashes = env.now, caller.crashes
-        refusal = yield from pool.acquire(request)
-        if refusal:
-            return refusal
-        if caller.paused:
-            yield from caller.until_responsive()
-        if caller.crashes != crashes or env.now >= asked + patience - _ROUNDING:
-            reply = TIMED_OUT
-        elif env.now == asked or patience == inf:
-            reply = yield from inner(request)
-        else:
-            reply = yield from until(asked + patience, request)
-        pool.release()
+        if caller.paused or (lease := pool.take(request)) is None:
+            return (yield from waiting(request))
+        reply = yield from inner(request)
+        pool.release(lease)
         return reply
 
     return call

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-import numpy as np
-
 from sim.model.clients import ClientGroup
 from sim.model.component import Component
 from sim.model.faults import FaultInjector
@@ -122,11 +120,5 @@ def _finish(world: World) -> Recording:
     recording = world.recorder.finish()
     world.audit.add_unwatched_reads(recording)
     world.audit.withhold_undated_reads(recording)
-    for callee, callers in world.callers.items():
-        for caller in callers:
-            if len(callers) == 1:
-                attempts = recording.values(callee, "offered")
-            else:
-                attempts = np.array(world.traffic[caller, callee].values[:-1])
-            recording.traffic[caller, callee] = attempts
+    world.traffic.add_to(recording)
     return recording

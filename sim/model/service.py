@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 
 Outcome = Literal["served", "failed", "timed_out", "rejected"]
 
+OPEN, PACED, DURABLE = range(SOURCES := 3)
+"""What a request's source does when the system falls behind.
+
+An open one sends on. A paced one waits before it sends more, as a closed loop does. A durable one
+is a message, which comes back if it is refused.
+"""
+_ABANDONED = "abandoned"
+
 
 class Reply:
     """How a call ended. Failures are replies: an exception is a bug, and stops the run.
@@ -45,7 +53,7 @@ class Reply:
 
 
 class Refusal(Reply):
-    """A reply that is not served, and says why. The first door that it passes fills in `by`."""
+    """A reply that is not served, and says why. `by` is the component that refused the call."""
 
     __slots__ = ("cause",)
 
@@ -61,7 +69,7 @@ class Unversioned(Reply):
 
 
 def with_cause(reply: Reply, by: str) -> Refusal:
-    """An unserved reply with its cause, which lies with `by` unless another has owned up."""
+    """An unserved reply with its cause, which lies with `by` unless it names another."""
     if not isinstance(reply, Refusal):
         refusal = Refusal(reply.outcome, "timeout" if reply.outcome == "timed_out" else "error", by)
         refusal.value, refusal.status, refusal.size = reply.value, reply.status, reply.size
@@ -81,8 +89,11 @@ NO_NODE = Refusal("failed", "no_node")
 class Request:
     """A client's request, as one call sees it. To alter one for a call, alter a `copy`."""
 
-    def __init__(self, flow: Flow, start: float, key: Any, session: int | None) -> None:
+    def __init__(
+        self, flow: Flow, start: float, key: Any, session: int | None, source: int = OPEN
+    ) -> None:
         self.flow = flow
+        self.source = source
         self.start = start
         self.key = key
         self.session = session
@@ -104,9 +115,25 @@ class Request:
             self._notes = {}
         return self._notes
 
+    def abandon(self) -> None:
+        """A caller has stopped waiting for some of its work."""
+        if self.source == PACED:
+            self.notes[_ABANDONED] = True
+
+    @property
+    def left_work_behind(self) -> bool:
+        return self._notes is not None and _ABANDONED in self._notes
+
+    def detached(self) -> Request:
+        """A copy for work that goes on by itself, after the request has been answered."""
+        twin = self.copy()
+        twin.trace, twin.deadline, twin.source = None, math.inf, OPEN
+        return twin
+
     def copy(self) -> Request:
         twin = Request.__new__(Request)
         twin.flow = self.flow
+        twin.source = self.source
         twin.start = self.start
         twin.key = self.key
         twin.session = self.session

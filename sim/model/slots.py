@@ -1,79 +1,141 @@
-"""Cores, threads and connections: a fixed number of places, and a queue for them."""
+"""Resources with a fixed number of places, and a queue for them: cores, threads, connections."""
 
 from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
+from math import inf
+from typing import TYPE_CHECKING
 
 from sim.algorithms import CoDel
-from sim.kernel import Environment, Task, Work
-from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request
-from sim.recording.recorder import Level
+from sim.kernel import Task, Work
+from sim.model.resources import Resource
+from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request, Service
 from sim.recording.recording import Activity
+from sim.recording.resources import ResourceInfo
 from sim.scenario.component import Queue
 
+if TYPE_CHECKING:
+    from sim.model.node import Node
+
 PLAIN_QUEUE = Queue()
+ROUNDING = 1e-10
+"""Keeps the rounding of the clock from deciding what is due at the very moment of a deadline."""
+
+_Waiter = tuple[Task, float | None, Request, float, float, int]
+"""Its task, its work if that is known, its request, when it came and gives up, and its account."""
+
+Lease = tuple[int, float, int]
+"""A place in a pool: its account, when it was taken, and how many resets had gone before."""
 
 
-class Slots:
-    """To work on a core: `yield slots.run(seconds, request)`, then `slots.release()`.
+class Slots(Resource):
+    """A freed place goes straight to the next waiter."""
 
-    A freed place goes straight to the next waiter, who wakes only when its work is done.
-    """
-
-    __slots__ = (
-        "_busy_mark", "_codel", "_component", "_drops", "_env", "_refused", "_take",
-        "_waiting_mark", "_waits_as", "free", "limit", "size", "slowdown", "waiting",
-    )  # fmt: skip
+    _waits_as: Activity
 
     def __init__(
-        self,
-        env: Environment,
-        component: str,
-        size: int,
-        queue: Queue = PLAIN_QUEUE,
-        *,
-        deadlines: bool = False,
-        waits_as: Activity = "queue",
+        self, node: "Node", info: ResourceInfo, size: int, queue: Queue = PLAIN_QUEUE
     ) -> None:
-        self._env = env
-        self._component = component
-        self._waits_as = waits_as
-        self.size = self.free = size
+        self._env = env = node.env
+        self._component = info.component
+        self.size: int = size
+        self.free = size
         self.limit = queue.limit
         self.slowdown = 1.0
-        self.waiting: deque[tuple[Task, float, Request, float]] = deque()
-        self._take: Callable[[], tuple[Task, float, Request, float]] = (
+        self.waiting: deque[_Waiter] = deque()
+        self._take: Callable[[], _Waiter] = (
             self.waiting.pop if queue.order == "lifo" else self.waiting.popleft
         )
         codel = queue.order == "codel"
         self._codel = CoDel(queue.target, queue.interval, clock=env.clock) if codel else None
-        self._drops = codel or deadlines
         self._refused: dict[Task, Reply] = {}
         # Ends less starts. With those still open, each gives an integral over time.
         self._busy_mark = self._waiting_mark = 0.0
+        super().__init__(node.recorder, info, node.name, size)
 
     @property
     def full(self) -> bool:
         """Whether the queue's limit turns a newcomer away."""
         return self.limit is not None and self.free <= 0 and len(self.waiting) >= self.limit
 
-    def run(self, seconds: float, request: Request) -> float | None:
-        env = self._env
-        if self.free > 0:
+    def resize(self, size: float) -> None:
+        """Places that are taken away go as their holders finish."""
+        self.free += int(size) - self.size
+        super().resize(size)
+        while self.free > 0 and self._hand_over():
             self.free -= 1
-            self._busy_mark -= env.now
-            if request.trace is not None:
-                request.trace.enter(self._component, "service")
-            return seconds * self.slowdown
+            self._busy_mark -= self._env.now
+
+    def reset(self) -> None:
+        """Forget all holders and waiters."""
+        self._busy_mark, self._waiting_mark = self.work_done(), self.time_waited()
+        self.free = self.size
+        self.waiting.clear()
+        self._refused.clear()
+
+    def backlog(self) -> int:
+        return len(self.waiting)
+
+    def holders(self) -> float:
+        return self.size - self.free
+
+    def work_done(self) -> float:
+        return self._busy_mark + (self.size - self.free) * self._env.now
+
+    def time_waited(self) -> float:
+        return self._waiting_mark + len(self.waiting) * self._env.now
+
+    def _enqueue(self, work: float | None, request: Request, until: float, account: int) -> None:
+        env = self._env
         self._waiting_mark -= env.now
-        self.waiting.append((env.task, seconds, request, env.now))
+        self.waiting.append((env.task, work, request, env.now, until, account))
         if request.trace is not None:
             request.trace.enter(self._component, self._waits_as)
+
+    def _hand_over(self) -> bool:
+        env = self._env
+        now = env.now
+        while self.waiting:
+            task, work, request, since, until, account = self._take()
+            self._waiting_mark += now
+            if self._codel and self._codel.should_drop(now - since, len(self.waiting)):
+                self._refused[task] = Refusal("rejected", "shed", self._component)
+            elif until <= now:
+                self._refused[task] = TIMED_OUT
+            else:
+                if request.trace is not None:
+                    request.trace.enter(self._component, "service")
+                env.wake_at(now + work * self.slowdown if work else now, task)
+                return True
+            self.drop(account, work and work * self.slowdown)
+            env.wake(task)
+        return False
+
+
+class Cores(Slots):
+    """For work of a known length: `yield cores.run(seconds, request)`, then `cores.release()`.
+
+    A waiter wakes only when its work is done.
+    """
+
+    _waits_as = "queue"
+
+    def run(self, seconds: float, request: Request) -> float | None:
+        work, account = seconds * self.slowdown, self.account + request.source
+        self._arrivals += 1.0
+        self._work[account] += work
+        if self.free > 0:
+            self.free -= 1
+            self._busy_mark -= self._env.now
+            if request.trace is not None:
+                request.trace.enter(self._component, "service")
+            return work
+        self._enqueue(seconds, request, request.deadline, account)
         return None
 
     def release(self) -> Reply | None:
-        """Give the place up. A reply means that the queue dropped the request unworked."""
+        """Give the core up. A reply means that the queue dropped the request unworked."""
         if self._refused and (refusal := self._refused.pop(self._env.task, None)):
             return refusal
         if not (self.waiting and self.free == 0 and self._hand_over()):
@@ -81,79 +143,30 @@ class Slots:
             self._busy_mark += self._env.now
         return None
 
-    def acquire(self, request: Request) -> Work[Reply | None]:
-        """Take a place to hold across other work. A reply means that none was given."""
-        if self.full:
-            return QUEUE_FULL
-        if self.run(0.0, request) is None:
-            yield None
-        return self._refused.pop(self._env.task, None)
-
-    def _hand_over(self) -> bool:
-        env = self._env
-        now = env.now
-        while self.waiting:
-            task, seconds, request, since = self._take()
-            self._waiting_mark += now
-            if self._drops and (refusal := self._refusal(request, now - since)):
-                self._refused[task] = refusal
-                env.wake(task)
-                continue
-            if request.trace is not None:
-                request.trace.enter(self._component, "service")
-            env.wake_at(now + seconds * self.slowdown, task)
-            return True
-        return False
-
-    def _refusal(self, request: Request, waited: float) -> Reply | None:
-        if self._codel and self._codel.should_drop(waited, len(self.waiting)):
-            return Refusal("rejected", "shed", self._component)
-        return TIMED_OUT if request.deadline <= self._env.now else None
-
-    def resize(self, size: int) -> None:
-        """Places that are taken away go as their holders finish."""
-        self.free += size - self.size
-        self.size = size
-        while self.free > 0 and self._hand_over():
-            self.free -= 1
-            self._busy_mark -= self._env.now
-
     def slow_by(self, factor: float) -> None:
         self.slowdown = factor
 
-    def reset(self) -> None:
-        """Forget all holders and waiters, who must never be heard from again."""
-        self._busy_mark, self._waiting_mark = self.busy_seconds(), self.waiting_seconds()
-        self.free = self.size
-        self.waiting.clear()
-        self._refused.clear()
 
-    def busy_seconds(self) -> float:
-        return self._busy_mark + (self.size - self.free) * self._env.now
-
-    def waiting_seconds(self) -> float:
-        return self._waiting_mark + len(self.waiting) * self._env.now
-
-    def backlog(self) -> int:
-        return len(self.waiting)
-
-
-class SharedCores(Slots):
+class SharedCores(Cores):
     """Processor sharing: all requests run at once, and none on more than one core.
 
     Every request gains work at the same pace, so each ends at a known total of `_progress`.
     Requests beyond the number of cores count as waiting.
     """
 
-    def __init__(self, env: Environment, component: str, size: int) -> None:
-        super().__init__(env, component, size)
+    def __init__(self, node: "Node", info: ResourceInfo, size: int) -> None:
+        super().__init__(node, info, size)
         self._running: list[tuple[float, int, Task]] = []
         self._order = count()
         self._progress = self._since = self._pace = 0.0
-        self._due = float("inf")
-        self._busy, self._excess = Level(env.clock), Level(env.clock)
+        self._due = inf
+
+    backlog, holders = Resource.backlog, Resource.holders
+    work_done, time_waited = Resource.work_done, Resource.time_waited
 
     def run(self, seconds: float, request: Request) -> None:
+        self._arrivals += 1.0
+        self._work[self.account + request.source] += seconds * self.slowdown
         self._catch_up()
         heappush(self._running, (self._progress + seconds, next(self._order), self._env.task))
         self._replan()
@@ -164,9 +177,9 @@ class SharedCores(Slots):
     def release(self) -> None:
         return None
 
-    def resize(self, size: int) -> None:
+    def resize(self, size: float) -> None:
         self._catch_up()
-        self.size = size
+        Resource.resize(self, size)
         self._replan()
 
     def slow_by(self, factor: float) -> None:
@@ -178,15 +191,6 @@ class SharedCores(Slots):
         self._running.clear()
         self._replan()
 
-    def busy_seconds(self) -> float:
-        return self._busy.area()
-
-    def waiting_seconds(self) -> float:
-        return self._excess.area()
-
-    def backlog(self) -> int:
-        return int(self._excess.value)
-
     def _catch_up(self) -> None:
         now = self._env.now
         self._progress += (now - self._since) * self._pace
@@ -195,10 +199,10 @@ class SharedCores(Slots):
     def _replan(self) -> None:
         running = len(self._running)
         busy = running if running < self.size else self.size
-        if busy != self._busy.value:
-            self._busy.set(busy)
-        if running - busy != self._excess.value:
-            self._excess.set(running - busy)
+        if busy != self.in_use.value:
+            self.in_use.set(busy)
+        if running - busy != self.queued.value:
+            self.queued.set(running - busy)
         self._pace = busy / running / self.slowdown if running else 0.0
         # A timer that is too early only plans again, so a later one is never needed beside it.
         if self._pace and (due := self._next_end()) < self._due:
@@ -210,9 +214,71 @@ class SharedCores(Slots):
 
     def _timer(self, due: float) -> Task:
         if due == self._due:
-            self._due = float("inf")
+            self._due = inf
             self._catch_up()
             while self._running and self._pace and self._next_end() <= due + 1e-12:
                 self._env.wake(heappop(self._running)[2])
             self._replan()
         yield from ()
+
+
+class Pool(Slots):
+    """Places that are held across other work, such as threads and connections."""
+
+    _waits_as = "pool"
+    _resets = 0
+
+    def holding(self, inner: Service) -> Service:
+        """Holds a place for the whole of each call."""
+
+        def call(request: Request) -> Work[Reply]:
+            lease = self.take(request) or (yield from self.wait(request, request.deadline))
+            if isinstance(lease, Reply):
+                return lease
+            reply = yield from inner(request)
+            self.release(lease)
+            return reply
+
+        return call
+
+    def take(self, request: Request) -> Lease | None:
+        """A place, if one is free. Otherwise `wait`."""
+        if self.free <= 0:
+            return None
+        now, account = self._env.now, self.account + request.source
+        self.free -= 1
+        self._busy_mark -= now
+        self._arrivals += 1.0
+        self._unmeasured[account] += 1.0
+        if request.trace is not None:
+            request.trace.enter(self._component, "service")
+        return account, now, self._resets
+
+    def wait(self, request: Request, until: float) -> Work[Lease | Reply]:
+        """A reply means that no place was given: the queue is full, or none came before `until`."""
+        if self.full:
+            self.refuse(request)
+            return QUEUE_FULL
+        self.arrive(account := self.account + request.source)
+        self._enqueue(None, request, until, account)
+        resets = self._resets
+        yield None
+        if resets != self._resets:
+            return TIMED_OUT
+        return self._refused.pop(self._env.task, None) or (account, self._env.now, resets)
+
+    def release(self, lease: Lease) -> None:
+        (account, since, resets), now = lease, self._env.now
+        if resets == self._resets:
+            self._unmeasured[account] -= 1.0
+            self._work[account] += now - since
+            if not (self.waiting and self.free == 0 and self._hand_over()):
+                self.free += 1
+                self._busy_mark += now
+
+    def reset(self) -> None:
+        """Calls outlive a crash of the node that sent them, so its waiters are told."""
+        self._resets += 1
+        for waiter in self.waiting:
+            self._env.wake(waiter[0])
+        super().reset()

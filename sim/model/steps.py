@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from sim.kernel import Race, Task, Work
-from sim.model.answers import answering, merged
+from sim.kernel import Work
 from sim.model.calls import connect
+from sim.model.composition import Combine, FanOut, all_merged, in_turn
 from sim.model.node import Node
 from sim.model.service import OK, Reply, Request, Service, at_once
 from sim.scenario.handlers import Handler
@@ -26,14 +25,14 @@ class StepBuilder:
         self._node = node
 
     def sequence(self, steps: list[Step], path: str) -> Service:
-        services = [
-            (service, not isinstance(step, Cpu | Wait) or step.times > 1 or step.probability < 1)
+        return in_turn(self._services(steps, path))
+
+    def _services(self, steps: list[Step], path: str) -> list[Service]:
+        return [
+            service
             for index, step in enumerate(steps)
             for service in self._repeats(step, f"{path}.{step.name or index}")
         ]
-        if any(isinstance(each, Handler) for step in steps for each in step.walk()):
-            return answering([service for service, _ in services])
-        return _in_turn(services) if services else lambda request: at_once(OK)
 
     def _once(self, step: Step, path: str) -> Service:
         match step:
@@ -63,18 +62,11 @@ class StepBuilder:
         return [once if plain else _again(self._world, i, once) for i in range(step.times)]
 
     def _parallel(self, step: Parallel, path: str) -> Service:
-        branches = [
-            service
-            for index, branch in enumerate(step.parallel)
-            for service in self._repeats(branch, f"{path}.{branch.name or index}")
-        ]
+        branches = self._services(step.parallel, path)
         counts: dict[int | str, int] = {"all": len(branches), "none": 0}
         needed = counts.get(step.wait_for, step.wait_for)
         assert isinstance(needed, int)
-        guarded = [self._node.guard(each) for each in branches]
-        if self._world.handlers:
-            return fan_out(self._world, guarded, needed, partial(reduce, merged))
-        return fan_out(self._world, guarded, needed)
+        return fan_out(self._world, [self._node.guard(each) for each in branches], needed)
 
 
 def _working(node: Node, seconds: Iterator[float]) -> Service:
@@ -87,25 +79,6 @@ def _waiting(owner: str, seconds: Iterator[float]) -> Service:
             request.trace.enter(owner, "wait")
         yield next(seconds)
         return OK
-
-    return call
-
-
-def _in_turn(steps: list[tuple[Service, bool]]) -> Service:
-    """Each step comes with whether it answers, as a call does. A failure ends them all."""
-    if len(steps) == 1:
-        return steps[0][0]
-    half = len(steps) // 2
-    first, second = _in_turn(steps[:half]), _in_turn(steps[half:])
-    second_answers = any(answers for _, answers in steps[half:])
-
-    def call(request: Request) -> Work[Reply]:
-        reply = yield from first(request)
-        if reply.ok:
-            later = yield from second(request)
-            if second_answers or not later.ok:
-                return later
-        return reply
 
     return call
 
@@ -126,38 +99,15 @@ def _again(world: World, index: int, inner: Service) -> Service:
 
 
 def fan_out(
-    world: World,
-    branches: list[Service],
-    needed: int,
-    combine: Callable[[list[Reply]], Reply] = lambda replies: replies[-1],
+    world: World, branches: list[Service], needed: int, combine: Combine = all_merged
 ) -> Service:
-    """Call all branches at once. Ends when `needed` are served, or when that can no longer be."""
-    env = world.env
+    """Calls all branches at once."""
 
     def call(request: Request) -> Work[Reply]:
-        race: Race[Reply] = Race(env)
-        began, served, failures_left = env.now, [], len(branches) - needed
-
-        def run(branch: Service, fork: Request) -> Task:
-            nonlocal failures_left
-            reply = yield from branch(fork)
-            if race.waiter is None:
-                return
-            if reply.ok:
-                served.append(reply)
-            else:
-                failures_left -= 1
-            if len(served) == needed or failures_left < 0:
-                if request.trace and fork.trace:
-                    request.trace.follow(fork.trace, began)
-                race.settle(combine(served) if reply.ok else reply)
-
-        if not needed:
-            race.settle(OK)
-        for branch in branches:
-            env.start(run(branch, request.fork()))
+        calls = FanOut(world.env, request, needed, combine)
+        calls.start_all(branches)
         world.count_work(len(branches))
         yield None
-        return race.outcome
+        return calls.outcome
 
     return call

@@ -1,14 +1,14 @@
 """How busy a node's cores are."""
 
 from sim.kernel import Environment
-from sim.model.slots import Slots
+from sim.model.slots import Cores
 from sim.recording.recorder import Level
 
 
 class Usage:
     """Cores are live while their node is up and in service."""
 
-    def __init__(self, env: Environment, cores: Slots) -> None:
+    def __init__(self, env: Environment, cores: Cores) -> None:
         self._cores = cores
         self._live = Level(env.clock)
         self._in_service = self._shrunk = False
@@ -26,7 +26,7 @@ class Usage:
 
     def seconds(self) -> tuple[float, float]:
         """Busy and live core-seconds so far."""
-        return self._cores.busy_seconds(), self._live.area()
+        return self._cores.work_done(), self._live.area()
 
     def live_seconds(self) -> float:
         """Read once a window. A core that is taken away stays live until its work is done."""

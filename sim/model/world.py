@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
 
-from sim.kernel import Environment, Expiry, Signal, Streams, Work
+from sim.kernel import Environment, Expiry, Streams
 from sim.model.audit import Audit
 from sim.model.keys import Keys
 from sim.model.livelock import LivelockGuard
-from sim.model.service import TIMED_OUT, Reply, Request, Service
-from sim.recording.recorder import Counter, Recorder
+from sim.model.network import Network
+from sim.model.service import TIMED_OUT, Reply, Service
+from sim.model.traffic import Traffic
+from sim.recording.recorder import Recorder
 from sim.recording.recording import Overload
 from sim.scenario import latency_limits, window_edges
 from sim.scenario.design import Design
 from sim.scenario.distributions import Distribution
-from sim.scenario.events import Partition, names_node
+from sim.scenario.events import names_node
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import Sources
 
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
     from sim.model.clients import ClientGroup
     from sim.model.component import Component
     from sim.model.node import Node
-    from sim.model.slots import Slots
+    from sim.model.resources import Resource
+    from sim.model.slots import Pool
 
 _SAMPLES_BEFORE_BINNING = 4000
 
@@ -49,8 +52,6 @@ class HandlerRuntime(Protocol):
 
     def judge(self) -> None: ...
 
-    def waiting_for_locks(self, node: Node) -> int: ...
-
 
 class World:
     def __init__(self, design: Design, run: int) -> None:
@@ -63,17 +64,15 @@ class World:
         self.livelock = LivelockGuard(design, self.env)
         self.components: dict[str, Component[Any]] = {}
         self.clients: dict[str, ClientGroup] = {}
-        self.pools: list[tuple[str, Slots]] = []
-        self.partitions: list[Partition] = []
-        self.partitions_changed = Signal(self.env)
+        self.pools: dict[str, dict[Hashable, Pool]] = defaultdict(dict)
+        """The connection pools of each client and component."""
+        self.queues: list[tuple[str, Resource]] = []
+        """Those that no node's own backlog counts, by the name that an overload gives them."""
         self.schedule_faults: Callable[[Node], None] = lambda node: None
         """Told of each node that is added during the run."""
-        self.has_partitions = any(isinstance(event, Partition) for event in design.events)
         self.has_deadlines = any(route.link.options.propagate_deadline for route in design.routes)
-        self.callers: dict[str, dict[str, None]] = {}
-        for route in design.routes:
-            self.callers.setdefault(route.link.component, {})[route.caller] = None
-        self.traffic: dict[tuple[str, str], Counter] = defaultdict(self.recorder.new_counter)
+        self.network = Network(self)
+        self.traffic = Traffic(self)
         self.audit = Audit(self)
         self.handlers: HandlerRuntime | None = None
         self.versions = count(1)
@@ -115,26 +114,6 @@ class World:
         restarted = (event.targets()[0] for event in self.design.events if event.kind == "restart")
         return any(target.partition("/")[0] == component for target in restarted)
 
-    def reachable(self, one: Node | None, other: Node) -> bool:
-        return one is None or not any(
-            cut.separates(one.name, other.name) for cut in self.partitions
-        )
-
-    def announce_partitions(self) -> None:
-        self.partitions_changed.send()
-
-    def counting_traffic(self, caller: str, callee: str, inner: Service) -> Service:
-        """Count a link's calls. A callee with one caller needs no more than its own meter."""
-        if len(self.callers.get(callee, ())) < 2:
-            return inner
-        env, counter = self.env, self.traffic[caller, callee]
-
-        def call(request: Request) -> Work[Reply]:
-            counter.add(env.now)
-            return inner(request)
-
-        return call
-
     def count_work(self, started: int) -> None:
         """Whatever starts work reports it here, which keeps memory within bounds."""
         self._started += started
@@ -145,7 +124,7 @@ class World:
 
     def check_load(self) -> None:
         queues = [each for component in self.components.values() for each in component.backlog()]
-        queues += [(name, pool.backlog()) for name, pool in self.pools]
+        queues += [(name, resource.backlog()) for name, resource in self.queues]
         self._check_every = self._starts_between_checks(len(queues))
         waiting = sum(length for _, length in queues)
         self.livelock.most_in_flight = max(
@@ -167,5 +146,5 @@ class World:
         """The deepest component that holds most of the open calls."""
         held = {name: self.recorder.meter(name).open() for name in self.components}
         most = [name for name, calls in held.items() if calls >= max(held.values()) / 2]
-        callers_of_most = {caller for name in most for caller in self.callers.get(name, ())}
+        callers_of_most = {caller for name in most for caller in self.traffic.callers.get(name, ())}
         return next((name for name in most if name not in callers_of_most), most[0])

@@ -4,11 +4,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import compress
 from struct import Struct
+from typing import Protocol
 
 import numpy as np
 
 from sim.recording.histogram import Floats, Histogram, scale_with
 from sim.recording.recording import Cause, Mark, Recording
+from sim.recording.resources import ResourceRecord
 
 UNSERVED = ("failed", "timed_out", "rejected")
 
@@ -128,6 +130,24 @@ class Meter:
         return round(self.offered - self.timings.count() - unserved)
 
 
+class Outcomes:
+    """How calls end, by the window in which each began: a `Meter` without the times."""
+
+    __slots__ = ("ended", "offered")
+
+    def __init__(self, windows: int) -> None:
+        self.offered = [0.0] * windows
+        self.ended = {outcome: [0.0] * windows for outcome in ("served", *UNSERVED)}
+
+
+class Recorded(Protocol):
+    """A resource on one node."""
+
+    def close_window(self) -> None: ...
+
+    def record(self) -> ResourceRecord: ...
+
+
 class Recorder:
     """Hands out instruments by scope and name; asking twice gives the same one."""
 
@@ -135,40 +155,68 @@ class Recorder:
         self, edges: Sequence[float], limits: tuple[float, ...], clock: Callable[[], float]
     ) -> None:
         self.recording = Recording(np.array(edges, dtype=float), scale_with(limits))
-        self._edges = list(edges)
-        self._clock = clock
-        self._window = 0
+        self.edges = list(edges)
+        self.clock = clock
+        self.window = 0
+        """The index of the one that is open."""
         self._counters: dict[tuple[str, str], Counter] = {}
         self._levels: dict[tuple[str, str], Level] = {}
         self._timings: dict[tuple[str, str], Timings] = {}
         self._meters: dict[str, Meter] = {}
+        self._outcomes: dict[tuple[str, str], Outcomes] = {}
+        self._resources: list[Recorded] = []
+        self._exports: dict[tuple[str, str, str], None] = {}
         self._polls: list[tuple[str, str, str | None, Callable[[], float], Floats]] = []
 
     def counter(self, scope: str, name: str) -> Counter:
         if (scope, name) not in self._counters:
-            self._counters[scope, name] = Counter(self._edges)
+            self._counters[scope, name] = Counter(self.edges)
         return self._counters[scope, name]
 
     def new_counter(self) -> Counter:
         """One that is no series of the recording."""
-        return Counter(self._edges)
+        return Counter(self.edges)
 
     def level(self, scope: str, name: str) -> Level:
         if (scope, name) not in self._levels:
-            self._levels[scope, name] = Level(self._clock)
+            self._levels[scope, name] = Level(self.clock)
             self.poll(scope, name, self._levels[scope, name].area)
         return self._levels[scope, name]
 
     def timings(self, scope: str, name: str) -> Timings:
         """Also records `NAME_count` and `NAME_sum`."""
         if (scope, name) not in self._timings:
-            self._timings[scope, name] = Timings(self.recording, self._edges, self._window)
+            self._timings[scope, name] = Timings(self.recording, self.edges, self.window)
         return self._timings[scope, name]
 
     def meter(self, scope: str) -> Meter:
         if scope not in self._meters:
             self._meters[scope] = Meter(self, scope)
         return self._meters[scope]
+
+    def outcomes(self, scope: str, prefix: str) -> Outcomes:
+        """Records `PREFIX.offered`, `PREFIX.served` and so on."""
+        if (scope, prefix) not in self._outcomes:
+            self._outcomes[scope, prefix] = Outcomes(len(self.edges))
+        return self._outcomes[scope, prefix]
+
+    def add_resource(self, resource: Recorded) -> None:
+        self._resources.append(resource)
+
+    def export(self, resource: str, **series: str) -> None:
+        """Add fields of a resource's record to its component's series, as `done="busy"` does."""
+        self._exports |= dict.fromkeys((resource, *each) for each in series.items())
+
+    def sample(self, scope: str, name: str, value: Callable[[], float]) -> None:
+        """Record a level that is read as each window ends. Samples of one name add up."""
+        total = 0.0
+
+        def area() -> float:
+            nonlocal total
+            total += value() * (self.edges[self.window] - self.edges[self.window - 1])
+            return total
+
+        self.poll(scope, name, area)
 
     def poll(
         self, scope: str, name: str, total: Callable[[], float], node: str | None = None
@@ -177,18 +225,20 @@ class Recorder:
 
         Polls of one name add up. With `node`, the series is also kept for that node alone.
         """
-        self._polls.append((scope, name, node, total, np.zeros(len(self._edges))))
+        self._polls.append((scope, name, node, total, np.zeros(len(self.edges))))
 
     def mark(self, label: str, start: float, end: float | None = None) -> None:
-        if start < self._edges[-1]:
+        if start < self.edges[-1]:
             self.recording.marks.append(Mark(start, end, label))
 
     def close_window(self) -> None:
-        self._window += 1
+        self.window += 1
         for timings in self._timings.values():
-            timings.open_window(self._window)
+            timings.open_window(self.window)
+        for resource in self._resources:
+            resource.close_window()
         for _, _, _, total, readings in self._polls:
-            readings[self._window] = total()
+            readings[self.window] = total()
 
     def flush(self, beyond: int = 0) -> None:
         for timings in self._timings.values():
@@ -200,8 +250,8 @@ class Recorder:
         meter = self._meters[scope]
         meter.timings.flush()
         offered = next(poll[4] for poll in self._polls if poll[:2] == (scope, "offered"))
-        unserved = sum(sum(each.values[: self._window]) for each in meter.unserved.values())
-        return int(offered[self._window] - meter.timings.began[: self._window].sum() - unserved)
+        unserved = sum(sum(each.values[: self.window]) for each in meter.unserved.values())
+        return int(offered[self.window] - meter.timings.began[: self.window].sum() - unserved)
 
     def close_meters(self) -> None:
         """Calls that end from now on stay unfinished."""
@@ -209,6 +259,7 @@ class Recorder:
             meter.timings.flush()
             meter.timings.closed = True
             meter.unserved.update({outcome: self.new_counter() for outcome in UNSERVED})
+        self._finish_outcomes()
 
     def finish(self) -> Recording:
         self.flush()
@@ -219,10 +270,31 @@ class Recorder:
             self.recording.histograms[scope, name] = timings.histogram
             series[scope, f"{name}_count"] = timings.began[:-1]
             series[scope, f"{name}_sum"] = timings.total[:-1]
+        self._finish_outcomes()
         self._finish_polls()
+        self._finish_resources()
         for scope, meter in self._meters.items():
             self._finish_meter(scope, meter)
         return self.recording
+
+    def _finish_outcomes(self) -> None:
+        while self._outcomes:
+            (scope, prefix), outcomes = self._outcomes.popitem()
+            for name, values in {"offered": outcomes.offered, **outcomes.ended}.items():
+                self.recording.series.setdefault((scope, f"{prefix}.{name}"), np.array(values[:-1]))
+
+    def _finish_resources(self) -> None:
+        recording, by_name = self.recording, dict[str, list[ResourceRecord]]()
+        for resource in self._resources:
+            record = resource.record()
+            by_name.setdefault(record.info.name, []).append(record)
+        recording.resources |= {name: ResourceRecord.joined(each) for name, each in by_name.items()}
+        for exported, field, name in self._exports:
+            record = recording.resources[exported]
+            key, values = (record.info.component, name), getattr(record, field)
+            if values.ndim > 1:
+                recording.node_series[key], values = values, values.sum(axis=1)
+            recording.series[key] = recording.series.get(key, 0.0) + values
 
     def _finish_polls(self) -> None:
         recording = self.recording

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sim.recording.histogram import Floats, Histogram, Scale, Tally, tally
+from sim.recording.resources import ResourceRecord
 
 Activity = Literal[
     "service", "queue", "pool", "network", "wait", "backoff", "lock",
@@ -82,6 +83,8 @@ class Recording:
     node_names: dict[str, list[str]] = field(default_factory=dict)
     node_series: dict[tuple[str, str], Floats] = field(default_factory=dict)
     """Windows × nodes, for `busy` and `cores` (core-seconds) of each component that has cores."""
+    resources: dict[str, ResourceRecord] = field(default_factory=dict)
+    """By name."""
     traffic: dict[tuple[str, str], Floats] = field(default_factory=dict)
     """Attempts in each window, by caller and callee."""
     causes: dict[tuple[str, Cause], Floats] = field(default_factory=dict)

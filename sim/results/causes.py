@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sim.components.cache.settings import CacheSettings
-from sim.components.store.settings import DataSettings
 from sim.recording.recording import Recording, covers
+from sim.recording.resources import LOSSES
 from sim.results import measure
 from sim.results.document import Unserved
-from sim.results.reach import consumer_of, upstream
-from sim.results.saturation import queues_feeding
+from sim.results.reach import consumer_of, holds_messages, upstream
 from sim.results.wording import describe_during, describe_time
 from sim.scenario import Slo
 from sim.scenario.design import Design
-from sim.scenario.metrics import CALLS
+from sim.scenario.metrics import CALLS, NODES
 from sim.units import format_value
 
+NOTABLE_BACKLOG = 10
+"""A shorter one comes and goes by chance at moderate loads."""
 _FATES = {
     "timeout": "timed out",
     "unfinished": "never finished",
@@ -30,6 +30,16 @@ _FATES = {
     "shed": "were shed from the queue at {}",
     "breaker": "were rejected by an open breaker at {}",
     "throttled": "were throttled by {}",
+}
+_LOSSES = {
+    "down": "{} of the {} nodes of {name} were down, on average",
+    "paused": "{} of the {} nodes of {name} were paused, on average",
+    "slowed": "a slowdown took the capacity of {} of the {} nodes of {name}",
+    "booting": "{} of the {} nodes of {name} were still booting, on average",
+    "ejected": "{} of the {} nodes of {name} were ejected though they could serve, on average",
+    "unscaled": "the autoscaler of {name} had yet to ask for up to {} more nodes",
+    "stalled": "the autoscaler of {name} had stalled {} nodes short of its maximum: requests"
+    " queued, but the cores that it goes by were not busy enough",
 }
 
 
@@ -72,15 +82,6 @@ def failed_deliveries(
     return parts if sent - done > sent * sum(part.share for part in parts) / 3 else []
 
 
-def capped_deliveries(
-    design: Design, recordings: Sequence[Recording], queue: str, span: tuple[float, float]
-) -> str | None:
-    """The component whose cap on its rate refuses many deliveries, however many consumers pull."""
-    parts = failed_deliveries(design, recordings, queue, span)
-    capped = (p.by for p in parts if p.reason in ("throttled", "rate_limit") and p.share > 0.1)
-    return next(capped, None)
-
-
 def foremost(parts: Sequence[Unserved]) -> list[Unserved]:
     """Those that are worth telling."""
     return [part for part in parts[:3] if part.share >= parts[0].share / 10]
@@ -102,7 +103,8 @@ def describe_unserved(
 def describe_imbalance(design: Design, recordings: Sequence[Recording], name: str) -> str:
     """Empty unless one partition of a table gets far more than its share."""
     span = measure.after_warmup(recordings[0], design)
-    times = measure.overall(recordings, name, DataSettings.metrics["imbalance"], span)
+    found = design.metric(f"{name}.imbalance")
+    times = measure.overall(recordings, *found, span) if found else 0
     return f"Its hottest partition got {times:.1f} times the mean load." if times > 2 else ""
 
 
@@ -118,7 +120,7 @@ def describe_moves(run: Recording, name: str, span: tuple[float, float]) -> str:
 def describe_backlog(recordings: Sequence[Recording], queue: str) -> str:
     """Empty if no messages piled up."""
     peaks = np.mean([run.values(queue, "max_backlog") for run in recordings], axis=0)
-    if peaks.max() < 10:
+    if peaks.max() < NOTABLE_BACKLOG:
         return ""
     at = describe_time(recordings[0].edges[peaks.argmax()])
     return f"The backlog of {queue} reached {peaks.max():,.0f} messages at {at}."
@@ -156,8 +158,7 @@ def describe_pressures(
     spans = [measure.windows_between(first, 0, span[0]), measure.windows_between(first, *span)]
     callers = upstream(design.routes, name)
     for caller, settings in design.components.items():
-        if isinstance(settings, CacheSettings) and caller in callers - {name}:
-            hits = settings.metrics["hit_ratio"]
+        if caller in callers - {name} and (hits := settings.metrics.get("hit_ratio")):
             start = measure.grid_within(first, design, *span)[:2]
             [[before, *then]] = measure.over_time(recordings, caller, [hits], [spans[0], *start])
             if then and 1 - min(then) > max(2 * (1 - before), 0.05):
@@ -171,5 +172,29 @@ def describe_pressures(
     if most := max((each for each in repeats if each > 1.5), default=0):
         yield f"Retries or hedges made {most:.1f} attempts of each request."
     yield describe_moves(first, name, span)
-    for queue in queues_feeding(design, name):
-        yield describe_backlog(recordings, queue)
+    for caller in design.components:
+        if holds_messages(design, caller) and name in (caller, consumer_of(design, caller)):
+            yield describe_backlog(recordings, caller)
+
+
+def losses_of(
+    recordings: Sequence[Recording], name: str, span: tuple[float, float]
+) -> dict[str, float]:
+    """By cause, how many nodes a component lacked on average, where that is worth telling."""
+    windows = [measure.windows_between(recordings[0], *span)]
+    [nodes] = measure.pooled(recordings, [name], "nodes", windows)
+    seconds = np.mean([measure.seconds(run, windows)[0] for run in recordings])
+    lost = {c: measure.pooled(recordings, [name], f"lost_{c}", windows)[0] for c in LOSSES}
+    return {cause: float(each / seconds) for cause, each in lost.items() if each > nodes / 20}
+
+
+def describe_losses(
+    design: Design, recordings: Sequence[Recording], name: str, span: tuple[float, float]
+) -> Iterator[str]:
+    """Where a component's capacity went."""
+    for cause, lost in losses_of(recordings, name, span).items():
+        windows = measure.windows_between(recordings[0], *span)
+        nodes = measure.overall(recordings, name, NODES["nodes"], windows)
+        amounts = (f"{round(each, 1 if each >= 0.1 else 2):g}" for each in (lost, nodes))
+        text = _LOSSES[cause].format(*amounts, name=name)
+        yield f"From {describe_time(span[0])} to {describe_time(span[1])}, {text}."

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 from sim.errors import InputError
 from sim.results.document import Difference, Document, Estimate, Judgement
 from sim.results.result import HEADLINE, Result
+from sim.results.score import score, slo_ratio
 from sim.results.statistics import interval, mean
-from sim.results.verdicts import overall
 from sim.results.wording import html_table, with_interval
 from sim.scenario.problems import unknown
 from sim.units import format_duration, format_value
@@ -20,8 +20,6 @@ from sim.units import format_duration, format_value
 if TYPE_CHECKING:
     import pandas
 
-_FAR = 1e6
-"""More than any finite figure strains an SLO."""
 _PERCENTILE_ERROR = 0.01
 _LEAST_UNANIMOUS = 5
 """Where values are infinite, this many runs must agree for a difference to be clear."""
@@ -86,42 +84,6 @@ def _paired(
     )
 
 
-def slo_ratio(slo: Judgement) -> float:
-    """How much of its allowance an SLO uses: 1 at the limit, and more beyond it."""
-    value, limit = slo.value, slo.limit
-    if math.isnan(value):
-        return math.inf
-    if slo.within and value == math.inf and slo.comparison[0] == "<":
-        # Beyond any finite percentile, and told apart by the share that was served in time.
-        return _FAR * (2 - slo.within.value)
-    if slo.comparison[0] == ">":
-        value, limit = (1 - value, 1 - limit) if slo.unit == "fraction" else (limit, value)
-    elif slo.comparison == "==":
-        value, limit = abs(value - limit), 0
-    return min(value / limit if limit > 0 else (value > 0) + value, _FAR)
-
-
-def rank(result: Result) -> tuple[float, ...]:
-    """Sorts the best first: by SLOs missed, by cost if all are met, then by their own figures."""
-
-    def figure(value: float) -> float:
-        return math.inf if math.isnan(value) else float(f"{value:.9g}")
-
-    verdicts, cost = [each.verdict for each in result.slos], figure(result["cost"].value)
-    asked = sorted(map(slo_ratio, result.slos), reverse=True) or [
-        result["p99"].value, -result["availability"].value, result["served_p99"].value
-    ]  # fmt: skip
-    return (
-        result.stopped,
-        len(verdicts) - verdicts.count("pass"),
-        verdicts.count("fail"),
-        result.overloaded and set(verdicts) <= {"pass"},
-        cost if result.verdict == "pass" else 0,
-        *map(figure, asked),
-        cost,
-    )
-
-
 def _when(slo: Judgement, result: Result) -> str:
     """Such as ` in its worst 5s`. Empty for an SLO on the whole run."""
     text = f" in its worst {format_duration(slo.every)}" if slo.every else ""
@@ -158,7 +120,7 @@ class Comparison(Mapping[str, Result]):
 
     @cached_property
     def ranking(self) -> list[Result]:
-        return sorted(self.values(), key=rank)
+        return sorted(self.values(), key=score)
 
     @property
     def best(self) -> Result:
@@ -203,7 +165,8 @@ class Comparison(Mapping[str, Result]):
             return best.summary
         # A variant can meet its SLOs and yet fail.
         also = " without overload" * any(
-            each.overloaded and overall(each.slos) == "pass" for each in self.values()
+            not each.passed and all(slo.verdict == "pass" for slo in each.slos)
+            for each in self.values()
         )
         if not self.passed:
             return f"No variant meets every SLO{also}. The closest: {best.summary}"

@@ -1,106 +1,77 @@
 """What in a design can make data wrong: old values, and writes that are lost or repeated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
-from sim.components.cache.settings import CacheSettings
-from sim.components.store.replication import Primary
-from sim.components.store.settings import DataSettings, StoreSettings
+import numpy as np
+
 from sim.recording.recording import Recording
+from sim.results import measure
 from sim.results.reach import upstream
 from sim.results.wording import either
 from sim.scenario import Slo
+from sim.scenario.component import Violation
 from sim.scenario.design import Design, Route
 from sim.scenario.handlers import CHECKED
-from sim.units import format_duration
 
-_OLD_READS = ("stale_reads", "own_writes_missed", "backward_reads")
+_VIOLATIONS: dict[str, Violation] = {
+    "stale_reads": "stale",
+    "own_writes_missed": "stale",
+    "backward_reads": "stale",
+    "lost_writes": "lost",
+    "discarded_writes": "discarded",
+    "duplicate_writes": "repeated",
+    "reordered_writes": "repeated",
+}
 
 
-def describe_incorrect(slo: Slo, design: Design, recordings: Sequence[Recording]) -> str:
-    """Names what, on the requests' way, can cause this violation. Empty if nothing is known to."""
-    series = slo.metric.series
-    routes = [r for r in design.routes if slo.scope.partition(".")[0] in ("", r.client)]
-    if not _happened(recordings, slo.scope, series):
+def describe_violation(slo: Slo, design: Design, recordings: Sequence[Recording]) -> str:
+    """Names what, on the requests' way, can cause it. Empty if nothing is known to."""
+    if not _happened(recordings, slo.scope, slo.metric.series):
         return ""
     if slo.metric.per == CHECKED:
         name = slo.name.rpartition(".")[2]
         cases = [run.evidence[name][0] for run in recordings if name in run.evidence]
         return f"The first of {name}: {cases[0]}." if cases else ""
-    reached = list(dict.fromkeys(route.link.component for route in routes))
-    if series in _OLD_READS:
-        opening = "Old values {}come from"
-        found = [text for name in reached for text in _old_values(design, recordings, name)]
-    elif series in ("lost_writes", "discarded_writes"):
-        opening = "Acknowledged writes {}get lost in"
-        ways = _losses if series == "lost_writes" else _failover
-        found = [text for name in reached for text in ways(design, recordings, name)]
-    elif series in ("duplicate_writes", "reordered_writes"):
-        return _repeats(design, recordings, routes)
-    else:
+
+    def measured(component: str, name: str) -> float:
+        """The highest of any run, its warm-up included."""
+        if not (found := design.metric(f"{component}.{name}")):
+            return 0.0
+        metric, whole = found[1], [range(len(recordings[0].edges) - 1)]
+        if metric.formula == "percentile":
+            metric = replace(metric, per=None)
+        values = [measure.measure(run, component, metric, whole) for run in recordings]
+        return float(np.nan_to_num(values).max())
+
+    violation = _VIOLATIONS[slo.metric.series]
+    routes = [r for r in design.routes if slo.scope.partition(".")[0] in ("", r.client)]
+    reached = (r.link.component for r in routes if violation != "repeated" or r.endpoint == "write")
+    causes = {
+        name: list(
+            design.components[name].causes_of(violation, name, design, partial(measured, name))
+        )
+        for name in dict.fromkeys(reached)
+    }
+    if not (found := [text for texts in causes.values() for text in texts]):
         return ""
-    sure = len(found) == 1
-    return f"{opening.format('' if sure else 'can ')} {'; or '.join(found)}." if found else ""
+    if violation == "repeated":
+        senders = _resenders(recordings, routes, [name for name in causes if causes[name]])
+        return senders and f"Writes come again with {senders}, and {' and '.join(found)}."
+    opening = (
+        "Old values {}come from" if violation == "stale" else "Acknowledged writes {}get lost in"
+    )
+    return f"{opening.format('can ' * (len(found) > 1))} {'; or '.join(found)}."
 
 
 def _happened(recordings: Sequence[Recording], scope: str, series: str) -> bool:
     return any(run.values(scope, series).any() for run in recordings)
 
 
-def _old_values(design: Design, recordings: Sequence[Recording], name: str) -> Iterator[str]:
-    settings = design.components[name]
-    if isinstance(settings, CacheSettings) and _happened(recordings, name, "hits"):
-        writes = any(r.link.component == name and r.endpoint == "write" for r in design.routes)
-        if settings.local:
-            yield f"{name}, where a write reaches only its own node's copy"
-        elif not writes:
-            yield f"{name}, which writes do not pass through"
-        elif settings.leases or settings.writes != "invalidate":
-            yield f"the entries of {name}"
-        else:
-            yield f"{name}, where a miss that races a write can keep the value from before it"
-    if isinstance(settings, StoreSettings):
-        copies = settings.replication.factor
-        reads, writes_ = (
-            n or copies // 2 + 1 for n in (settings.replication.r, settings.replication.w)
-        )
-        if reads + writes_ <= copies:
-            yield (
-                f"{name}, where reads of {reads} and writes of {writes_} in {copies} copies "
-                "need not overlap"
-            )
-        yield from _failover(design, recordings, name)
-    reads_copies = any(
-        getattr(each, "read_from", None) != Primary() for each in design.versions(name)
-    )
-    if isinstance(settings, DataSettings) and reads_copies:
-        lags = [run.tally(name, "lag", range(len(run.edges) - 1)) for run in recordings]
-        if longest := max((lag.percentile(1, None) for lag in lags if lag.count), default=0):
-            yield f"the replicas of {name}, which lag by up to {format_duration(longest)}"
-
-
-def _failover(design: Design, recordings: Sequence[Recording], name: str) -> Iterator[str]:
-    settings = design.components[name]
-    lags = isinstance(settings, StoreSettings) and settings.replication.mode == "async"
-    if lags and _happened(recordings, name, "failovers"):
-        yield f"the failover of {name}, whose primary acknowledges a write before a replica has it"
-
-
-def _losses(design: Design, recordings: Sequence[Recording], name: str) -> Iterator[str]:
-    settings = design.components[name]
-    if isinstance(settings, CacheSettings) and settings.writes == "write_behind":
-        yield f"{name}, which acknowledges a write before it sends it on"
-    yield from _failover(design, recordings, name)
-
-
-def _repeats(design: Design, recordings: Sequence[Recording], routes: Sequence[Route]) -> str:
-    stores = {
-        route.link.component: settings
-        for route in routes
-        if isinstance(settings := design.components[route.link.component], DataSettings)
-        and route.endpoint == "write"
-    }
+def _resenders(recordings: Sequence[Recording], routes: Sequence[Route], stores: list[str]) -> str:
     toward_stores = upstream(routes, *stores)
-    senders = [
+    return either(
         f"the {kind} of {route.caller}"
         for route in routes
         if route.link.component in toward_stores
@@ -110,13 +81,4 @@ def _repeats(design: Design, recordings: Sequence[Recording], routes: Sequence[R
             ("redeliveries", _happened(recordings, route.caller, "redeliveries")),
         )
         if happens
-    ]
-    logs = [
-        f"{name} remembers a write for {format_duration(each.idempotency.keep)}"
-        if each.idempotency
-        else f"{name} has no idempotency log"
-        for name, each in stores.items()
-    ]
-    if not (senders and logs):
-        return ""
-    return f"Writes come again with {either(senders)}, and {' and '.join(logs)}."
+    )

@@ -110,12 +110,29 @@ class Unserved(Part):
     """Of the requests offered."""
 
 
+class Resource(Part):
+    """Something with a capacity, on its hottest nodes and in the last steady time."""
+
+    name: str
+    component: str
+    """Or the client that has it."""
+    kind: str
+    load: Estimate
+    """The work that it was asked for, over its capacity."""
+    keeps_up: Verdict
+    """`fail` if its backlog grows without end."""
+    sheds: bool
+    """Whether it turned work away, which lets it keep up at any load."""
+
+
 class Diagnosis(Part):
     summary: str
     bottleneck: str | None = None
     """What saturated or kept slow requests waiting; failing that, the busiest component."""
+    resource: str | None = None
+    """Which of its resources that is."""
     utilization: Number | None = None
-    """Of its hottest node."""
+    """Of that resource, on its hottest node."""
     saturated_at: Number | None = None
     slow_requests: list[TimeSpent] = Field(default_factory=list)
     """Largest first."""
@@ -216,7 +233,7 @@ class Variant(Part):
     """Everything that is known about one design."""
 
     verdict: Verdict | None
-    """The worst of its SLOs' verdicts, or `fail` if it is overloaded; None without SLOs."""
+    """The worst of its SLOs' verdicts and its resources' `keeps_up`; None without SLOs."""
     runs: int
     seed: int
     duration: Number
@@ -232,7 +249,9 @@ class Variant(Part):
     evidence: dict[str, list[str]]
     overload: Overload | None
     overloaded_at: str | None = None
-    """The queue that stopped a run, or that grows without end while requests wait in it."""
+    """The queue that stopped a run, or the component whose backlog grows without end."""
+    resources: list[Resource] = Field(default_factory=list)
+    """The worst first."""
     clients: list[str]
     components: dict[str, str]
     """Each component's type."""

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from sim.components.queue.settings import QueueSettings
 from sim.scenario.design import Design, Route
 
 
 def holds_messages(design: Design, name: str) -> bool:
-    """Whether it is a message queue, whose callers do not wait for what lies behind it."""
-    return isinstance(design.components.get(name), QueueSettings)
+    """Whether its callers do not wait for what lies behind it, as with a message queue."""
+    return any(route.caller == name and not route.link.awaited for route in design.routes)
 
 
 def consumer_of(design: Design, queue: str) -> str:
     """The component that processes a message queue's messages."""
-    return next(design.components[queue].links("publish")).component
+    return next(route.link.component for route in design.routes if route.caller == queue)
 
 
 def within_reach(design: Design, scope: str) -> list[str]:
@@ -37,7 +36,7 @@ def upstream(routes: Iterable[Route], *names: str) -> frozenset[str]:
 
 def waiting_for(design: Design, name: str) -> frozenset[str]:
     """It and all whose calls last as long as its own. A message queue ends the chain."""
-    return upstream((r for r in design.routes if not holds_messages(design, r.caller)), name)
+    return upstream((r for r in design.routes if r.link.awaited), name)
 
 
 def clients_of(design: Design, name: str) -> list[str]:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sim import __version__
 from sim.errors import InputError
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
@@ -25,18 +24,20 @@ from sim.results.document import (
     Estimate,
     Judgement,
     Mark,
+    Resource,
     RunWarning,
     Variant,
     Verdict,
 )
-from sim.results.growth import Growth, growing_queues
+from sim.results.overload import Load, loads_of
 from sim.results.statistics import ERROR, estimate
-from sim.results.verdicts import judge, overall
-from sim.results.warnings import caveats, overload_of
+from sim.results.verdicts import judge, worst
+from sim.results.warnings import overload_of, warnings_of
 from sim.results.wording import describe_worst_window, html_table, plural, with_interval
 from sim.scenario import Slo, canonical_metric, parse_alert, parse_slo
 from sim.scenario.design import Design
 from sim.scenario.metrics import Metric, Unit
+from sim.version import __version__
 
 if TYPE_CHECKING:
     import pandas
@@ -86,30 +87,29 @@ class Result:
 
     @property
     def overloaded_at(self) -> str | None:
-        """The queue that stopped a run, or that grows without end while requests wait in it."""
-        endless = (each for each in self._growing if each.overloads)
-        overload = overload_of(self.recordings) or next(endless, None)
-        return overload.queue if overload else None
+        """The queue that stopped a run, or the component whose backlog grows without end."""
+        if overload := overload_of(self.recordings):
+            return overload.queue
+        return self.loads[0].info.component if self.keeps_up == "fail" else None
 
     @property
     def overloaded(self) -> bool:
-        return self.overloaded_at is not None
-
-    @property
-    def growth(self) -> Growth | None:
-        """The worst queue or backlog that grows without end, or may."""
-        return next(iter(self._growing), None)
+        return self.keeps_up == "fail"
 
     @property
     def keeps_up(self) -> Verdict:
-        """Whether every queue and backlog has a steady state, whatever the SLOs ask."""
-        if self.stopped or (self.growth and self.growth.clear):
-            return "fail"
-        return "inconclusive" if self.growth else "pass"
+        """Whether every backlog has a steady state, whatever the SLOs ask."""
+        return "fail" if self.stopped else next((each.keeps_up for each in self.loads), "pass")
 
     @cached_property
-    def _growing(self) -> list[Growth]:
-        return growing_queues(self.design, self.recordings)
+    def loads(self) -> list[Load]:
+        """The worst first."""
+        return loads_of(self.design, self.recordings)
+
+    @property
+    def resources(self) -> list[Resource]:
+        """Everything with a capacity that was used, and its load, the worst first."""
+        return [each.to_document() for each in self.loads]
 
     def __getitem__(self, name: str) -> Estimate:
         """Any metric, such as `p99.95` or `db.utilization`, from the warm-up's end on."""
@@ -118,15 +118,17 @@ class Result:
     @cached_property
     def slos(self) -> list[Judgement]:
         """The verdicts on the scenario's own SLOs."""
-        return [judge(slo, self.design, self.recordings, self._growing) for slo in self._slos]
+        return [judge(slo, self.design, self.recordings, self.loads) for slo in self._slos]
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worst of its SLOs' verdicts, or `fail` if it is overloaded; None without SLOs."""
+        """The worst of its SLOs' verdicts and `keeps_up`; None without SLOs."""
         return self._verdict_on(self.slos)
 
     def _verdict_on(self, judgements: Sequence[Judgement]) -> Verdict | None:
-        return "fail" if judgements and self.overloaded else overall(judgements)
+        return (
+            worst([self.keeps_up, *(each.verdict for each in judgements)]) if judgements else None
+        )
 
     @property
     def passed(self) -> bool:
@@ -135,7 +137,7 @@ class Result:
 
     def check(self, slo: str) -> Judgement:
         """Judge another SLO on the runs already made."""
-        return judge(parse_slo(slo, self.design), self.design, self.recordings, self._growing)
+        return judge(parse_slo(slo, self.design), self.design, self.recordings, self.loads)
 
     def assert_slos(self, *slos: str) -> None:
         """Raise `AssertionError` unless these SLOs pass or, with none given, the scenario's own."""
@@ -176,11 +178,11 @@ class Result:
             for slo, j in judged
             if j.verdict == bad
         }
-        return diagnose(self.design, self.recordings, missed)
+        return diagnose(self.design, self.recordings, missed, self.loads)
 
     @cached_property
     def warnings(self) -> list[RunWarning]:
-        return caveats(self.design, self._slos, self.recordings, self._growing)
+        return warnings_of(self.design, self._slos, self.recordings, self.loads)
 
     @cached_property
     def alerts(self) -> list[Alert]:
@@ -233,6 +235,7 @@ class Result:
             evidence=dict(sorted(self._evidence.items())),
             overload=overload_of(self.recordings),
             overloaded_at=self.overloaded_at,
+            resources=self.resources,
             clients=list(design.clients),
             components={name: each.kind for name, each in design.components.items()},
             scenario=design.to_data(),
@@ -312,4 +315,7 @@ class Result:
         if open_:
             runs = plural(self.runs, "run")
             return f"{subject} is inconclusive on {open_} {of_all} after {runs}."
+        if self.keeps_up == "inconclusive":
+            place = self.loads[0].info.component
+            subject += f" may be overloaded at {place}, so it is inconclusive, though it"
         return f"{subject} meets {'its SLO' if len(verdicts) == 1 else 'every SLO'}."

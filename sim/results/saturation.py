@@ -1,4 +1,4 @@
-"""How full a component was, and when."""
+"""How full a resource was, and when."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,22 +7,24 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
+from sim.recording.resources import ResourceInfo
 from sim.results import measure
-from sim.results.reach import consumer_of, holds_messages
 from sim.scenario.design import Design
 
-_FULL = 0.95
+FULL = 0.95
+"""Not 1, since a window in which saturation begins or ends has idle moments."""
 
 
 @dataclass(frozen=True)
-class Load:
-    """How full a component's hottest node, its thread pool or its link was."""
+class Saturation:
+    """Of a resource's hottest node."""
 
-    average: float
-    saturated_at: float | None = None
-    saturated_for: float = 0.0
+    info: ResourceInfo
+    utilization: float = 0.0
+    at: float | None = None
+    length: float = 0.0
     overall: float = 0.0
-    """The average of all its nodes."""
+    """The utilisation of all its nodes."""
     hot_node: str | None = None
     """Given where the same node is far busier than the rest in every run."""
 
@@ -34,66 +36,56 @@ def start_of(design: Design, run: Recording) -> float:
     )
 
 
-def queues_feeding(design: Design, name: str) -> list[str]:
-    """The message queues whose consumers run on a component."""
-    queues = (each for each in design.components if holds_messages(design, each))
-    return [queue for queue in queues if consumer_of(design, queue) == name]
+def _backlog(run: Recording, info: ResourceInfo) -> Floats:
+    """With that of whatever is held for its component, where work also waits for it."""
+    records = run.resources.values()
+    waits = [r.waited for r in records if r.info == info or r.info.held_for == info.component]
+    total: Floats = np.sum(waits, axis=0)
+    return total
 
 
-def waiting(design: Design, run: Recording, name: str, spans: Sequence[range]) -> Floats:
-    """The mean number of requests and messages that wait for a component to have room."""
-
-    def total(scope: str, series: str) -> Floats:
-        return measure.totals(run, scope, series, spans)
-
-    backlog = sum(total(queue, "backlog") for queue in queues_feeding(design, name))
-    # A backlog includes the messages that are being worked on.
-    untouched = np.maximum(0, backlog - total(name, "busy"))
-    queued = total(name, "waiting") - total(name, "halted") + untouched
-    return measure.ratio(queued, measure.seconds(run, spans))
-
-
-def load_of(
-    design: Design,
-    recordings: Sequence[Recording],
-    name: str,
-    used: str,
-    size: str,
-    during: tuple[float, float],
-) -> Load | None:
-    """`used` and `size` name series. None where the component has no such thing.
-
-    Only spells of saturation that reach into `during` count.
-    """
+def saturation_of(
+    design: Design, recordings: Sequence[Recording], info: ResourceInfo, during: tuple[float, float]
+) -> Saturation:
+    """Only the stretches of saturation that reach into `during` count."""
     edges = measure.grid_edges(design)
     averages, moments, hot_nodes = [], [], set()
-    for run in recordings:
-        whole = measure.windows_between(run, start_of(design, run), design.duration)
-        spans = [whole, *measure.spans_of(run, edges)]
-        together = measure.ratio(*(measure.totals(run, name, s, spans) for s in (used, size)))
-        by_node = np.c_[together, measure.node_ratios(run, name, used, size, spans)]
-        if np.isnan(by_node[0]).all():
-            continue
-        column = int(np.nanargmax(by_node[0]))
-        hottest: Floats = by_node[:, column]
+    for run in (
+        () if info.inferred else (each for each in recordings if info.name in each.resources)
+    ):
+        record, start = run.resources[info.name], start_of(design, run)
+        spans = [
+            measure.windows_between(run, start, design.duration),
+            *measure.spans_of(run, edges),
+        ]
+        # Holders that a pause stops, or that outlast a change of size, can exceed the capacity.
+        done = measure.sums(run, np.minimum(record.done, record.capacity), spans)
+        capacity = measure.sums(run, record.capacity, spans)
+        together = measure.ratio(done.sum(axis=1), capacity.sum(axis=1))
+        by_node = np.nan_to_num(np.c_[together, measure.ratio(done, capacity)])
+        column = int(by_node[0].argmax())
+        hottest, together = by_node[:, column], by_node[:, 0]
         averages.append((hottest[0], together[0]))
-        hot_nodes.add(run.node_names[name][column - 1] if hottest[0] > 1.5 * together[0] else None)
-        # A node is often busy for one whole window by chance; saturation also leaves a queue.
-        queued = waiting(design, run, name, spans) >= 1
-        full = ((np.fmax(hottest, together) >= _FULL) & (queued | (hottest[0] >= _FULL)))[1:]
-        moments.append(full & (np.array(edges[1:]) > start_of(design, run)))
+        hot_nodes.add(record.nodes[column - 1] if hottest[0] > 1.5 * together[0] else None)
+        # A node is often busy for one whole window by chance. Saturation also makes work wait.
+        queued = measure.sums(run, _backlog(run, info), spans) >= measure.seconds(run, spans)
+        shed = measure.sums(run, record.shed, spans) > 0
+        busy = (np.maximum(hottest, together) >= FULL) | (shed & ~capacity.any(axis=1))
+        full = busy & (queued | shed | (hottest[0] >= FULL))
+        moments.append(full[1:] & (np.array(edges[1:]) > start))
     if not averages:
-        return None
+        return Saturation(info)
     # Saturation that the design causes comes at the same time in most runs, or else it lasts.
     agreed, lengths = np.mean(moments, axis=0) > 0.5, np.array(moments) @ np.diff(edges)
     if not agreed.any() and lengths.max() >= (design.duration - design.warmup) / 4:
         agreed = moments[int(lengths.argmax())]
-    spells = np.cumsum(~agreed)
+    stretches = np.cumsum(~agreed)
     inside = (np.array(edges[1:]) > during[0]) & (np.array(edges[:-1]) < during[1])
-    agreed &= np.isin(spells, spells[agreed & inside])
-    average, overall = np.mean(averages, axis=0).tolist()
-    return Load(
-        average,
+    agreed &= np.isin(stretches, stretches[agreed & inside])
+    utilization, overall = np.mean(averages, axis=0).tolist()
+    return Saturation(
+        info,
+        utilization,
         edges[int(agreed.argmax())] if agreed.any() else None,
         float(np.diff(edges)[agreed].sum()),
         overall,

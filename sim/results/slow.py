@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sim.components.cache.settings import CacheSettings
-from sim.components.store.settings import StoreSettings
 from sim.recording.recording import Recording, SampledRequest, covers
+from sim.recording.resources import ResourceInfo
 from sim.results.document import TimeSpent
 from sim.results.reach import downstream
-from sim.results.saturation import Load, start_of
+from sim.results.saturation import start_of
 from sim.results.wording import describe_during
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -29,10 +28,6 @@ _DOING = {
     "lost": "waiting for messages lost to or from {}",
     "partition": "cut off from {} by a partition",
 }
-_DOING_AT: dict[tuple[type, str], str] = {
-    (StoreSettings, "wait"): "waiting for the replicas of {}",
-    (CacheSettings, "lock"): "waiting for another's fetch at {}",
-}
 
 
 def sampled_requests(design: Design, recordings: Sequence[Recording]) -> list[SampledRequest]:
@@ -49,9 +44,9 @@ def slowest(traces: list[SampledRequest]) -> list[SampledRequest]:
     return traces[len(traces) - max(least, count) :]
 
 
-def holder(design: Design, name: str, traces: list[SampledRequest], cores: dict[str, Load]) -> str:
-    """Where the requests that hold the threads or connections of `name` spend their time."""
-    below = downstream(design, name)
+def holder(design: Design, pool: ResourceInfo, traces: list[SampledRequest]) -> str | None:
+    """Where the requests that hold a resource spend their time, if any were traced."""
+    name, below = pool.component, downstream(design, pool.held_for or pool.component)
     waits = [s for t in traces for s in t.spans if (s.component, s.activity) == (name, "pool")]
     starts, ends = np.sort([s.start for s in waits]), np.sort([s.end for s in waits])
     held: dict[str, float] = defaultdict(float)
@@ -62,10 +57,7 @@ def holder(design: Design, name: str, traces: list[SampledRequest], cores: dict[
             for span in trace.spans:
                 if span.component in below and (span.component, span.activity) != (name, "pool"):
                     held[span.component] += (span.end - span.start) * trace.weight
-    if held:
-        return max(held, key=held.__getitem__)
-    saturated = [each for each in below if each in cores and cores[each].saturated_for]
-    return max(saturated, key=lambda each: cores[each].saturated_for, default=name)
+    return max(held, key=held.__getitem__, default=None) if pool.awaited else None
 
 
 def slow_requests(
@@ -109,8 +101,10 @@ def time_spent(slow: list[SampledRequest], blame: Callable[[str], str]) -> list[
 
 def describe_time_spent(design: Design, breakdown: list[TimeSpent], slo: Slo | None) -> str:
     def doing(part: TimeSpent) -> str:
-        kind: type = type(design.components.get(part.component))
-        words = _DOING_AT.get((kind, part.activity)) or _DOING.get(part.activity, "at {}")
+        settings = design.components.get(part.component)
+        words = (settings and settings.activities.get(part.activity)) or _DOING.get(
+            part.activity, "at {}"
+        )
         held = f" (held up by {part.blamed})" if part.blamed != part.component else ""
         return words.format(part.component) + held
 

@@ -1,132 +1,83 @@
-"""The time in which the load on a client or a component is as it stays."""
+"""The time in which the load on a client or a component is as it would stay."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from sim.components.app.settings import ServerSettings
-from sim.components.cache.settings import CacheSettings
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.reach import clients_of, downstream, upstream
+from sim.results.reach import clients_of
 from sim.scenario.design import Design
+from sim.scenario.events import Fault
+
+SHORTEST = 0.25
+"""Of the measured time. A shorter stretch may be no more than a surge that would pass."""
 
 
 @dataclass(frozen=True)
 class Steady:
-    """The last long time without an event in which the load on `name` is level, or repeats."""
+    """Spans that all get the same load, in order: windows of the grid, or whole cycles."""
 
-    design: Design
-    recordings: Sequence[Recording]
-    name: str
-    start: float
-    end: float
-
-    @property
-    def clients(self) -> list[str]:
-        return clients_of(self.design, self.name)
-
-    @property
-    def periods(self) -> list[float]:
-        return periods_of(self.design, self.name)
-
-    @property
-    def windows(self) -> range:
-        return measure.windows_between(self.recordings[0], self.start, self.end)
-
-    def quarters(self) -> list[range]:
-        """Four spans that get the same load, and so whole cycles of it. None without the room."""
-        window, edges = self.design.window, self.recordings[0].edges
-        if periods := self.periods:
-            cycle = math.lcm(*(max(1, round(1e6 * each)) for each in (window, *periods))) / 1e6
-            end = math.floor(self.end / window + 1e-9) * window
-            length = math.floor((end - self.start) / 4 / cycle + 1e-9) * cycle
-            cuts = edges.searchsorted(end - length * np.arange(4, -1, -1) - 1e-7).tolist()
-            spans = [range(*pair) for pair in pairwise(cuts)]
-        else:
-            spans = measure.equal_parts(self.windows, 4)
-        return spans if all(spans) else []
-
-    def total(self, scope: str, series: str) -> float:
-        """The mean over the runs."""
-        return float(measure.pooled(self.recordings, [scope], series, [self.windows])[0])
-
-    def cores_are_full(self) -> bool:
-        return self.total(self.name, "busy") > 0.9 * self.total(self.name, "cores")
-
-    def ebbs(self) -> bool:
-        """Whether requests are seen to bring ever fewer calls."""
-        if not (quarters := self.quarters()):
-            return False
-        calls = measure.pooled(self.recordings, [self.name], "offered", quarters)
-        each = calls / measure.pooled(self.recordings, self.clients, "offered", quarters).clip(1e-9)
-        chance = 2 / math.sqrt(max(calls[1] * len(self.recordings), 1))
-        return bool(each[3] < each[1] * (0.95 - chance))
-
-    def cold_cache(self) -> str | None:
-        """A cache that is still filling, and so will relieve it, if too slowly for runs to show."""
-        design, name = self.design, self.name
-        # Hits spare what lies behind a cache, and free the threads and consumers in front of it.
-        near = upstream(design.routes, name) - {name}
-        near |= set() if self.cores_are_full() else set(downstream(design, name))
-        keys = sum(space.count for space in design.key_spaces.values())
-        first, middle = self.recordings[0], (self.start + self.end) / 2
-        for cache, settings in design.components.items():
-            if cache not in near or not isinstance(settings, CacheSettings):
-                continue
-            # Any event may have emptied it.
-            emptied = [m.end or m.start for m in first.marks if (m.end or m.start) <= self.start]
-            since = max(emptied, default=0.0)
-            if (settings.preload and not emptied) or since + (settings.ttl or math.inf) < middle:
-                continue
-            spans = measure.spans_of(first, [since, middle, self.end])
-            lookups, hits = (
-                measure.pooled(self.recordings, [cache], s, spans) for s in ("lookups", "hits")
-            )
-            filled, misses = lookups - hits
-            room = min(settings.capacity * settings.nodes, keys)
-            if settings.local:
-                hosts = {r.caller for r in design.routes if r.link.component == cache}
-                room *= max(1, sum(len(first.node_names.get(host, "")) for host in hosts))
-            if filled < room and misses > 0.05 * self.total(name, "offered") / 2:
-                return cache
-        return None
+    spans: list[range]
+    clients: list[str]
+    """The open loops among those that bring the load."""
+    rate: float
+    """Of their requests together, in the long run."""
+    later: range
+    """What follows a lasting change that came too late to be judged. Otherwise empty."""
 
 
-def periods_of(design: Design, name: str) -> list[float]:
-    """The lengths of the cycles in the load on a component."""
-    return [cycle[1] for client in clients_of(design, name) if (cycle := _cycle(design, client))]
+def is_long(design: Design, run: Recording, spans: Sequence[range]) -> bool:
+    seconds = sum(run.edges[span.stop] - run.edges[span.start] for span in spans)
+    return bool(seconds >= SHORTEST * (design.duration - design.warmup) - 1e-9)
 
 
 def steady_time(design: Design, recordings: Sequence[Recording], name: str) -> Steady | None:
-    """None unless it is at least a quarter of the measured time."""
-    clients = clients_of(design, name)
-    # A closed loop slows down with the queue, and a log comes to an end.
-    if not any(design.clients[client].rate for client in clients):
-        return None
-    since = max(
-        design.warmup,
-        *(_level_since(design, client) for client in clients),
-        *(change.at for change in design.changes),
-        *(_scaled_out_since(design, run, name) for run in recordings),
-        # Calls and messages also wait here for the nodes that are on their way further on.
-        *(
-            statistics.median(_booted_by(design, run, each) for run in recordings)
-            for each in downstream(design, name)
-        ),
-    )
-    marks = [mark for run in recordings for mark in run.marks]
-    times = {time for mark in marks for time in (mark.start, mark.end) if time}
-    cuts = sorted({since, design.duration, *(t for t in times if since < t < design.duration)})
-    least = (design.duration - design.warmup) / 4
-    for start, end in reversed(list(pairwise(cuts))) if since < design.duration else ():
-        if end - start >= least and not any(m.end and m.start <= start < m.end for m in marks):
-            return Steady(design, recordings, name, start, end)
+    """Random faults are part of it. Faults and changes that pass are left out."""
+    run, clients = recordings[0], clients_of(design, name)
+    since = max([design.warmup, *(_level_since(design, recordings, each) for each in clients)])
+    lasting, passing = set[float](), []
+    for event in design.events:
+        start = event.at or 0.0
+        if event.length and not (isinstance(event, Fault) and event.mtbf):
+            # What a fault held up arrives all at once, just after it.
+            passing.append((start, start + event.length + design.window))
+        elif event.lasts and start > since:
+            lasting.add(start)
+    open_loops = [each for each in clients if design.client_versions(each)[-1].rate]
+    period = max((cycle[1] for each in clients if (cycle := _cycle(design, each))), default=0.0)
+    rate = sum(_mean_rate(design, each) for each in open_loops)
+    for start, end in reversed(list(pairwise(sorted({since, *lasting, design.duration})))):
+        if end > design.duration:
+            break
+        spans = _equal_spans(design, run, start, end, period)
+        quiet = [
+            span
+            for span in spans
+            if not any(run.edges[span.start] < b and a < run.edges[span.stop] for a, b in passing)
+        ]
+        last_fault = max((span.stop for span in spans if span not in quiet), default=0)
+        for chosen in ([span for span in quiet if span.start >= last_fault], quiet):
+            if is_long(design, run, chosen):
+                later = measure.windows_between(run, end, design.duration)
+                return Steady(chosen, open_loops, rate, later)
     return None
+
+
+def _equal_spans(
+    design: Design, run: Recording, start: float, end: float, period: float
+) -> list[range]:
+    if not period:
+        whole = measure.windows_between(run, start, end)
+        first, last = run.edges[[min(whole.start, whole.stop), whole.stop]].tolist()
+        return measure.grid_within(run, design, first, last)
+    length = period * math.ceil(design.window / period - 1e-9)
+    count = math.floor((end - start) / length + 1e-9)
+    cuts = [end - length * cycles for cycles in range(count, -1, -1)]
+    return [span for span in measure.spans_of(run, cuts) if span]
 
 
 def _cycle(design: Design, client: str) -> tuple[float, float] | None:
@@ -134,31 +85,20 @@ def _cycle(design: Design, client: str) -> tuple[float, float] | None:
     return rate.cycle() if rate else None
 
 
-def _level_since(design: Design, client: str) -> float:
+def _mean_rate(design: Design, client: str) -> float:
+    cycle = _cycle(design, client)
+    start, length = design.duration, cycle[1] if cycle else design.window
+    return design.expected_requests(client, start, start + length) / length
+
+
+def _level_since(design: Design, recordings: Sequence[Recording], client: str) -> float:
     """When a client's rate last changes, which may be after the run, or begins to repeat."""
     if cycle := _cycle(design, client):
-        return cycle[0]
-    if design.clients[client].replay:
-        return math.inf
+        return max(cycle[0], design.client_periods(client, math.inf)[-1][0])
+    if design.clients[client].replay or design.clients[client].requests:
+        # A log or a batch comes to an end, and so does any backlog that it makes.
+        active = np.flatnonzero(sum(run.values(client, "offered") for run in recordings))
+        return float(recordings[0].edges[active[-1] + 1]) if active.size else 0.0
     stretches = list(design.load(client, design.duration + max(design.drain, design.window)))
     other = (s.end for s in stretches if not s.first_rate == s.last_rate == stretches[-1].last_rate)
     return max(other, default=0.0)
-
-
-def _booted_by(design: Design, run: Recording, name: str) -> float:
-    """When the most nodes that an autoscaler asked for were ready, which may be after the run."""
-    settings = design.components.get(name)
-    if not isinstance(settings, ServerSettings) or not settings.autoscale:
-        return 0.0
-    most = (run.values(name, "nodes") / np.diff(run.edges)).round(6).argmax()
-    return float(run.edges[most]) + settings.boot if most else 0.0
-
-
-def _scaled_out_since(design: Design, run: Recording, name: str) -> float:
-    """When an autoscaler had added all that it can."""
-    scaler = getattr(design.components.get(name), "autoscale", None)
-    if scaler is None:
-        return 0.0
-    nodes, cores = (run.values(name, series) / np.diff(run.edges) for series in ("nodes", "cores"))
-    short = np.flatnonzero((nodes < scaler.max - 0.5) | (cores < 0.999 * cores[-1]))
-    return float(run.edges[short[-1] + 1]) if short.size else 0.0

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.document import WORST_FIRST, Estimate, Judgement, Verdict, WorstWindow
-from sim.results.growth import Growth
+from sim.results.overload import Load
 from sim.results.statistics import ERROR, LOOKS, critical_t, estimate, next_run, spread
 from sim.results.wording import show, unit_as_in, with_interval
 from sim.scenario import Slo
@@ -59,9 +59,8 @@ def error_of(design: Design) -> float:
     return ERROR / len(LOOKS) if design.runs == "auto" else ERROR
 
 
-def overall(judgements: Sequence[Judgement]) -> Verdict | None:
-    verdicts = {each.verdict for each in judgements}
-    return next((verdict for verdict in WORST_FIRST if verdict in verdicts), None)
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=WORST_FIRST.index)
 
 
 def slo_spans(slo: Slo, design: Design, recording: Recording) -> list[range]:
@@ -147,10 +146,12 @@ class _Criterion:
         missing = [value for value in values if not self.bound.met_by(value)]
         ends = [self.bound.met_by(end) for end in (found.low, found.high) if end is not None]
         if missing:
-            worst = show(max(missing, key=self.bound.miss), unit_as_in(self._slo.text, self.unit))
+            furthest = show(
+                max(missing, key=self.bound.miss), unit_as_in(self._slo.text, self.unit)
+            )
             if runs == 1 or (ends and not any(ends) and not self.is_exact):
                 return "fail", ""
-            tally = f"{len(missing)} of {runs} runs missed it, the worst with {worst}"
+            tally = f"{len(missing)} of {runs} runs missed it, the worst with {furthest}"
             if self.is_exact:
                 return "fail", f"{tally}."
             if self.collapsed(values, samples / runs, highest):
@@ -172,15 +173,15 @@ class _Criterion:
 
 
 def judge(
-    slo: Slo, design: Design, recordings: Sequence[Recording], growing: Sequence[Growth] = ()
+    slo: Slo, design: Design, recordings: Sequence[Recording], loads: Sequence[Load] = ()
 ) -> Judgement:
     """Raises `InputError` if the SLO's times are not boundaries of the recorded windows."""
     criterion, spans = _Criterion(slo), slo_spans(slo, design, recordings[0])
     shown, judged, samples = [], [], 0.0
     for run in recordings:
         values, counts = criterion.observe(run, spans)
-        worst = criterion.worst(values)
-        judged.append(math.nan if worst is None else float(values[worst]))
+        tile = criterion.worst(values)
+        judged.append(math.nan if tile is None else float(values[tile]))
         samples += float(counts[counts > 0].mean()) if counts.any() else 0
         own = measure.measure(run, slo.scope, slo.metric, spans) if criterion.by_share else values
         # The window with the fewest requests in time need not have the highest percentile.
@@ -213,13 +214,9 @@ def judge(
     idle = not any(run.values("", "offered").any() for run in recordings)
     if idle and verdict == "pass":
         verdict, reason = "fail", "There is no data: no request was made."
-    if verdict != "fail" and (growth := next((g for g in growing if g.spoils(slo, design)), None)):
-        verdict = "fail" if growth.clear else "inconclusive"
-        reason = (
-            f"Overloaded at {growth.queue}: the longer the run, the worse this gets."
-            if growth.clear
-            else growth.describe()
-        )
+    behind = (each for each in loads if each.keeps_up != "pass" and each.spoils(slo, design))
+    if verdict != "fail" and (load := next(behind, None)):
+        verdict, reason = load.keeps_up, load.describe()
     reason = f"{reason} {_left_out(slo, design, recordings, verdict)}".strip()
     if stopped := [run.overload for run in recordings if run.overload]:
         verdict, reason = "fail", f"Overloaded at {stopped[0].queue}."
@@ -305,10 +302,10 @@ def _worst_window(
     run = recordings[index]
     if not slo.every:
         spans = measure.grid_within(run, design, *slo.span(design))
-    worst = criterion.worst(criterion.observe(run, spans)[0])
-    if worst is None:
+    window = criterion.worst(criterion.observe(run, spans)[0])
+    if window is None:
         return None
-    span = spans[worst]
+    span = spans[window]
     value = float(measure.measure(run, slo.scope, slo.metric, [span])[0])
     return WorstWindow(
         run=index,

@@ -9,11 +9,10 @@ import numpy as np
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.results import measure
+from sim.results.causes import NOTABLE_BACKLOG
 from sim.results.document import Overload, RunWarning
-from sim.results.growth import Growth, level_of
-from sim.results.reach import holds_messages
+from sim.results.overload import Load
 from sim.results.statistics import clearly_positive
-from sim.results.steady import periods_of
 from sim.results.verdicts import discarded_writes
 from sim.results.wording import describe_time
 from sim.scenario import Slo
@@ -30,8 +29,8 @@ def overload_of(recordings: Sequence[Recording]) -> Overload | None:
     return Overload(**min(stopped)._asdict(), runs=len(stopped)) if stopped else None
 
 
-def caveats(
-    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording], growths: Sequence[Growth]
+def warnings_of(
+    design: Design, slos: Sequence[Slo], recordings: Sequence[Recording], loads: Sequence[Load]
 ) -> list[RunWarning]:
     if overload := overload_of(recordings):
         message = (
@@ -41,12 +40,15 @@ def caveats(
         )
         return [RunWarning(kind="overload", message=message)]
     span = measure.after_warmup(recordings[0], design)
-    if growths and growths[0].overloads:
-        growing = [RunWarning(kind="overload", message=growths[0].describe())]
+    if loads and loads[0].keeps_up == "fail":
+        growing = [RunWarning(kind="overload", message=loads[0].describe())]
     else:
-        # An SLO that a queue holds back gives it as its reason.
-        untold = [g.describe() for g in growths if not any(g.spoils(s, design) for s in slos)]
-        messages = [*_still_rising(design, recordings, span), *untold]
+        # An SLO that a backlog holds back gives it as its reason.
+        doubts = (each for each in loads if each.keeps_up != "pass")
+        untold = [
+            each.describe() for each in doubts if not any(each.spoils(s, design) for s in slos)
+        ]
+        messages = [*untold, *_still_rising(recordings, loads)]
         growing = [RunWarning(kind="growing_queue", message=each) for each in messages[:1]]
     return [
         *_discarded(design, slos, recordings),
@@ -109,27 +111,22 @@ def _split(recordings: Sequence[Recording], span: range) -> Iterator[RunWarning]
                 return
 
 
-def _still_rising(design: Design, recordings: Sequence[Recording], span: range) -> Iterator[str]:
-    """A queue that rises through each of the last four parts in most runs, under any load."""
-    for parts in (4, 16):
-        if len(span) < parts:
-            return
-        spans = measure.equal_parts(span, parts)[-4:]
-        for name in design.components:
-            windows = np.array([level_of(design, run, name, True) for run in recordings])
-            levels = measure.means(recordings[0], windows, spans)
-            rises, average = np.diff(levels), levels.mean(axis=0)
-            rising = (rises > 0).all(axis=1).mean() > 0.5 and average[3] > 1.05 * average[2]
-            # Between bursts a queue falls, though each leaves it longer.
-            turned = (last := windows[:, -1].mean()) < average[3] + (average[3] - average[2]) / 10
-            turned = turned and len(spans[3]) > 1 and not periods_of(design, name)
-            if rising and not turned and average[3] - average[0] >= 10:
-                what = "backlog of" if holds_messages(design, name) else "queue at"
-                yield (
-                    f"The {what} {name} is still growing when the run ends "
-                    f"({last:,.0f} waiting), so a longer run would look worse."
-                )
-                return
+def _still_rising(recordings: Sequence[Recording], loads: Sequence[Load]) -> Iterator[str]:
+    """Where no steady time lasts to the end: a backlog that is at its longest then."""
+    last_window = len(recordings[0].edges) - 1
+    for load in loads:
+        if load.steady and load.steady.spans[-1].stop == last_window:
+            continue
+        runs = [run for run in recordings if load.info.name in run.resources]
+        backlogs = np.array(
+            [run.resources[load.info.name].waited / np.diff(run.edges) for run in runs]
+        )
+        longest = backlogs[:, -1] > backlogs[:, :-1].max(axis=1, initial=0)
+        if longest.mean() > 0.5 and (waiting := backlogs[:, -1].mean()) >= NOTABLE_BACKLOG:
+            yield (
+                f"The backlog for the {load.info.name} is still growing when the run ends "
+                f"({waiting:,.0f} waiting), so a longer run would look worse."
+            )
 
 
 def _short_warmup(design: Design, recordings: Sequence[Recording]) -> Iterator[RunWarning]:

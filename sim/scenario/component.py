@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -27,6 +27,8 @@ from sim.scenario.steps import Step
 
 if TYPE_CHECKING:
     from sim.scenario.design import Design
+
+Violation = Literal["stale", "lost", "discarded", "repeated"]
 
 
 class Queue(Settings):
@@ -59,6 +61,10 @@ class ComponentSettings(Choice, family="component type"):
     """The fields that a `set` event may change."""
     events: ClassVar[frozenset[str]] = frozenset()
     """Which of `flush` and `restart` can name it. Every component suffers the other faults."""
+    redundancy: ClassVar[tuple[str, int]] = "nodes", 1
+    """The setting that losing a node takes one from, and its value with none to spare."""
+    activities: ClassVar[Mapping[str, str]] = {}
+    """Its own words for what a slow request does there, such as `waiting for a lock at {}`."""
     metrics: ClassVar[Catalog] = {**CALLS, **NODES, **COST}
 
     network: Varying | None = None
@@ -90,6 +96,12 @@ class ComponentSettings(Choice, family="component type"):
         """What can follow `NAME/` in an event."""
         raise NotImplementedError
 
+    def paid_nodes(self) -> int:
+        return len(self.node_names())
+
+    def scales_itself(self) -> bool:
+        return False
+
     def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
         """What a call to `endpoint` does to its key, if this component keeps data."""
         return None
@@ -101,6 +113,16 @@ class ComponentSettings(Choice, family="component type"):
     def problems(self, design: Design) -> Iterator[Problem]:
         """What is wrong in view of the rest of the file. Names and links are sound by now."""
         return iter(())
+
+    def causes_of(
+        self, violation: Violation, name: str, design: Design, measured: Callable[[str], float]
+    ) -> Iterator[str]:
+        """How it can have made data wrong. `measured` gives its own metrics, or else zero."""
+        return iter(())
+
+    def remedies(self, name: str, seen: Any) -> Iterable[Any]:
+        """The `Remedy`s for `Symptoms`, besides more of each resource that it is short of."""
+        return ()
 
     def inner_calls(self, endpoint: str) -> float:
         """How many of its other nodes a call involves. This and the next two bound a run's size."""
@@ -138,6 +160,3 @@ class FleetSettings(ComponentSettings):
 
     def node_speed(self, index: int) -> float:
         return 1.0
-
-    def scales_itself(self) -> bool:
-        return False

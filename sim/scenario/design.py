@@ -116,6 +116,13 @@ class Design(Settings):
                     rates = (factor * (first + slope * (time - start)) for time in (low, high))
                     yield Stretch(low, high, *rates)
 
+    def expected_requests(self, client: str, start: float, end: float) -> float:
+        """Of a client that has a `rate`; otherwise zero."""
+        before, until = (
+            sum(each.expected_arrivals for each in self.load(client, time)) for time in (start, end)
+        )
+        return until - before
+
     def with_changes(self, changes: list[Change]) -> Self:
         """A copy that has these changes, and has worked nothing out yet."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
@@ -163,6 +170,17 @@ class Design(Settings):
         """The components that give a cost at any time, if only of zero."""
         return frozenset(name for name, each in self.component_versions() if each.cost is not None)
 
+    def price(self) -> float | None:
+        """Per hour; None where it changes during the run."""
+        total = 0.0
+        for name in self.components:
+            versions = [each for owner, each in self.component_versions() if owner == name]
+            prices = {(each.cost or 0) * each.paid_nodes() for each in versions}
+            if len(prices) > 1 or (versions[0].cost and versions[0].scales_itself()):
+                return None
+            total += prices.pop()
+        return float(f"{total:.12g}")
+
     def unpriced(self) -> list[str]:
         """The components that give no cost. One with no nodes runs on its callers'."""
         return [
@@ -170,6 +188,9 @@ class Design(Settings):
             for name, settings in self.components.items()
             if name not in self.priced and settings.node_names()
         ]
+
+    def is_written(self, component: str) -> bool:
+        return any(r.link.component == component and r.endpoint == "write" for r in self.routes)
 
     def has_link(self, component: str) -> bool:
         """Whether the bytes of its replies are counted."""
@@ -284,7 +305,15 @@ class Design(Settings):
             scopes[name] = {**scopes[name], **metrics.UNPRICED}
         for name in filter(self.has_link, self.components):
             scopes[name] = {**scopes[name], **metrics.LINK}
+        for route in self._routes_if_sound():
+            calls = metrics.calls_to(route.link.component, route.link.options.pool is not None)
+            scopes[route.caller] = {**scopes[route.caller], **calls}
         return scopes
+
+    def _routes_if_sound(self) -> list[Route]:
+        with suppress(KeyError, RecursionError):
+            return self.routes
+        return []
 
     def metric(self, name: str) -> tuple[str, metrics.Metric] | None:
         """The scope and the metric that a name such as `db.p99.9` stands for."""

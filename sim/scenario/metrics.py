@@ -106,6 +106,27 @@ LINK: Catalog = {
     ),
 }
 
+
+def calls_to(callee: str, pooled: bool) -> Catalog:
+    """One caller's calls to `callee`. A call is all its attempts, before any fallback."""
+    at = f"calls.{callee}."
+    found = {
+        "offered": count(f"{at}offered", "Calls made, as the caller counts them.", None),
+        "failed": count(f"{at}failed", "Calls that ended in an error."),
+        "timed_out": count(f"{at}timed_out", "Calls that timed out, in a pool's queue too."),
+        "rejected": count(f"{at}rejected", "Calls turned away, by a breaker or a pool too."),
+        "availability": Metric(
+            "ratio", f"{at}served", f"{at}offered", "fraction", "Served / offered.", "higher"
+        ),
+    }
+    if pooled:
+        about = "Share of the connections in use, where the call has a pool."
+        found["pool_utilization"] = Metric(
+            "ratio", f"{at}pool_busy", f"{at}pool", "fraction", about, None
+        )
+    return {at + name: metric for name, metric in found.items()}
+
+
 _PERCENTILE = re.compile(r"p(\d{1,3}(?:\.\d+)?)", re.IGNORECASE | re.ASCII)
 
 

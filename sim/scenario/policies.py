@@ -161,6 +161,10 @@ class RateLimit(Choice, family="rate limiter"):
     def build(self, sources: Sources) -> algorithms.Limiter:
         raise NotImplementedError
 
+    def sustained_rate(self) -> float | None:
+        """The calls that one allowance admits each second in the long run, if that is known."""
+        return getattr(self, "rate", None)
+
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
         if isinstance(written, Mapping):
@@ -205,6 +209,9 @@ class WindowLimit(RateLimit):
         if self.rate and abs(self.rate * self.window - max(1, self.allowance())) > 1e-6:
             raise ValueError("the rate must come to a whole number of calls in each window")
         return self
+
+    def sustained_rate(self) -> float:
+        return self.allowance() / self.window
 
     def allowance(self) -> int:
         return self.limit or round((self.rate or 0) * self.window)

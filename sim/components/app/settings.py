@@ -15,6 +15,7 @@ from sim.scenario.steps import Step, Steps, links_of
 
 if TYPE_CHECKING:
     from sim.components.app.model import App
+    from sim.experiments.symptoms import Remedies, Symptoms
     from sim.model.world import World
     from sim.scenario.design import Design
 
@@ -65,6 +66,11 @@ class ServerSettings(FleetSettings):
         if self.autoscale and not self.autoscale.min <= self.nodes <= self.autoscale.max:
             raise ValueError(f"nodes is {self.nodes}, outside autoscale's min and max")
         return self
+
+    def remedies(self, name: str, seen: Symptoms) -> Remedies:
+        from sim.components.app.remedies import remedies
+
+        return remedies(name, self, seen)
 
     def build(self, world: World, name: str) -> App:
         from sim.components.app.model import App

@@ -14,7 +14,6 @@ from sim.model.fleet import Fleet, Member, OnDemand, refuse
 from sim.model.limits import identify
 from sim.model.node import Node
 from sim.model.service import NO_NODE, Reply, Request, Service
-from sim.model.troubles import is_lost
 from sim.model.world import World
 from sim.scenario.calls import Link
 from sim.scenario.policies import Balancing
@@ -42,6 +41,8 @@ class View:
         self._forget()
         node.on_wipe.append(self._forget)
         backend.watchers.append(self.refresh)
+        if balancer.settings.ejection or balancer.settings.health_check:
+            balancer.world.recorder.sample(backend.name, "lost_ejected", self._needlessly_out)
         if balancer.settings.health_check:
             balancer.env.start(self._probe(balancer.settings.health_check))
 
@@ -83,6 +84,11 @@ class View:
         for picker in self._pickers.values():
             picker.policy.set_nodes(self.usable, self._weights(picker.settings))
 
+    def _needlessly_out(self) -> float:
+        """This view's part of the nodes that could serve, and are given no calls."""
+        out = (m for m in self._unhealthy | self._ejected if m.state == "ready")
+        return self._node.in_service * sum(m.node.responsive for m in out) / self._balancer.size
+
     def observe(self, member: Member, reply: Reply) -> None:
         assert self._outliers is not None
         healthy = reply.ok or reply.outcome == "rejected"
@@ -111,8 +117,8 @@ class View:
 
     def _turns_over(self, member: Member, check: HealthCheck) -> bool:
         """Probe one node, and tell whether that changes what is thought of it."""
-        lost = partial(is_lost, self._balancer.world, self._node, member.node)
-        good = member.node.responsive and not lost() and not lost()  # There and back.
+        delivers = partial(self._balancer.world.network.delivers, self._node, member.node)
+        good = member.node.responsive and delivers() and delivers()  # There and back.
         contrary = self._contrary_probes.pop(member, 0) + 1
         if good != (member in self._unhealthy):
             return False

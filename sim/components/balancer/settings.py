@@ -17,6 +17,7 @@ from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, S
 
 if TYPE_CHECKING:
     from sim.components.balancer.model import LoadBalancer
+    from sim.experiments.symptoms import Remedies, Symptoms
     from sim.model.world import World
     from sim.scenario.design import Design
 
@@ -65,6 +66,11 @@ class BalancerSettings(FleetSettings, CallOptions):
     health_check: HealthCheck | None = None
     """Without this or `ejection`, a dead node keeps getting its share."""
     ejection: Ejection | None = None
+
+    def remedies(self, name: str, seen: Symptoms) -> Remedies:
+        from sim.components.balancer.remedies import remedies
+
+        return remedies(name, self, seen)
 
     def build(self, world: World, name: str) -> LoadBalancer:
         from sim.components.balancer.model import LoadBalancer

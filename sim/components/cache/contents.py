@@ -55,6 +55,7 @@ class Contents:
         self.unsent: dict[Hashable, Unsent] = {}
         self.last_fetch_time = 0.0
         self._uniforms = world.streams.uniforms(f"{cache.name}.ttl_jitter")
+        cache.warmth.emptied(self)
 
     def fill(self, key: Hashable, reply: Reply, fetch_time: float | None = None) -> None:
         """Keep what the origin said, for as long as the settings allow."""
@@ -87,6 +88,7 @@ class Contents:
         self.entries.clear()
         self.flights.clear()
         self.writers.clear()
+        self._cache.warmth.emptied(self)
 
     def lose(self) -> None:
         self.empty()

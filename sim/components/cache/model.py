@@ -13,21 +13,23 @@ from typing import Any
 from sim.components.cache.reads import reading
 from sim.components.cache.server import Server
 from sim.components.cache.settings import CacheSettings
+from sim.components.cache.warmth import Warmth
 from sim.components.cache.writes import writing
 from sim.kernel import Task
 from sim.model.component import Component
+from sim.model.data import UNWRITTEN
 from sim.model.fleet import Services
 from sim.model.keys import MOST_MEMOISED_KEYS, Space
 from sim.model.limits import unless_full
 from sim.model.node import Node
 from sim.model.policies import falling_back
-from sim.model.service import IGNORED, OK, Service, at_once
+from sim.model.service import IGNORED, Service, at_once
 from sim.model.world import World
 from sim.scenario.calls import IGNORE
 
 
 @dataclass(slots=True)
-class Tally:
+class Counts:
     hits: int = 0
     misses: int = 0
     coalesced: int = 0
@@ -42,17 +44,18 @@ class Cache(Component[CacheSettings]):
 
     def __init__(self, world: World, name: str, settings: CacheSettings) -> None:
         super().__init__(world, name, settings)
-        self.tally = tally = Tally()
+        self.counts = counts = Counts()
         self._servers: dict[str, Server] = {}
         self._services: dict[Server, Services] = {}
         self._ring: list[Server] = []
         self._ejected: set[Server] = set()
         self._state_changes: dict[Server, int] = {}
         poll = partial(world.recorder.poll, name)
-        poll("hits", lambda: tally.hits)
-        poll("lookups", lambda: tally.hits + tally.misses)
-        poll("coalesced", lambda: tally.coalesced)
-        poll("bypassed", lambda: tally.bypassed)
+        poll("hits", lambda: counts.hits)
+        poll("lookups", lambda: counts.hits + counts.misses)
+        poll("coalesced", lambda: counts.coalesced)
+        poll("bypassed", lambda: counts.bypassed)
+        self.warmth = Warmth(self)
         if not settings.local:
             self._resize()
 
@@ -62,7 +65,7 @@ class Cache(Component[CacheSettings]):
             self._preload(self.owner, self.settings.nodes)
             return
         # Local caches exist before their first call, so that an early flush finds them.
-        for caller in world.callers.get(self.name, ()):
+        for caller in world.traffic.callers.get(self.name, ()):
             if caller in world.clients:
                 self._inside(world.clients[caller].node)
             elif not isinstance(world.components[caller], Cache):
@@ -94,7 +97,7 @@ class Cache(Component[CacheSettings]):
 
     def backlog(self) -> Iterator[tuple[str, int]]:
         yield from super().backlog()
-        yield f"{self.name}'s shared fetches", self.tally.waiting
+        yield f"{self.name}'s shared fetches", self.counts.waiting
 
     def settled(self) -> bool:
         return not any(server.contents.unsent for server in self._services)
@@ -167,7 +170,7 @@ class Cache(Component[CacheSettings]):
             return
         world, capacity = self.world, self.settings.capacity
         source = world.audit.source(self.name, self.settings.endpoint_names(world.design)[0])
-        unwritten = getattr(world.components[source], "unwritten", lambda key: OK)
+        unwritten = getattr(world.components[source], "unwritten", lambda key: UNWRITTEN)
         ranked = merge(*map(_by_popularity, world.keys.reaching(self.name)))
         # The rows that handlers start with count as popular in the order in which they were put.
         rows = getattr(world.components[source], "initial", None)
@@ -178,6 +181,7 @@ class Cache(Component[CacheSettings]):
             # The most popular go in last, and so are the last to be evicted.
             for key in reversed(keys[:capacity]):
                 server.contents.fill(key, unwritten(key))
+            self.warmth.preloaded(server.contents, len(keys))
 
 
 def _by_popularity(space: Space) -> Iterator[tuple[float, int]]:

@@ -16,7 +16,7 @@ from sim.model.service import Reply, Request, Service
 def reading(server: Server, endpoint: str) -> Service:
     """A miss goes through `Misses` only for the features that need it."""
     cache, node, lookups = server.cache, server.node, server.lookups
-    settings, name, tally = cache.settings, cache.name, cache.tally
+    settings, name, counts = cache.settings, cache.name, cache.counts
     origin = server.origin(endpoint)
     misses = Misses(server, origin)
     get, keep = server.contents.entries.get, server.contents.entries.set
@@ -36,9 +36,9 @@ def reading(server: Server, endpoint: str) -> Service:
             yield next(lookups) * node.slowdown
         reply: Reply | None = get(request.key) if find is None else find(request)
         if reply is not None:
-            tally.hits += 1
+            counts.hits += 1
             return reply
-        tally.misses += 1
+        counts.misses += 1
         if shares:
             return (yield from misses.share(request))
         if fetches:
@@ -90,8 +90,8 @@ class Misses:
     def bypass(self, request: Request, refusal: Reply) -> Work[Reply]:
         if not self._server.goes_around(refusal):
             return refusal
-        self._cache.tally.misses += 1
-        self._cache.tally.bypassed += 1
+        self._cache.counts.misses += 1
+        self._cache.counts.bypassed += 1
         return (yield from self._origin(request))
 
     def fetch(self, request: Request, lease: Flight | None) -> Work[Reply]:
@@ -105,14 +105,14 @@ class Misses:
 
     def share(self, request: Request) -> Work[Reply]:
         """All who wait for a fetch get its reply, a failure too."""
-        tally = self._cache.tally
+        counts = self._cache.counts
         if flight := self._flight_to_join(request):
-            tally.coalesced += 1
+            counts.coalesced += 1
             if request.trace is not None:
                 request.trace.enter(self._cache.name, "lock")
         else:
             flight = self._launch(request.followed().copy())
-        tally.waiting += 1
+        counts.waiting += 1
         yield from flight.landed.wait()
         assert flight.reply is not None
         return flight.reply
@@ -137,5 +137,5 @@ class Misses:
             del self._contents.flights[request.key]
         if flight.reply is None:
             flight.reply = reply
-            self._cache.tally.waiting -= len(flight.landed.waiters)
+            self._cache.counts.waiting -= len(flight.landed.waiters)
             flight.landed.send()

@@ -11,8 +11,7 @@ from sim.model.calls import connect
 from sim.model.node import Node
 from sim.model.policies import time_limit
 from sim.model.service import OK, Reply, Request, Service
-from sim.model.slots import Slots
-from sim.model.troubles import troubled
+from sim.model.slots import Cores
 from sim.scenario.calls import IGNORE
 
 if TYPE_CHECKING:
@@ -33,8 +32,11 @@ class Server:
         self.contents = Contents(cache)
         node.on_wipe.append(self.contents.lose)
         if settings.cores:
-            queue, deadlines = settings.queue, world.has_deadlines
-            node.fit_cores(Slots(world.env, cache.name, settings.cores, queue, deadlines=deadlines))
+            node.fit_cores(
+                Cores(
+                    node, cache.resource("cores", "nodes", "cores"), settings.cores, settings.queue
+                )
+            )
         if caller:
             # Calls are the cache's, but leave from the caller's side of any partition.
             self.host, self._sender = caller, Node(world, cache.name, caller.name)
@@ -44,10 +46,8 @@ class Server:
         else:
             self.host = self._sender = Node(world, cache.name, node.name)
             self.host.can_halt = False
-        faults = "crash", "pause", "errors", "delay", "loss", "partition"
-        self.is_direct = not (
-            settings.cores or settings.lookup_timeout or world.has_fault(node.name, *faults)
-        )
+        has_faults = node.can_halt or world.network.can_impair(node)
+        self.is_direct = not (settings.cores or settings.lookup_timeout or has_faults)
         """Whether a visit is no more than the time of a look-up."""
         self.prepare()
 
@@ -65,7 +65,7 @@ class Server:
                 reply = request.payload() or OK
             return reply
 
-        visit = troubled(cache.world, node, node.guard(look_up))
+        visit = cache.world.network.to_node(node, node.guard(look_up))
         if settings.lookup_timeout:
             visit = time_limit(cache.world.expiry(settings.lookup_timeout), visit)
         self.visit: Service = visit

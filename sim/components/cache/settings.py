@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from sim import algorithms
 from sim.scenario.base import Choice, OneOf, register
 from sim.scenario.calls import LIVE_CALL_OPTIONS, CallOptions, Link, split_target
-from sim.scenario.component import ComponentSettings, Queue
+from sim.scenario.component import ComponentSettings, Queue, Violation
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import Catalog, Metric, count
 from sim.scenario.policies import Sources
@@ -20,6 +20,7 @@ from sim.scenario.sharding import ConsistentHash, Sharding
 
 if TYPE_CHECKING:
     from sim.components.cache.model import Cache
+    from sim.experiments.symptoms import Remedies, Symptoms
     from sim.model.world import World
     from sim.scenario.design import Design
 
@@ -106,6 +107,7 @@ class CacheSettings(ComponentSettings, CallOptions):
         | {"nodes", "lookup", "ttl", "ttl_jitter", "coalesce"}
     )
     events: ClassVar[frozenset[str]] = frozenset({"flush"})
+    activities: ClassVar[Mapping[str, str]] = {"lock": "waiting for another's fetch at {}"}
     metrics: ClassVar[Catalog] = {
         **ComponentSettings.metrics,
         "hit_ratio": Metric("ratio", "hits", "lookups", "fraction", "Hits / reads.", "higher"),
@@ -174,6 +176,11 @@ class CacheSettings(ComponentSettings, CallOptions):
     def _differs(self, setting: str) -> bool:
         return bool(getattr(self, setting) != type(self).model_fields[setting].default)
 
+    def remedies(self, name: str, seen: Symptoms) -> Remedies:
+        from sim.components.cache.remedies import remedies
+
+        return remedies(name, self, seen)
+
     def build(self, world: World, name: str) -> Cache:
         from sim.components.cache.model import Cache
 
@@ -214,3 +221,19 @@ class CacheSettings(ComponentSettings, CallOptions):
         keys = sum(space.count for space in design.key_spaces.values())
         if self.preload and min(self.capacity * self.nodes, keys) > MOST_PRELOADED:
             yield ("preload",), f"can set at most {MOST_PRELOADED:,} entries. Scale the model down"
+
+    def causes_of(
+        self, violation: Violation, name: str, design: Design, measured: Callable[[str], float]
+    ) -> Iterator[str]:
+        if violation == "lost" and self.writes == "write_behind":
+            yield f"{name}, which acknowledges a write before it sends it on"
+        if violation != "stale" or not measured("hit_ratio"):
+            return
+        if self.local:
+            yield f"{name}, where a write reaches only its own node's copy"
+        elif not design.is_written(name):
+            yield f"{name}, which writes do not pass through"
+        elif self.leases or self.writes != "invalidate":
+            yield f"the entries of {name}"
+        else:
+            yield f"{name}, where a miss that races a write can keep the value from before it"

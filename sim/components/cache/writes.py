@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 from functools import partial
 
@@ -71,8 +70,8 @@ class WriteBehind:
         if unsent and unsent.reply.version >= reply.version:
             return reply
         server.contents.overwrite(key, reply)
-        later = request.copy()
-        later.payload, later.trace, later.deadline = write, None, math.inf
+        later = request.detached()
+        later.payload = write
         if unsent and not unsent.on_its_way:
             unsent.request, unsent.reply = later, reply
             return reply

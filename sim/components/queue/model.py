@@ -6,16 +6,32 @@ import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
+
+import numpy as np
 
 from sim.components.queue.settings import QueueSettings
 from sim.kernel import Task, Work
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import Component
 from sim.model.fleet import Fleet, Member, OnDemand
-from sim.model.service import OK, QUEUE_FULL, Reply, Request, Service, at_once, never
+from sim.model.resources import Resource
+from sim.model.service import (
+    DURABLE,
+    OK,
+    OPEN,
+    PACED,
+    QUEUE_FULL,
+    Reply,
+    Request,
+    Service,
+    at_once,
+    never,
+)
 from sim.model.world import World
+from sim.recording.resources import ResourceRecord
+from sim.scenario.calls import split_target
 
 # A waiting message takes this much less memory than a request that is under way.
 _MESSAGES_PER_REQUEST = 4
@@ -25,6 +41,8 @@ _MESSAGES_PER_REQUEST = 4
 class Message:
     request: Request
     published: float
+    account: int
+    """With the consumers' resource."""
     deliveries: int = 0
 
 
@@ -56,6 +74,10 @@ class MessageQueue(Component[QueueSettings]):
         self._lingering_until = -math.inf
         self._last_progress = 0.0
         recorder = world.recorder
+        info = self.resource(
+            "consumers", "consumers", held_for=split_target(settings.to)[0], awaited=False
+        )
+        self._resource = Resource(recorder, info, name)
         self._backlog = recorder.level(name, "backlog")
         self._ages = recorder.timings(name, "age")
         self._accepted = recorder.counter(name, "accepted")
@@ -70,7 +92,7 @@ class MessageQueue(Component[QueueSettings]):
             self._fleet.watchers.append(self._refresh_consumers)
         self._node.watchers.append(self._refresh_consumers)
         self._node.on_wipe += [self._deliveries.clear, self._entries.cache_clear]
-        self.env.start(self._follow_partitions())
+        self.env.start(self._follow_network())
         self.env.start(self._read_gauges_at_edges())
         self.change(self.settings)
 
@@ -93,13 +115,27 @@ class MessageQueue(Component[QueueSettings]):
         patience = self.world.design.drain + self.settings.visibility_timeout
         return not self._backlog.value or self.env.now > self._last_progress + patience
 
+    def finish(self) -> None:
+        """Messages that are stuck pile up, however idle the consumers are."""
+        recorder = self.world.recorder
+        stuck = recorder.new_counter()
+        for message in (*self._taken, *self._fresh) if self.settled() else ():
+            stuck.add(message.published)
+        accepted, lost = (np.array(each.values[:-1]) for each in (self._accepted, stuck))
+        info = self.resource("acknowledgements", awaited=False, inferred=True)
+        waited = lost.cumsum() * np.diff(recorder.edges)
+        record = ResourceRecord.inferred(info, accepted, accepted - lost, waited)
+        recorder.recording.resources[info.name] = record
+
     def _publish(self, request: Request) -> Work[Reply]:
-        limit, now = self.settings.limit, self.env.now
+        limit, now, kept = self.settings.limit, self.env.now, request.detached()
         if limit and self._backlog.value >= limit:
+            self._resource.refuse(kept)
             return QUEUE_FULL
-        kept = request.copy()
-        kept.trace, kept.deadline = None, math.inf
-        self._fresh.append(Message(kept, now))
+        # What a consumer refuses comes back for ever, unless it becomes a dead letter.
+        kept.source = PACED if self.settings.dead_letter else DURABLE
+        self._resource.arrive(account := self._resource.account + OPEN)
+        self._fresh.append(Message(kept, now, account))
         self._last_progress = now
         self._accepted.add(now)
         self._backlog.add(1)
@@ -113,6 +149,7 @@ class MessageQueue(Component[QueueSettings]):
         consumers.consume_within = cache(lambda seconds: expiry(seconds).limiting(consume))
         if member:
             member.node.watchers.append(lambda: self._review(consumers))
+            member.node.watchers.append(self._count_consumers)
         return consumers
 
     def _delivery(self, member: Member | None) -> Service:
@@ -130,12 +167,19 @@ class MessageQueue(Component[QueueSettings]):
         return member is None or (
             member.state == "ready"
             and member.node.responsive
-            and (not self.world.partitions or self.world.reachable(self._node, member.node))
+            and self.world.network.reaches(self._node, member.node)
         )
 
     def _refresh_consumers(self) -> None:
         members = self._fleet.members if self._fleet else [None]
         self._review(*(self._consumers[member] for member in members))
+        self._count_consumers()
+
+    def _count_consumers(self) -> None:
+        reaches = partial(self.world.network.reaches, self._node)
+        nodes = [member.node for member in self._fleet.ready] if self._fleet else [self._node]
+        live = sum(not node.down and reaches(node) for node in nodes)
+        self._resource.resize(live * self.settings.consumers * (not self._node.down))
 
     def _review(self, *changed: Consumers) -> None:
         for consumers in changed:
@@ -145,9 +189,9 @@ class MessageQueue(Component[QueueSettings]):
                 self._free.pop(consumers, None)
         self._dispatch()
 
-    def _follow_partitions(self) -> Task:
+    def _follow_network(self) -> Task:
         while True:
-            yield from self.world.partitions_changed.wait()
+            yield from self.world.network.changed.wait()
             self._refresh_consumers()
 
     def _dispatch(self) -> None:
@@ -156,10 +200,12 @@ class MessageQueue(Component[QueueSettings]):
             if not self._can_pull(consumers):
                 continue
             consumers.busy += 1
+            self._resource.in_use.add(1)
             if consumers.busy < self.settings.consumers:
                 self._free[consumers] = None
             size = min(self.settings.batch, len(self._returned) + len(self._fresh))
             self.env.start(self._lease(consumers, [self._take() for _ in range(size)]))
+        self._resource.queued.set(len(self._fresh) + len(self._returned))
 
     def _batch_is_due(self) -> bool:
         if self._returned or len(self._fresh) >= self.settings.batch:
@@ -181,6 +227,8 @@ class MessageQueue(Component[QueueSettings]):
             message, _ = self._returned.popitem(last=False)
             self.world.recorder.counter(self.name, "redeliveries").add(self.env.now)
             self.world.livelock.turn(self.name, "redeliveries")
+            message.request = message.request.copy()
+            message.request.source = PACED  # Its work was counted at its first delivery.
         else:
             message = self._fresh.popleft()
             self._taken[message] = None
@@ -207,14 +255,17 @@ class MessageQueue(Component[QueueSettings]):
 
         def process(batch: list[Message]) -> Work[list[Message]]:
             """Those that were served. A consumer that crashes has acknowledged none of them."""
-            crashes, done = member and member.node.crashes, []
+            crashes, done, overhead = member and member.node.crashes, [], 0.0
             if self._fetches is not None:
-                yield next(self._fetches)
+                yield (overhead := next(self._fetches))
             for message in batch:
                 if member and member.node.crashes != crashes:
                     break
+                # Under a backlog every batch is full, so that is the overhead to count.
+                began = self.env.now - overhead / self.settings.batch
                 if (yield from self._deliveries[member](message.request)).ok:
                     done.append(message)
+                self._resource.charge(message.account, self.env.now - began)
             return [] if member and member.node.crashes != crashes else done
 
         counted = member.counting(process) if member else process
@@ -228,6 +279,7 @@ class MessageQueue(Component[QueueSettings]):
             for message in acknowledged:
                 self._acknowledge(message)
             consumers.busy -= 1
+            self._resource.in_use.add(-1)
             self._review(consumers)
             return OK if len(acknowledged) == len(batch) else (yield from never())
 
@@ -245,12 +297,13 @@ class MessageQueue(Component[QueueSettings]):
         self.world.recorder.counter(self.name, "dead_letters").add(self.env.now)
         for link in list(self.settings.links("publish"))[1:]:
             forward = connect(self.world, self._node, link, f"{self.name}.dead_letter")
-            self.env.start(forward(message.request))
+            self.env.start(forward(message.request.detached()))
 
     def _remove(self, message: Message) -> None:
         self._last_progress = now = self.env.now
         self._max_age.raise_to(now, now - message.published)
         del self._taken[message]
+        self._resource.complete(message.account)
         self._returned.pop(message, None)
         self._backlog.add(-1)
 

@@ -52,19 +52,23 @@ class Monitor:
     def _is_lost(self, leader: Replica) -> bool:
         """Silent, or cut off from most of the shard. The store's callers break a tie."""
         world, copies = self._world, self._shard.replicas
-        if not leader.node.responsive or not world.partitions:
+        if not leader.node.responsive or not world.network.is_cut:
             return not leader.node.responsive
-        cut_off = sum(not world.reachable(replica.node, leader.node) for replica in copies)
+        cut_off = sum(
+            not world.network.reaches(replica.node, leader.node)
+            for replica in copies
+            if replica is not leader
+        )
         callers = [
             node
-            for name in world.callers.get(self._store.name, ())
+            for name in world.traffic.callers.get(self._store.name, ())
             for node in (
                 [world.clients[name].node]
                 if name in world.clients
                 else world.components[name].nodes
             )
         ]
-        unheard = not any(world.reachable(node, leader.node) for node in callers)
+        unheard = not any(world.network.reaches(node, leader.node) for node in callers)
         return 2 * cut_off + unheard > len(copies)
 
     def _successor(self) -> Replica | None:

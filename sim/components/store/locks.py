@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Signal, Task, Work
+from sim.kernel import Task, Work
 from sim.model.data import Write
+from sim.model.locks import Locks
 from sim.model.node import Node
 from sim.model.service import Reply, Request
 
@@ -34,13 +34,12 @@ class Txn:
 
 
 class RowLocks:
-    """Exclusive locks, given in order of asking. They are in the primary's memory."""
+    """They are in the primary's memory, and last as long as their transactions."""
 
     def __init__(self, store: ShardedStore[Any]) -> None:
         self._store = store
-        self.owners: dict[Hashable, Txn] = {}
-        self.waiting = 0
-        self._queues: dict[Hashable, OrderedDict[Txn, Signal]] = {}
+        self._locks: Locks[Txn] = Locks(store.world, store.resource("row locks"), store.name)
+        self.held = self._locks.held
         self._open: dict[Txn, Shard] = {}
         self._clients: set[Node] = set()
 
@@ -57,23 +56,19 @@ class RowLocks:
 
     def acquire(self, txn: Txn, key: Hashable, request: Request) -> Work[None]:
         """Ends with the lock held, or with the transaction over."""
-        owner = self.owners.get(key)
-        if owner is None:
-            self._give(txn, key)
-        elif owner is not txn:
-            if self._waits_for(owner, txn):
-                txn.deadlocked = True
-                store = self._store
-                store.world.recorder.counter(store.name, "deadlocks").add(store.env.now)
-                self.end(txn)
-                return
-            if txn.wants is None:
-                txn.wants = key
-                self._queues.setdefault(key, OrderedDict())[txn] = Signal(self._store.env)
-                self.waiting += 1
-            if request.trace is not None:
-                request.trace.enter(self._store.name, "lock")
-            yield from self._queues[txn.wants][txn].wait()
+        claim = self.held.get(key)
+        if claim and claim.owner is txn:
+            return
+        if claim and self._waits_for(claim.owner, txn):
+            txn.deadlocked = True
+            store = self._store
+            store.world.recorder.counter(store.name, "deadlocks").add(store.env.now)
+            self.end(txn)
+        elif granted := self._locks.acquire(key, txn, request):
+            txn.wants = key
+            yield from granted.wait()
+        else:
+            txn.held.append(key)
 
     def abandon(self, txn: Txn) -> None:
         """The client has closed the connection."""
@@ -85,30 +80,17 @@ class RowLocks:
         """Release its locks. Whatever it has not committed is dropped."""
         txn.over = True
         self._open.pop(txn, None)
-        self._stop_waiting(txn)
-        while txn.held:
-            key = txn.held.pop()
-            del self.owners[key]
-            if key in self._queues:
-                successor = next(iter(self._queues[key]))
-                self._stop_waiting(successor)
-                self._give(successor, key)
-
-    def _give(self, txn: Txn, key: Hashable) -> None:
-        self.owners[key] = txn
-        txn.held.append(key)
-
-    def _stop_waiting(self, txn: Txn) -> None:
         if txn.wants is not None:
-            self._queues[txn.wants].pop(txn).send()
-            if not self._queues[txn.wants]:
-                del self._queues[txn.wants]
+            self._locks.withdraw(txn.wants, txn)
             txn.wants = None
-            self.waiting -= 1
+        while txn.held:
+            if successor := self._locks.release(key := txn.held.pop()):
+                successor.wants = None
+                successor.held.append(key)
 
     def _waits_for(self, one: Txn, other: Txn) -> bool:
         while one.wants is not None and one is not other:
-            one = self.owners[one.wants]
+            one = self.held[one.wants].owner
         return one is other
 
     def _is_cut_off(self, txn: Txn) -> bool:
@@ -117,7 +99,10 @@ class RowLocks:
         return (
             gone
             and not txn.committing
-            and (txn.replica is None or self._store.world.reachable(txn.client, txn.replica.node))
+            and (
+                txn.replica is None
+                or self._store.world.network.reaches(txn.client, txn.replica.node)
+            )
         )
 
     def _follow(self, client: Node) -> None:

@@ -8,10 +8,11 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sim.components.store.placement import Placement, ReplicaSet, partition_of, scatter
-from sim.components.store.replica import newest
+from sim.components.store.replica import BACKGROUND, newest
 from sim.components.store.shard import Shard
 from sim.kernel import Signal, Task, Work
 from sim.model.keys import MOST_MEMOISED_KEYS
+from sim.model.resources import Quota
 
 if TYPE_CHECKING:
     from sim.components.store.model import Store
@@ -65,6 +66,8 @@ class Migration:
         self._plan = lru_cache(MOST_MEMOISED_KEYS)(self._make_plan)
         self._free_at = 0.0
         self._left = store.world.recorder.level(store.name, "rows_to_move")
+        limit = store.resource("rebalance rate", "rebalance.rate", awaited=False)
+        self._limit = Quota(store.world.recorder, limit, store.name)
         self._sender_ended = Signal(self._env)
         for shard in old.shards:
             for written in shard.written_keys():
@@ -81,11 +84,13 @@ class Migration:
 
     def run(self) -> Work[None]:
         self._left.set(sum(self._rows.values()))
+        self._limit.resize(self._store.settings.rebalance.rate or 0.0)
         for shard in self._old.shards:
             self._env.start(self._send(shard))
         while self._done != self._batches:
             yield from self._sender_ended.wait()
         self._left.set(0.0)
+        self._limit.resize(0.0)
         # The collector is off during a run, and the memo puts all this in a cycle.
         self._moves.clear()
         self._plan.cache_clear()
@@ -106,6 +111,8 @@ class Migration:
                     self._free_at = max(self._free_at, last_began) + rows / rate
                     yield from env.sleep_until(self._free_at)
                     last_began = env.now
+                    self._limit.ask(BACKGROUND, rows)
+                    self._limit.admit(rows)
                 while not (yield from self._copy(moves[batch * len(moves) // batches], rows)):
                     pass
             for key in self._written.pop((owner, batch), ()):
@@ -127,15 +134,19 @@ class Migration:
             for shard in holders
             if shard.primary.node.responsive
             and all(
-                t.node.responsive and world.reachable(shard.primary.node, t.node) for t in targets
+                t.node.responsive and world.network.reaches(shard.primary.node, t.node)
+                for t in targets
             )
         ]
         if not sources:
             yield from self._store.topology_changed.wait()
             return False
+        env, source = self._env, sources[0].node
         if not (yield from sources[0].work(rows * reading)).ok:
             return False
         for shard in gaining:
+            if not (yield from world.network.stream(source, shard.primary.node, env.now, 0.0)):
+                return False
             for replica in shard.followers:
                 if replica.linked:
                     self._env.start(replica.work(rows * writing))

@@ -9,14 +9,15 @@ from sim.components.store.migration import Migration
 from sim.components.store.quorum import Quorum
 from sim.components.store.reads import Sessions, reading_at_shard, reading_by_key
 from sim.components.store.replica import newest
+from sim.components.store.serving import ReplicaServices
 from sim.components.store.settings import STATEMENT, StoreSettings
 from sim.components.store.shard import Shard
-from sim.components.store.sharded import ReplicaServices, ShardedStore
+from sim.components.store.sharded import ShardedStore
 from sim.components.store.statements import Statements
-from sim.kernel import Task
+from sim.kernel import Task, Work
 from sim.model.node import Node
-from sim.model.service import Service
-from sim.model.slots import Slots
+from sim.model.service import Reply, Request, Service
+from sim.model.slots import Cores
 from sim.model.steps import fan_out
 from sim.model.world import World
 
@@ -34,6 +35,8 @@ class Store(ShardedStore[StoreSettings]):
         self._all_shards: list[Shard] = []
         self._monitors: list[Monitor] = []
         self._paid = 0
+        self._writes = 0.0
+        world.recorder.poll(name, "writes", lambda: self._writes)
         self._asked_at: float | None = None
         """When the change of shards that is under way was asked for."""
         self._keys = sum(space.count for space in world.keys.reaching(name))
@@ -54,10 +57,8 @@ class Store(ShardedStore[StoreSettings]):
 
     def make_node(self, shard: Shard, label: str) -> Node:
         node, settings = super().make_node(shard, label), self.settings
-        deadlines = self.world.has_deadlines
-        node.fit_cores(
-            Slots(self.env, self.name, settings.cores, settings.queue, deadlines=deadlines)
-        )
+        cores = self.resource("cores", "shards", "cores")
+        node.fit_cores(Cores(node, cores, settings.cores, settings.queue))
         return node
 
     def route(self, endpoint: str) -> Service:
@@ -65,7 +66,8 @@ class Store(ShardedStore[StoreSettings]):
         writes = self._write_seconds("write")
         quorum = Quorum(self, writes) if self.replication.mode == "quorum" else None
         if endpoint == "write":
-            return self.salted(endpoint, quorum.writing() if quorum else self.writing(writes))
+            write = quorum.writing() if quorum else self.writing(writes)
+            return self._counted_as_write(self.salted(endpoint, write))
         seconds = self.seconds(endpoint, settings.read)
         if endpoint == STATEMENT:
             return Statements(self, seconds, writes).serve
@@ -102,6 +104,13 @@ class Store(ShardedStore[StoreSettings]):
         super().finish()
         if self._asked_at is not None:
             self.world.recorder.counter(self.name, "migration_time").raise_to(self._asked_at, inf)
+
+    def _counted_as_write(self, inner: Service) -> Service:
+        def call(request: Request) -> Work[Reply]:
+            self._writes += 1.0
+            return inner(request)
+
+        return call
 
     def _first_shards(self, count: int) -> list[Shard]:
         while len(self._all_shards) < count:

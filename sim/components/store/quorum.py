@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from math import inf
+from functools import partial
 from typing import Any
 
 from sim.components.store.placement import ReplicaSet
-from sim.components.store.replica import Replica
+from sim.components.store.replica import Replica, newest
+from sim.components.store.serving import ReplicaServices
 from sim.components.store.shard import Shard
-from sim.components.store.sharded import ReplicaServices, ShardedStore
-from sim.kernel import Race, Task, Work
+from sim.components.store.sharded import ShardedStore
+from sim.kernel import Work
+from sim.model.composition import FanOut
 from sim.model.data import Write
-from sim.model.service import OK, Reply, Request, Service
+from sim.model.fleet import OnDemand
+from sim.model.service import Reply, Request, Service
 
 Gather = Callable[[ReplicaSet, Request, int], Work[Reply]]
 """The newest of the first so many rows from these shards, or the failure that leaves too few."""
@@ -21,28 +24,13 @@ Gather = Callable[[ReplicaSet, Request, int], Work[Reply]]
 
 @dataclass(slots=True)
 class _Message:
-    """The payload of a write on its way to the replica_set."""
+    """The payload of a write on its way to the replicas."""
 
     row: Reply
     uncommitted: Write | None
-    """The write, until the first owner has it."""
+    """The write, until the first replica has it."""
     sent_to: ReplicaSet
     """A repair has none."""
-
-
-@dataclass(slots=True)
-class _Round:
-    """One request, as its replica_set answer it."""
-
-    request: Request
-    race: Race[Reply]
-    began: float
-    needed: int
-    spare: int
-    """How many more may fail."""
-    answered: ReplicaSet = ()
-    """Kept for read repair. They all have `best`, or have been sent it."""
-    best: Reply = OK
 
 
 class Quorum:
@@ -52,9 +40,8 @@ class Quorum:
         self._store = store
         self._seconds = write_seconds
         self._write = self._gathering(ReplicaServices(store, self._serve_write), store.write_delays)
-        majority = store.replication.factor // 2 + 1
-        self._reads_needed = store.replication.r or majority
-        self._writes_needed = store.replication.w or majority
+        self._reads_needed = store.replication.r or store.replication.majority
+        self._writes_needed = store.replication.w or store.replication.majority
 
     def writing(self) -> Service:
         store, gather, needed = self._store, self._write, self._writes_needed
@@ -81,59 +68,45 @@ class Quorum:
     def _gathering(
         self, services: ReplicaServices, out: Iterator[float], *, repairs: bool = False
     ) -> Gather:
-        env, name, back = self._store.env, self._store.name, self._store.delays
-        start = env.start
+        store, env = self._store, self._store.env
 
-        def send(shard: Shard, fork: Request, round_: _Round) -> Task:
-            if fork.trace is not None:
-                fork.trace.enter(name, "network")
-            yield next(out)
-            reply = yield from services[shard.primary](fork)
-            race = round_.race
-            if race.waiter is None and not repairs:
-                return
-            if fork.trace is not None:
-                fork.trace.enter(name, "network")
-            yield next(back)
-            if reply.ok:
-                round_.needed -= 1
-                if repairs:
-                    self._repair(round_, shard, reply)
-                if reply.version >= round_.best.version:
-                    round_.best = reply
-            else:
-                round_.spare -= 1
-            if race.waiter is not None and (not round_.needed or round_.spare < 0):
-                if fork.trace and round_.request.trace:
-                    round_.request.trace.follow(fork.trace, round_.began)
-                race.settle(round_.best if reply.ok else reply)
+        def leg_to(shard: Shard) -> Service:
+            at_node = partial(services.at_primary, shard)
+            return store.world.network.ingress(store.name, None, at_node, out, store.delays)
 
-        def gather(replica_set: ReplicaSet, request: Request, needed: int) -> Work[Reply]:
-            race: Race[Reply] = Race(env)
-            round_ = _Round(request, race, env.now, needed, len(replica_set) - needed)
-            for shard in replica_set:
-                start(send(shard, request if request.trace is None else request.fork(), round_))
+        legs = OnDemand(leg_to)
+
+        def gather(shards: ReplicaSet, request: Request, needed: int) -> Work[Reply]:
+            calls, branches = FanOut(env, request, needed, newest), [legs[s] for s in shards]
+            if repairs:
+                seen: dict[Shard, Reply] = {}
+                pairs = zip(shards, branches, strict=True)
+                branches = [partial(self._read_and_repair, seen, *pair) for pair in pairs]
+            calls.start_all(branches)
             yield None
-            return race.outcome
+            return calls.outcome
 
         return gather
 
-    def _repair(self, round_: _Round, shard: Shard, row: Reply) -> None:
-        """Replies that come after the read has been answered count too."""
-        best, answered = round_.best, round_.answered
-        round_.answered = (*answered, shard)
-        if answered and row.version != best.version:
-            behind, newest = (answered, row) if row.version > best.version else ((shard,), best)
-            repair = round_.request.copy()
-            repair.trace, repair.deadline = None, inf
-            repair.payload = _Message(newest, None, ())
-            self._store.env.start(self._write(behind, repair, 1))
+    def _read_and_repair(
+        self, seen: dict[Shard, Reply], shard: Shard, leg: Service, request: Request
+    ) -> Work[Reply]:
+        """`seen` has what each replica holds or has been sent. Late replies count too."""
+        row = yield from leg(request)
+        if row.ok:
+            seen[shard] = row
+            best = newest([*seen.values()])
+            if behind := tuple(each for each in seen if seen[each].version < best.version):
+                seen |= dict.fromkeys(behind, best)
+                repair = request.detached()
+                repair.payload = _Message(best, None, ())
+                self._store.env.start(self._write(behind, repair, 1))
+        return row
 
     def _serve_write(self, shard: Shard, replica: Replica) -> Service:
         store, node, seconds = self._store, replica.node, self._seconds
 
         def call(request: Request) -> Work[Reply]:
-            shard.calls += 1
             reply = yield from node.compute(next(seconds), request)
             if not reply.ok:
                 return reply

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, Any
 
 from sim.components.store import replication as policies
 from sim.components.store.replica import Replica
+from sim.components.store.serving import AtShard, ReplicaServices
 from sim.components.store.shard import Shard
 from sim.kernel import Environment, Work
 from sim.model.service import Reply, Request, Service
 
 if TYPE_CHECKING:
-    from sim.components.store.sharded import ReplicaServices, ShardedStore
-
-ReadAt = Callable[[Shard, Request], Work[Reply]]
+    from sim.components.store.sharded import ShardedStore
 
 
 class Sessions:
@@ -44,7 +42,7 @@ def reading_by_key(
 
 def reading_at_shard(
     store: ShardedStore[Any], policy: policies.ReadFrom, services: ReplicaServices
-) -> ReadAt:
+) -> AtShard:
     env, uniforms = store.env, store.world.streams.uniforms(f"{store.name}.read_from")
     sessions = store.sessions or Sessions(env)
     with_primary = isinstance(policy, policies.AnyNode)
@@ -72,7 +70,7 @@ def reading_at_shard(
 
     match policy:
         case policies.Primary():
-            return lambda shard, request: services[shard.primary](request)
+            return services.at_primary
         case policies.WaitForVersion():
             return caught_up
         case policies.PinAfterWrite(length=length):

@@ -1,6 +1,7 @@
 """One node's replica of a shard."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import count
 from operator import attrgetter
@@ -8,9 +9,11 @@ from typing import Any, cast
 
 from sim.kernel import Signal, Task, Work
 from sim.model.node import Node
-from sim.model.service import OK, Reply, Request
+from sim.model.resources import Resource
+from sim.model.service import OK, PACED, Reply, Request
+from sim.recording.resources import ResourceInfo
 
-BACKGROUND = Request(cast(Any, None), 0.0, None, None)
+BACKGROUND = Request(cast(Any, None), 0.0, None, None, PACED)
 """Stands for a store's own work, which no client waits for."""
 
 
@@ -39,6 +42,18 @@ class Replica:
         self.arrivals = Signal(node.env)
         self._readers: list[tuple[int, int, Task]] = []
         self._order = count()
+
+    @cached_property
+    def apply_thread(self) -> Resource:
+        """Its jobs are the log's entries, which count from when they were committed."""
+        node = self.node
+        shards = (f"{node.owner}.shards",)
+        info = ResourceInfo("apply thread", node.owner, "", shards, node.owner, awaited=False)
+        return node.add(Resource(node.recorder, info, node.name, 1))
+
+    def is_linked_since(self, time: float) -> bool:
+        """Whether a message that set out over the link made at `time` still has that link."""
+        return self.linked and self.linked_at == time
 
     def keep(self, key: Hashable, row: Reply) -> None:
         """The newer row wins."""

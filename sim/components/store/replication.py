@@ -52,6 +52,10 @@ class Replication(Settings):
         """How many shards hold each key."""
         return (self.n or 3) if self.mode == "quorum" else 1
 
+    @property
+    def majority(self) -> int:
+        return self.factor // 2 + 1
+
 
 class Failover(Settings):
     """Replaces a primary that is down or cut off, and stops using a replica that is."""

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from sim.components.store.index import Scan
 from sim.components.store.reads import reading_at_shard
 from sim.components.store.replica import Replica
+from sim.components.store.serving import MOVED, ReplicaServices, at_owner
 from sim.components.store.shard import Shard
-from sim.components.store.sharded import ReplicaServices
 from sim.kernel import Work
 from sim.model.data import Write
-from sim.model.service import FAILED, OK, Reply, Request, Service
+from sim.model.service import OK, Reply, Request, Service
 
 if TYPE_CHECKING:
     from sim.components.store.model import Store
@@ -29,9 +29,8 @@ class Scans:
     def __init__(self, store: Store, reads: Iterator[float]) -> None:
         self._store = store
         self._reads = reads
-        self.at_shard = reading_at_shard(
-            store, store.settings.read_from, ReplicaServices(store, self._scanning)
-        )
+        services = ReplicaServices(store, self._scanning)
+        self.serve = at_owner(store, reading_at_shard(store, store.settings.read_from, services))
 
     def seconds(self, scan: Scan, replica: Replica, own: Own) -> float:
         store, settings = self._store, self._store.settings
@@ -65,15 +64,12 @@ class Scans:
         store, node = self._store, replica.node
 
         def call(request: Request) -> Work[Reply]:
-            shard.calls += 1
-            if replica is shard.primary and not shard.is_led_by(replica):
-                return FAILED
             scan = request.payload
             reply = yield from node.compute(self.seconds(scan, replica, None), request)
             if not reply.ok:
                 return reply
-            if (owner := store.replica_set(request.key)[0]) is not shard:
-                return (yield from self.at_shard(owner, request))
+            if not store.owns(shard, request.key):
+                return MOVED
             return Reply("served", 0, self.rows(scan, replica, None))
 
         return call

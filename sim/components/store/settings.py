@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from sim.components.store.replication import Failover, Primary, ReadFrom, Replication
 from sim.scenario.base import OneOf, Settings, register
-from sim.scenario.component import ComponentSettings, Queue
+from sim.scenario.component import ComponentSettings, Queue, Violation
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import Catalog, Metric
 from sim.scenario.problems import Problem
@@ -24,9 +24,11 @@ from sim.scenario.quantities import (
     Whole,
 )
 from sim.scenario.sharding import Modulo, Sharding
+from sim.units import format_duration
 
 if TYPE_CHECKING:
     from sim.components.store.model import Store
+    from sim.experiments.symptoms import Remedies, Symptoms
     from sim.model.world import World
     from sim.scenario.design import Design
 
@@ -88,6 +90,25 @@ class DataSettings(ComponentSettings):
     def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
         return "write" if endpoint == "write" else None if endpoint == STATEMENT else "read"
 
+    def causes_of(
+        self, violation: Violation, name: str, design: Design, measured: Callable[[str], float]
+    ) -> Iterator[str]:
+        if violation == "repeated" and self.idempotency:
+            yield f"{name} remembers a write for {format_duration(self.idempotency.keep)}"
+        elif violation == "repeated":
+            yield f"{name} has no idempotency log"
+        elif violation == "stale" and self.reads_replicas(design, name) and measured("lag_p100"):
+            longest = format_duration(measured("lag_p100"))
+            yield f"the replicas of {name}, which lag by up to {longest}"
+
+    def reads_replicas(self, design: Design, name: str) -> bool:
+        return True
+
+    def remedies(self, name: str, seen: Symptoms) -> Remedies:
+        from sim.components.store.remedies import remedies
+
+        return remedies(name, self, seen)
+
 
 def check_query_names(queries: dict[str, Any]) -> None:
     for name in queries:
@@ -135,6 +156,8 @@ class StoreSettings(DataSettings):
     live: ClassVar[frozenset[str]] = DataSettings.live | {
         "shards", "replicas", "cores", "read_from", "read", "write", "rows",
     }  # fmt: skip
+    redundancy: ClassVar[tuple[str, int]] = "replicas", 0
+    activities: ClassVar[Mapping[str, str]] = {"wait": "waiting for the replicas of {}"}
     metrics: ClassVar[Catalog] = {
         **DataSettings.metrics,
         "keys_moved_ratio": Metric(
@@ -218,6 +241,27 @@ class StoreSettings(DataSettings):
         populations = (design.clients[route.client].population for route in routes)
         if self.read_from.by_session and routes and not any(populations):
             yield ("read_from",), "goes by session. Give a client sessions, such as sessions: 1000"
+
+    def causes_of(
+        self, violation: Violation, name: str, design: Design, measured: Callable[[str], float]
+    ) -> Iterator[str]:
+        replication = self.replication
+        reads, writes = (each or replication.majority for each in (replication.r, replication.w))
+        if violation == "stale" and reads + writes <= replication.factor:
+            yield (
+                f"{name}, where reads of {reads} and writes of {writes} in {replication.factor}"
+                " replicas need not overlap"
+            )
+        if violation != "repeated" and replication.mode == "async" and measured("failovers"):
+            yield (
+                f"the failover of {name}, whose primary acknowledges a write before a replica"
+                " has it"
+            )
+        yield from super().causes_of(violation, name, design, measured)
+
+    def reads_replicas(self, design: Design, name: str) -> bool:
+        versions = (each for each in design.versions(name) if isinstance(each, StoreSettings))
+        return any(each.read_from != Primary() for each in versions)
 
     def inner_calls(self, endpoint: str) -> float:
         query = self.queries.get(endpoint)

@@ -13,7 +13,6 @@ from sim.components.store.replica import Replica
 from sim.kernel import Race, Signal, Task, Work
 from sim.model.data import Write
 from sim.model.service import FAILED, OK, Reply, Request
-from sim.model.troubles import added_delay
 
 if TYPE_CHECKING:
     from sim.components.store.sharded import ShardedStore
@@ -55,7 +54,9 @@ class Shard:
         self.watchers: list[Callable[[], None]] = []
         """Called when a node or a link has changed."""
         self._log: dict[int, Entry] = {}
-        self._start = self._opens_at = 0
+        self._start = 0
+        self.opens_at = 0
+        """The position that the primary must have applied before it takes calls."""
         self._unshown: dict[Hashable, Reply] = {}
         self._writers: deque[tuple[int, Race[Reply]]] = deque()
         self._news = Signal(self._env)
@@ -67,8 +68,7 @@ class Shard:
         return [self.primary, *self.followers]
 
     def is_led_by(self, replica: Replica) -> bool:
-        """A new primary takes no calls until it has applied all that it had received."""
-        return replica is self.primary and replica.applied >= self._opens_at
+        return replica is self.primary and replica.applied >= self.opens_at
 
     def latest(self, key: Hashable) -> Reply:
         """The newest row that is committed, whether or not readers are shown it yet."""
@@ -141,12 +141,12 @@ class Shard:
 
     def review(self) -> None:
         """Take in a crash, a pause or a partition, or the end of one."""
-        primary, world = self.primary.node, self._store.world
+        primary, network = self.primary.node, self._store.world.network
         for replica in self._made:
             follows = replica in self.followers and primary.responsive and replica.node.responsive
             was_linked, replica.linked = (
                 replica.linked,
-                follows and world.reachable(primary, replica.node),
+                follows and network.reaches(primary, replica.node),
             )
             if replica.linked and not was_linked:
                 replica.linked_at, replica.catch_up_to = self._env.now, self.end
@@ -170,7 +170,7 @@ class Shard:
         """Make a replica the primary. Gives the entries that it lacked, which all copies undo."""
         deposed, cut = self.primary, successor.received
         lost = [self._log.pop(position) for position in range(cut, self.end)]
-        self.primary, self.end, self._opens_at = successor, cut, cut
+        self.primary, self.end, self.opens_at = successor, cut, cut
         self.acknowledged = min(self.acknowledged, cut)
         self.followers = [*(each for each in self.followers if each is not successor), deposed]
         self.readers = [each for each in self.readers if each is not successor]
@@ -201,7 +201,7 @@ class Shard:
             if replica.node.responsive:
                 yield (
                     replica,
-                    range(replica.applied, self._opens_at if replica is self.primary else self.end),
+                    range(replica.applied, self.opens_at if replica is self.primary else self.end),
                 )
 
     def backlog(self) -> Iterator[tuple[str, int]]:
@@ -231,34 +231,40 @@ class Shard:
 
     def _receive(self, replica: Replica) -> Task:
         """Entries arrive in order. Those under way when the link breaks are sent again."""
-        env, log, delays = self._env, self._log, self._store.write_delays
+        log, delays, network = self._log, self._store.write_delays, self._store.world.network
         while True:
             if not replica.linked or replica.received == self.end:
                 yield from self._news.wait()
                 continue
             linked_at, sent_at = replica.linked_at, log[replica.received].at
-            due = (sent_at if sent_at > linked_at else linked_at) + next(delays)
-            if replica.node.troubles:
-                due += added_delay(replica.node)
-            if due > env.now:
-                yield due - env.now
-            if replica.linked and replica.linked_at == linked_at and replica.received < self.end:
-                replica.received = log[replica.received].commit_end
+            arrived = yield from network.stream(
+                self.primary.node, replica.node, max(sent_at, linked_at), next(delays)
+            )
+            if arrived and replica.is_linked_since(linked_at) and replica.received < self.end:
+                thread, entry = replica.apply_thread, log[replica.received]
+                thread.arrive(thread.account_at(entry.at))
+                replica.received = entry.commit_end
+                thread.queued.set(replica.received - replica.applied - thread.in_use.value)
                 replica.arrivals.send()
                 if self._mode == "semi_sync":
                     self._report(replica)
 
     def _apply(self, replica: Replica) -> Task:
-        node = replica.node
+        env, node = self._env, replica.node
         while True:
             if replica.applied >= replica.received or not self._is_member(replica):
                 yield from replica.arrivals.wait()
             elif not node.responsive:
                 yield from node.until_responsive()
             else:
-                entries = self._log[replica.applied].commit_end - replica.applied
+                thread, entry, began = replica.apply_thread, self._log[replica.applied], env.now
+                thread.in_use.set(1)
+                thread.queued.set(replica.received - entry.commit_end)
+                entries = entry.commit_end - replica.applied
                 reply = yield from replica.work(sum(islice(self._store.applies, entries)))
+                thread.in_use.set(0)
                 if reply.ok and replica.applied < replica.received and self._is_member(replica):
+                    thread.complete(thread.account_at(entry.at), env.now - began)
                     self._apply_next(replica)
 
     def _is_member(self, replica: Replica) -> bool:
@@ -281,14 +287,16 @@ class Shard:
     def _report(self, replica: Replica) -> None:
         position = replica.received if self._mode == "semi_sync" else replica.applied
         if self._enough and replica.linked and position > replica.confirmed:
-            due = self._env.now + next(self._store.delays)
-            self._env.wake_at(due, self._confirm(replica, position, replica.linked_at))
+            delay = next(self._store.delays)
+            self._env.start(self._confirm(replica, position, replica.linked_at, delay))
 
-    def _confirm(self, replica: Replica, position: int, linked_at: float) -> Task:
-        if replica.linked and replica.linked_at == linked_at and position > replica.confirmed:
+    def _confirm(self, replica: Replica, position: int, linked_at: float, delay: float) -> Task:
+        arrived = yield from self._store.world.network.stream(
+            self.primary.node, replica.node, self._env.now, delay, reply=True
+        )
+        if arrived and replica.is_linked_since(linked_at) and position > replica.confirmed:
             replica.confirmed = position
             self._release()
-        yield from ()
 
     def _readmit(self, replica: Replica) -> None:
         if replica.linked and replica not in self.readers:
@@ -299,7 +307,7 @@ class Shard:
     def _release(self) -> None:
         """Show and acknowledge the writes that are on as many replicas as the mode asks."""
         primary, position = self.primary, self.end
-        if primary.applied < self._opens_at or not primary.node.responsive:
+        if primary.applied < self.opens_at or not primary.node.responsive:
             return
         if self._enough and (confirmed := [c.confirmed for c in self.followers if c.awaited]):
             position = self._enough(confirmed)

@@ -13,12 +13,12 @@ from sim.components.store.placement import Placement, ReplicaSet, scatter, unsal
 from sim.components.store.replica import Replica, newest
 from sim.components.store.replication import Replication
 from sim.components.store.salt import HotKeys
+from sim.components.store.serving import MOVED, ReplicaServices, at_owner
 from sim.components.store.settings import DataSettings
 from sim.components.store.shard import Shard
 from sim.kernel import Signal, Task, Work
 from sim.model.component import Component
-from sim.model.data import ABSENT, Write
-from sim.model.limits import unless_full
+from sim.model.data import ABSENT, UNWRITTEN, Write
 from sim.model.node import Node
 from sim.model.service import FAILED, OK, Reply, Request, Service
 from sim.model.world import World
@@ -30,33 +30,14 @@ if TYPE_CHECKING:
     from sim.components.store.reads import Sessions
 
 D = TypeVar("D", bound=DataSettings)
-Serve = Callable[[Shard, Replica], Service]
 
-MOVED = Reply("failed")
-"""A write found that its key had changed hands while it waited."""
 _MISSING_KEYS = 2
-
-
-class ReplicaServices(dict[Replica, Service]):
-    """An endpoint's service on each replica, built when it is first called."""
-
-    def __init__(self, store: ShardedStore[Any], serve: Serve) -> None:
-        self._store = store
-        self._serve = serve
-
-    def __missing__(self, replica: Replica) -> Service:
-        node, service = replica.node, self._serve(self._store.shard_of[replica.node], replica)
-        service = unless_full(node.cores, service) if node.cores else service
-        self[replica] = self._store.at_node(node, service)
-        if self._store.settings.rate_limit:
-            self._store.built_on.setdefault(node, []).append((self, replica))
-        return self[replica]
 
 
 class ShardedStore(Component[D]):
     """A subclass calls `place` to make its shards.
 
-    Every write goes through `stamp`, which makes its row, and `commit`, which gives it effect.
+    `stamp` makes the row of a lone write, and `commit` gives effect to that or a transaction's.
     """
 
     placement: Placement
@@ -113,8 +94,8 @@ class ShardedStore(Component[D]):
         return node
 
     def start(self) -> None:
-        if self.world.has_partitions:
-            self.env.start(self._follow_partitions())
+        if self.world.network.can_be_cut:
+            self.env.start(self._follow_network())
 
     def seconds(self, setting: str, distribution: Distribution | None) -> Iterator[float]:
         return self.durations(setting, distribution) if distribution else repeat(0.0)
@@ -155,7 +136,7 @@ class ShardedStore(Component[D]):
         if self.holds_values and (key in self.initial or type(key) in (str, tuple)):
             return self.initial.get(key, ABSENT)
         missing = self.settings.missing
-        return ABSENT if missing and scatter(unsalted(key), _MISSING_KEYS) < missing else OK
+        return ABSENT if missing and scatter(unsalted(key), _MISSING_KEYS) < missing else UNWRITTEN
 
     def stamp(self, write: Write, current: Reply = OK) -> Reply:
         """The row that a write makes: the same again for as long as the operation log has it.
@@ -193,28 +174,34 @@ class ShardedStore(Component[D]):
         if self.migration:
             self.migration.note_write(key)
 
-    def reading(self, seconds: Iterator[float], *, all_parts: bool = False) -> ReplicaServices:
+    def owns(self, shard: Shard, key: Hashable) -> bool:
+        return self.replica_set(key)[0] is shard
+
+    def reading(
+        self,
+        seconds: Iterator[float],
+        *,
+        all_parts: bool = False,
+        index: dict[Hashable, Reply] | None = None,
+    ) -> ReplicaServices:
         """Reads the row as it is when the work ends; with `all_parts`, those of a salted key."""
         unwritten = self.unwritten if self.settings.missing or self.holds_values else None
 
-        def serve(shard: Shard, replica: Replica) -> Service:
-            node, rows = replica.node, replica.rows
+        def read(shard: Shard, replica: Replica) -> Service:
+            node, rows = replica.node, replica.rows if index is None else index
 
             def call(request: Request) -> Work[Reply]:
-                shard.calls += 1
-                if replica is shard.primary and replica.applied < replica.received:
-                    return FAILED
                 reply = yield from node.compute(next(seconds), request)
                 if not reply.ok:
                     return reply
                 row = rows.get(request.key)
                 if all_parts:
                     row = self._newest_part(rows, request.key) or row
-                return row or (unwritten(request.key) if unwritten else OK)
+                return row or (unwritten(request.key) if unwritten else UNWRITTEN)
 
             return call
 
-        return ReplicaServices(self, serve)
+        return ReplicaServices(self, read, counted=index is None)
 
     def _newest_part(self, rows: dict[Hashable, Reply], key: Hashable) -> Reply | None:
         parts = [rows[part] for part in self.parts(key) if part in rows]
@@ -223,18 +210,17 @@ class ShardedStore(Component[D]):
     def writing(self, seconds: Iterator[float]) -> Service:
         """Writes at the key's primary, and waits for as many replicas as the mode asks."""
 
-        def serve(shard: Shard, replica: Replica) -> Service:
-            node, locked = replica.node, self.locks.owners
+        def write_row(shard: Shard, replica: Replica) -> Service:
+            node, locked = replica.node, self.locks.held
 
             def call(request: Request) -> Work[Reply]:
-                shard.calls += 1
                 reply = yield from node.compute(next(seconds), request)
                 if not reply.ok:
                     return reply
                 key = request.key
                 if key in locked and not (yield from self._wait_for_row(shard, replica, request)):
                     return FAILED
-                if self.replica_set(key)[0] is not shard:
+                if not self.owns(shard, key):
                     return MOVED
                 if not shard.is_led_by(replica):
                     return FAILED
@@ -246,15 +232,7 @@ class ShardedStore(Component[D]):
 
             return call
 
-        services = ReplicaServices(self, serve)
-
-        def at_owner(request: Request) -> Work[Reply]:
-            reply = MOVED
-            while reply is MOVED:
-                reply = yield from services[self.replica_set(request.key)[0].primary](request)
-            return reply
-
-        return at_owner
+        return at_owner(self, ReplicaServices(self, write_row).at_primary)
 
     def acknowledge(self, shard: Shard, request: Request) -> Work[bool]:
         """Wait until what is committed may be acknowledged. False if the primary is deposed."""
@@ -281,7 +259,6 @@ class ShardedStore(Component[D]):
 
     def backlog(self) -> Iterator[tuple[str, int]]:
         yield from super().backlog()
-        yield f"{self.name}'s row locks", self.locks.waiting
         for shard in self.shards:
             if shard.followers:
                 yield from shard.backlog()
@@ -315,9 +292,9 @@ class ShardedStore(Component[D]):
         self._calls_shared_out = calls
         return calls
 
-    def _follow_partitions(self) -> Task:
+    def _follow_network(self) -> Task:
         while True:
             for shard in dict.fromkeys(self.shard_of.values()):
                 shard.review()
             self.topology_changed.send()
-            yield from self.world.partitions_changed.wait()
+            yield from self.world.network.changed.wait()

@@ -10,8 +10,8 @@ from sim.components.store.index import Scan
 from sim.components.store.locks import Txn
 from sim.components.store.replica import Replica
 from sim.components.store.scans import Scans
+from sim.components.store.serving import ReplicaServices
 from sim.components.store.shard import Shard
-from sim.components.store.sharded import ReplicaServices
 from sim.kernel import Work
 from sim.model.data import Write
 from sim.model.service import FAILED, OK, Reply, Request, Service
@@ -43,23 +43,21 @@ class Statements:
 
     def serve(self, request: Request) -> Work[Reply]:
         """Takes a statement, or a range query outside any transaction."""
-        shard = self._store.replica_set(request.key)[0]
         if type(request.payload) is Scan:
-            return self._scans.at_shard(shard, request)
-        return self._primaries[shard.primary](request)
+            return self._scans.serve(request)
+        return self._primaries.at_primary(self._store.replica_set(request.key)[0], request)
 
     def _in_transaction(self, shard: Shard, replica: Replica) -> Service:
         store, locks, node = self._store, self._locks, replica.node
 
         def is_open(txn: Txn, key: Hashable) -> bool:
-            if store.is_sharded and store.replica_set(key)[0] is not shard:
+            if store.is_sharded and not store.owns(shard, key):
                 locks.end(txn)
             return locks.is_open_at(txn, shard, replica)
 
         def call(request: Request) -> Work[Reply]:
             statement: Statement = request.payload
             txn, key, verb = statement.txn, request.key, statement.verb
-            shard.calls += 1
             if verb == "rollback":
                 locks.end(txn)
                 return OK

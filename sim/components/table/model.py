@@ -1,6 +1,6 @@
 """A DynamoDB-style table: partitions with no cores, behind limits on capacity units."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from sim.components.store.placement import unsalted
 from sim.components.store.reads import reading_by_key
@@ -15,60 +15,33 @@ from sim.components.table.settings import (
     TableSettings,
     write_units,
 )
-from sim.kernel import Environment, Task, Work
+from sim.components.table.units import CapacityUnits
+from sim.kernel import Task, Work
 from sim.model.data import Write
 from sim.model.service import OK, Refusal, Reply, Request, Service, at_once
 from sim.model.world import World
 from sim.scenario.sharding import Modulo
 
 _THROTTLED = Refusal("rejected", "throttled")
-_ROUNDING = 1e-9
+
+Charges = list[tuple[CapacityUnits, float]]
 
 
-class Capacity:
-    """Units that accrue at `rate`. A call may overdraw them, and later ones wait for the debt.
+class SecondaryIndex:
+    def __init__(self, table: "Table", name: str, settings: Index) -> None:
+        def units(kind: str, credit: float = 0) -> CapacityUnits:
+            info = table.resource(
+                "capacity units",
+                f"indexes.{name}.{kind}_units",
+                name=f"{kind} units of {table.name}'s index {name}",
+            )
+            rate = getattr(settings, f"{kind}_units")
+            return CapacityUnits(table.world, info, table.name, rate, table.settings.burst, credit)
 
-    Unlike a limiter it can be asked without being charged, as a call must pass several at once.
-    """
-
-    def __init__(
-        self, env: Environment, rate: float | None, burst: float, credit: float = 0
-    ) -> None:
-        self._env = env
-        self._burst = max(1.0, burst)
-        self._credit = credit - _ROUNDING
-        self._seconds_each = 1 / rate if rate else 0.0
-        self._paid_at = env.now - 1
-        """When it has, or had, no units and no debt. It starts with a second's worth."""
-
-    def has_room(self) -> bool:
-        return self._paid_at < self._env.now + self._credit
-
-    def take(self, units: float) -> None:
-        full = self._env.now - self._burst
-        paid_at = self._paid_at if self._paid_at > full else full
-        self._paid_at = paid_at + units * self._seconds_each
-
-    def debt(self) -> float:
-        """The seconds until what has been taken is paid for."""
-        return max(0.0, self._paid_at - self._env.now)
-
-    def provision(self, rate: float | None) -> None:
-        """It keeps the units, or the debt, that it has."""
-        now, before = self._env.now, self._seconds_each
-        saved = min(now - self._paid_at, self._burst)
-        self._seconds_each = 1 / rate if rate else 0.0
-        self._paid_at = now - (saved / before / rate if before and rate else 1)
-
-
-class _Index:
-    def __init__(self, owner: "Table", name: str, settings: Index) -> None:
-        env, burst = owner.env, owner.settings.burst
         self.rows: dict[Hashable, Reply] = {}
-        self.reads = Capacity(env, settings.read_units, burst)
-        self.writes = Capacity(env, settings.write_units, burst, settings.buffer)
-        self.units = write_units(owner.settings.size_in(name))
-        self.delays = owner.seconds(f"indexes.{name}.delay", settings.delay)
+        self.reads, self.writes = units("read"), units("write", settings.buffer)
+        self.units = write_units(table.settings.size_in(name))
+        self.delays = table.seconds(f"indexes.{name}.delay", settings.delay)
 
 
 class Table(ShardedStore[TableSettings]):
@@ -78,9 +51,11 @@ class Table(ShardedStore[TableSettings]):
         for shard in self.shards:
             shard.set_replicas(2 if settings.lag else 0)
         self.pay_for(1)
-        self._indexes = {key: _Index(self, key, each) for key, each in settings.indexes.items()}
+        self._indexes = {
+            key: SecondaryIndex(self, key, each) for key, each in settings.indexes.items()
+        }
         self._unindexed = 0
-        self._provisioned: dict[str, list[Capacity]] = {}
+        self._provisioned: dict[str, list[CapacityUnits]] = {}
         self._limits = {
             "read_units": self._limits_on("read_units", PARTITION_READ_UNITS),
             "write_units": self._limits_on("write_units", PARTITION_WRITE_UNITS),
@@ -92,19 +67,25 @@ class Table(ShardedStore[TableSettings]):
         if endpoint == "write":
             inner = self.writing(self.seconds("write", settings.write))
             indexes = [(index.writes, float(index.units)) for index in self._indexes.values()]
-            units = write_units(settings.item_size)
+            units: float = write_units(settings.item_size)
             return self.salted(endpoint, self._throttled("write_units", units, indexes, inner))
         fetch = settings.queries.get(endpoint, Fetch())
         seconds = self.seconds(endpoint, fetch.read or settings.read)
-        if fetch.index:
-            return self._reading_index(
-                self._indexes[fetch.index], settings.units_of(fetch), seconds
-            )
-        policy = Primary() if settings.is_consistent(fetch) else AnyNode()
-        inner = reading_by_key(self, policy, self.reading(seconds))
-        return self.salted(
-            endpoint, self._throttled("read_units", settings.units_of(fetch), [], inner)
+        units, policy = (
+            settings.units_of(fetch),
+            Primary() if settings.is_consistent(fetch) else AnyNode(),
         )
+        if fetch.index:
+            index = self._indexes[fetch.index]
+            inner = reading_by_key(self, policy, self.reading(seconds, index=index.rows))
+            charges: Charges = [(index.reads, units)]
+            return lambda request: (
+                inner(request)
+                if self._admits(request, "read_units", charges, units)
+                else at_once(_THROTTLED)
+            )
+        inner = reading_by_key(self, policy, self.reading(seconds))
+        return self.salted(endpoint, self._throttled("read_units", units, [], inner))
 
     def change(self, settings: TableSettings) -> None:
         super().change(settings)
@@ -121,58 +102,53 @@ class Table(ShardedStore[TableSettings]):
     def settled(self) -> bool:
         return not self._unindexed and super().settled()
 
-    def _limits_on(self, kind: str, ceiling: int) -> dict[Shard, list[Capacity]]:
+    def _limits_on(self, kind: str, ceiling: int) -> dict[Shard, list[CapacityUnits]]:
         """Each partition's own ceiling, and its share of the table's units or all of them."""
-        settings = self.settings
-        count = 1 if settings.adaptive else len(self.shards)
-        rate = (getattr(settings, kind) or 0) / count
-        shares = [Capacity(self.env, rate, settings.burst) for _ in range(count)]
+        settings, world, noun = self.settings, self.world, kind.replace("_", " ")
+        places = [self.name] if settings.adaptive else [shard.name for shard in self.shards]
+        rate = (getattr(settings, kind) or 0) / len(places)
+        own = self.resource("capacity units", kind, name=f"{noun} of {self.name}")
+        fixed = self.resource("capacity units", name=f"{noun} of a partition of {self.name}")
+        shares = [CapacityUnits(world, own, place, rate, settings.burst) for place in places]
         self._provisioned[kind] = shares
         return {
-            shard: [Capacity(self.env, ceiling, 0), shares[index % count]]
+            shard: [
+                CapacityUnits(world, fixed, shard.name, ceiling, 0),
+                shares[index % len(shares)],
+            ]
             for index, shard in enumerate(self.shards)
         }
 
-    def _throttled(
-        self, kind: str, units: float, besides: list[tuple[Capacity, float]], inner: Service
-    ) -> Service:
+    def _throttled(self, kind: str, units: float, besides: Charges, inner: Service) -> Service:
         charges = {
             shard: [*((limit, units) for limit in limits), *besides]
             for shard, limits in self._limits[kind].items()
         }
-        total, consumed = units + sum(extra for _, extra in besides), self._consumed[kind]
+        total = units + sum(extra for _, extra in besides)
 
-        def admits(shard: Shard) -> bool:
-            for limit, _ in charges[shard]:
-                if not limit.has_room():
-                    shard.calls += 1
-                    return False
-            for limit, amount in charges[shard]:
+        def call(request: Request) -> Work[Reply]:
+            shard = self.replica_set(request.key)[0]
+            if self._admits(request, kind, charges[shard], total):
+                return inner(request)
+            shard.calls += 1
+            return at_once(_THROTTLED)
+
+        return call
+
+    def _admits(self, request: Request, kind: str, charges: Charges, total: float) -> bool:
+        admitted = True
+        for limit, amount in charges:
+            account = limit.ask(request, amount)
+            if not limit.has_room():
+                limit.drop(account, amount)
+                admitted = False
+        if admitted:
+            for limit, amount in charges:
                 limit.take(amount)
-            consumed.add(self.env.now, total)
-            return True
+            self._consumed[kind].add(self.env.now, total)
+        return admitted
 
-        def call(request: Request) -> Work[Reply]:
-            return (
-                inner(request) if admits(self.replica_set(request.key)[0]) else at_once(_THROTTLED)
-            )
-
-        return call
-
-    def _reading_index(self, index: _Index, units: float, seconds: Iterator[float]) -> Service:
-        def call(request: Request) -> Work[Reply]:
-            if not index.reads.has_room():
-                return _THROTTLED
-            index.reads.take(units)
-            self._consumed["read_units"].add(self.env.now, units)
-            if request.trace is not None:
-                request.trace.enter(self.name, "service")
-            yield next(seconds)
-            return index.rows.get(request.key) or self.unwritten(request.key)
-
-        return call
-
-    def _update(self, index: _Index, key: Hashable, row: Reply) -> Task:
+    def _update(self, index: SecondaryIndex, key: Hashable, row: Reply) -> Task:
         committed_at, key = self.env.now, unsalted(key)
         self._unindexed += 1
         yield index.writes.debt() + next(index.delays)

@@ -131,5 +131,8 @@ class TableSettings(DataSettings):
     def node_names(self) -> list[str]:
         return node_labels(self.partition_count, 2 if self.lag else 0)
 
+    def paid_nodes(self) -> int:
+        return 1
+
     def needs_keys(self) -> bool:
         return True

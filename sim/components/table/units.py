@@ -1,0 +1,52 @@
+"""Capacity units."""
+
+from sim.model.resources import Quota
+from sim.model.world import World
+from sim.recording.resources import ResourceInfo
+
+_ROUNDING = 1e-9
+
+
+class CapacityUnits(Quota):
+    """Units that accrue at `rate`. A call may overdraw them, and later ones wait for the debt.
+
+    Unlike a limiter it can be asked without being charged, as a call must pass several at once.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        info: ResourceInfo,
+        node: str,
+        rate: float | None,
+        burst: float,
+        credit: float = 0,
+    ) -> None:
+        super().__init__(world.recorder, info, node, rate or 0.0)
+        self._env = env = world.env
+        self._burst = max(1.0, burst)
+        self._credit = credit - _ROUNDING
+        self._seconds_each = 1 / rate if rate else 0.0
+        self._paid_at = env.now - 1
+        """When it has, or had, no units and no debt. It starts with a second's worth."""
+
+    def has_room(self) -> bool:
+        return self._paid_at < self._env.now + self._credit
+
+    def take(self, units: float) -> None:
+        self.admit(units)
+        full = self._env.now - self._burst
+        paid_at = self._paid_at if self._paid_at > full else full
+        self._paid_at = paid_at + units * self._seconds_each
+
+    def debt(self) -> float:
+        """The seconds until what has been taken is paid for."""
+        return max(0.0, self._paid_at - self._env.now)
+
+    def provision(self, rate: float | None) -> None:
+        """It keeps the units, or the debt, that it has."""
+        self.resize(rate or 0.0)
+        now, before = self._env.now, self._seconds_each
+        saved = min(now - self._paid_at, self._burst)
+        self._seconds_each = 1 / rate if rate else 0.0
+        self._paid_at = now - (saved / before / rate if before and rate else 1)

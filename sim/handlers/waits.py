@@ -1,0 +1,51 @@
+"""Finds a queue that users' code keeps for itself, as in a SimPy resource."""
+
+import numpy as np
+
+from sim.model.service import PACED, Request
+from sim.model.world import World
+from sim.recording.histogram import Floats
+from sim.recording.resources import ResourceInfo, ResourceRecord
+
+
+class Waits:
+    """The sleeps and SimPy events that the handlers of one component wait for.
+
+    Behind a queue at 130% of its capacity, each second makes the wait 0.3 seconds longer.
+    """
+
+    def __init__(self, world: World, component: str) -> None:
+        self._env, self._recorder, self._component = world.env, world.recorder, component
+        self._begun, self._ended, self._seconds = (world.recorder.new_counter() for _ in range(3))
+
+    def begin(self, request: Request) -> float:
+        if request.trace is not None:
+            request.trace.enter(self._component, "wait")
+        if request.source != PACED:
+            self._begun.add(self._env.now)
+        return self._env.now
+
+    def end(self, request: Request, since: float) -> None:
+        if request.source != PACED:
+            self._ended.add(since)
+            self._seconds.add(since, self._env.now - since)
+
+    def finish(self) -> None:
+        counters = self._begun, self._ended, self._seconds
+        begun, ended, seconds = (np.array(each.values[:-1]) for each in counters)
+        edges = np.array(self._recorder.edges)
+        known = (begun > 0) & (ended == begun)
+        lengths: Floats = np.diff(edges)
+        slopes = np.zeros(len(lengths))
+        if known.sum() > 1:
+            middles = (edges[:-1] + lengths / 2)[known]
+            rises = np.diff(seconds[known] / ended[known]) / np.diff(middles)
+            slopes[known] = [rises[0], *rises]
+            # Waits that outlast the run have gone on as the others did.
+            slopes[(ended < begun) & (edges[:-1] > middles[-1])] = rises.mean()
+        name = self._component
+        info = ResourceInfo(
+            "waits", name, f"waits in {name}", (f"{name}.nodes",), name, inferred=True
+        )
+        record = ResourceRecord.inferred(info, lengths * (1 + slopes), lengths, seconds)
+        self._recorder.recording.resources[info.name] = record

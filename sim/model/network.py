@@ -1,0 +1,214 @@
+"""Carries every message between two nodes. Delay, loss and partitions apply here, once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import inf
+from typing import TYPE_CHECKING, Literal
+
+from sim.kernel import Signal, Work
+from sim.model.service import Refusal, Reply, Request, Service, never, with_cause
+from sim.recording.recorder import Meter
+from sim.scenario.events import Partition
+
+if TYPE_CHECKING:
+    from sim.model.node import Node
+    from sim.model.world import World
+
+# Linux's TCP_RTO_MIN and TCP_RTO_MAX.
+FIRST_RETRANSMISSION, _LONGEST_RETRANSMISSION = 0.2, 120.0
+
+
+@dataclass(eq=False)
+class NetworkFault:
+    """Of the path to a node."""
+
+    kind: Literal["errors", "delay", "loss"]
+    draws: Iterator[float]
+    """Seconds for a delay; otherwise uniform numbers to hold against `share`."""
+    share: float = 1.0
+
+
+class Network:
+    """A message goes from a sender to a receiver, or back as its reply.
+
+    The receiver's faults apply: loss to both, and delay to the first.
+    """
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._env = world.env
+        self._partitions: list[Partition] = []
+        self._faults: dict[Node, list[NetworkFault]] = {}
+        self.changed = Signal(world.env)
+        """Sent when `reaches` may have another answer."""
+        kinds = {event.kind for event in world.design.events}
+        self._needs_senders = "partition" in kinds
+        self.can_be_cut = bool(kinds & {"partition", "loss"})
+
+    def partition(self, event: Partition) -> Callable[[], None]:
+        """Gives what heals it."""
+        self._partitions.append(event)
+        self.changed.send()
+
+        def heal() -> None:
+            self._partitions.remove(event)
+            self.changed.send()
+
+        return heal
+
+    def impair(self, node: Node, fault: NetworkFault) -> Callable[[], None]:
+        """Gives what repairs it."""
+        self._faults.setdefault(node, []).append(fault)
+        self._announce(fault)
+
+        def repair() -> None:
+            self._faults[node].remove(fault)
+            if not self._faults[node]:
+                del self._faults[node]
+            self._announce(fault)
+
+        return repair
+
+    def can_impair(self, node: Node) -> bool:
+        """Whether a message to the node can ever be late, lost or refused."""
+        return self._world.has_fault(node.name, "errors", "delay", "loss", "partition")
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether some node cannot reach another at this moment."""
+        faults = (fault for each in self._faults.values() for fault in each)
+        return bool(self._partitions) or any(map(_loses_all, faults))
+
+    def reaches(self, sender: Node | None, receiver: Node) -> bool:
+        """Whether any message can get through."""
+        if self._faults and any(map(_loses_all, self._faults.get(receiver, ()))):
+            return False
+        return not (self._partitions and self._separates(sender, receiver))
+
+    def delivers(self, sender: Node | None, receiver: Node) -> bool:
+        """Whether one message, or one reply, gets through."""
+        if self._partitions and self._separates(sender, receiver):
+            return False
+        return not (receiver in self._faults and self._strikes(receiver, "loss"))
+
+    def transit(self, sender: Node | None, receiver: Node, *, reply: bool = False) -> float:
+        """The seconds that the path adds to one message: infinite if it is lost."""
+        if not self.delivers(sender, receiver):
+            return inf
+        faults = () if reply else self._faults.get(receiver, ())
+        return sum([next(each.draws) for each in faults if each.kind == "delay"])
+
+    def stream(
+        self, sender: Node, receiver: Node, sent_at: float, delay: float, *, reply: bool = False
+    ) -> Work[bool]:
+        """Wait for a message that is sent again if lost. False if the connection is cut first."""
+        env, timeout = self._env, FIRST_RETRANSMISSION
+        while (added := self.transit(sender, receiver, reply=reply)) == inf:
+            if not self.reaches(sender, receiver):
+                yield 0.0  # So that whoever watches the network has heard.
+                return False
+            sent_at, timeout = sent_at + timeout, min(2 * timeout, _LONGEST_RETRANSMISSION)
+            if sent_at > env.now:
+                yield sent_at - env.now
+        if (due := sent_at + delay + added) > env.now:
+            yield due - env.now
+        return True
+
+    def from_node(self, sender: Node, inner: Service) -> Service:
+        """Where a call leaves its node."""
+        if not self._needs_senders:
+            return inner
+
+        def call(request: Request) -> Work[Reply]:
+            twin = request.copy()
+            twin.sender = sender
+            return inner(twin)
+
+        return call
+
+    def ingress(
+        self,
+        name: str,
+        meter: Meter | None,
+        inner: Service,
+        there: Iterator[float] | None = None,
+        back: Iterator[float] | None = None,
+    ) -> Service:
+        """The usual delay to a component. The meter is on its side, and so leaves that out."""
+        env = self._env
+
+        def call(request: Request) -> Work[Reply]:
+            if there is not None:
+                if request.trace is not None:
+                    request.trace.enter(name, "network")
+                yield next(there)
+            if meter is None:
+                reply = yield from inner(request)
+            else:
+                start, durations = env.now, meter.timings.current
+                meter.offered += 1.0
+                reply = yield from inner(request)
+                if reply.ok:
+                    durations.append(env.now - start)
+                else:
+                    reply = with_cause(reply, name)
+                    meter.count_unserved(start, reply.outcome, reply.cause)
+            if back is not None:
+                if request.trace is not None:
+                    request.trace.enter(name, "network")
+                yield next(back)
+            return reply
+
+        return call
+
+    def to_node(
+        self, node: Node, inner: Service, silence: Callable[[], Work[Reply]] = never
+    ) -> Service:
+        """A call and its reply, once the node is chosen. `silence` is what a lost one gives."""
+        if not self.can_impair(node):
+            return inner
+        faults, partitions = self._faults, self._partitions
+
+        def lose(request: Request) -> Work[Reply]:
+            if request.trace is not None:
+                cut_off = self._separates(request.sender, node)
+                request.trace.enter(node.owner, "partition" if cut_off else "lost")
+            return silence()
+
+        def call(request: Request) -> Work[Reply]:
+            if node in faults or partitions:
+                if request.trace is not None:
+                    request.trace.enter(node.owner, "network")
+                if (delay := self.transit(request.sender, node)) == inf:
+                    return (yield from lose(request))
+                if delay:
+                    yield delay
+                if self._strikes(node, "errors"):
+                    return Refusal("failed", "injected", node.owner)
+            reply = yield from inner(request)
+            if node in faults or partitions:
+                if (delay := self.transit(request.sender, node, reply=True)) == inf:
+                    return (yield from lose(request))
+                if delay:
+                    yield delay
+            return reply
+
+        return call
+
+    def _separates(self, sender: Node | None, receiver: Node) -> bool:
+        cuts = self._partitions
+        return sender is not None and any(c.separates(sender.name, receiver.name) for c in cuts)
+
+    def _strikes(self, node: Node, kind: str) -> bool:
+        faults = self._faults.get(node, ())
+        return any(each.kind == kind and next(each.draws) < each.share for each in faults)
+
+    def _announce(self, fault: NetworkFault) -> None:
+        if _loses_all(fault):
+            self.changed.send()
+
+
+def _loses_all(fault: NetworkFault) -> bool:
+    return fault.kind == "loss" and fault.share == 1

@@ -1,0 +1,279 @@
+"""One rule for every resource: it is overloaded if its lasting demand is above its capacity."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.recording.histogram import Floats
+from sim.recording.recording import Recording
+from sim.recording.resources import ResourceInfo
+from sim.results import measure
+from sim.results.document import WORST_FIRST, Estimate, Resource, Verdict
+from sim.results.load import Ratio, Samples, hottest_nodes
+from sim.results.reach import downstream, upstream, waiting_for
+from sim.results.steady import Steady, is_long, steady_time
+from sim.scenario import Slo
+from sim.scenario.design import Design
+from sim.scenario.metrics import CALLS
+from sim.units import format_value
+
+NEAR = 0.9
+"""A lower load raises no doubt, however wide a short run leaves its interval."""
+LEVEL = 1 / 15
+"""Times the root of its arrivals: a backlog that strays less than this is being held level.
+
+One that is free to wander at a load of 100% strays three times as far, or further.
+"""
+
+
+@dataclass(frozen=True)
+class Load:
+    """How a resource stands in the last steady time, on its hottest nodes."""
+
+    info: ResourceInfo
+    asked: Estimate
+    """All that it was asked for, over its capacity."""
+    skew: float
+    """How many times the load of all its nodes that is."""
+    sheds: bool
+    keeps_up: Verdict = "pass"
+    reason: str = ""
+    steady: Steady | None = None
+    since: float = 0.0
+    waiters: frozenset[str] = frozenset()
+    """The clients and components whose calls wait in its backlog."""
+
+    def describe(self) -> str:
+        if self.keeps_up == "fail":
+            return f"Overloaded: {self.reason}, so a longer run would look worse."
+        return f"It may be overloaded: {self.reason}. Raise duration to tell."
+
+    def spoils(self, slo: Slo, design: Design) -> bool:
+        """Whether the SLO is met only because the run is no longer."""
+        metric, owner = slo.metric, slo.scope.partition(".")[0]
+        if self.waiters:
+            waits = not owner or owner in self.waiters
+        else:
+            waits = owner == self.info.component and metric.series not in _OF_CALLS
+        worsens = metric.unit == "seconds" or (metric.per or "").endswith("offered")
+        worsens |= metric.series in ("waiting", "backlog", "max_backlog")
+        return waits and worsens and slo.wants_better and slo.span(design)[1] > self.since
+
+    def to_document(self) -> Resource:
+        info = self.info
+        return Resource(
+            name=info.name,
+            component=info.component,
+            kind=info.kind,
+            load=self.asked,
+            keeps_up=self.keeps_up,
+            sheds=self.sheds,
+        )
+
+
+_OF_CALLS = {metric.series for metric in CALLS.values()}
+
+
+def loads_of(design: Design, recordings: Sequence[Recording]) -> list[Load]:
+    """Of each resource that was used, the worst first."""
+    infos = {name: each.info for run in recordings for name, each in run.resources.items()}
+    stopped = any(run.overload for run in recordings)
+    times = {
+        owner: None if stopped else steady_time(design, recordings, owner)
+        for owner in dict.fromkeys(info.component for info in infos.values())
+    }
+    found = (
+        _Assessment(design, recordings, info, times[info.component]).load()
+        for info in infos.values()
+    )
+
+    def precedence(load: Load) -> tuple[float, ...]:
+        # What is held while another resource works may be full only because that one is.
+        follows = load.keeps_up != "pass" and (load.info.inferred + bool(load.info.held_for))
+        return WORST_FIRST.index(load.keeps_up), follows, -load.asked.value
+
+    return sorted(filter(None, found), key=precedence)
+
+
+class _Assessment:
+    def __init__(
+        self,
+        design: Design,
+        recordings: Sequence[Recording],
+        info: ResourceInfo,
+        steady: Steady | None,
+    ) -> None:
+        self._design, self._info, self._steady = design, info, steady
+        self._runs = runs = [run for run in recordings if info.name in run.resources]
+        self._records = [run.resources[info.name] for run in runs]
+        self._spans = steady.spans if steady else _all_that_was_lived(design, runs)
+        self._holders_wait_for = downstream(design, info.held_for) if info.held_for else []
+
+    def load(self) -> Load | None:
+        """None if there is nothing to tell of it."""
+        info, sheds = self._info, bool(self._totals("shed").any())
+        if not any(each.asked.any() for each in self._records):
+            return None
+        # Where the capacity is not known, it shows only in what is admitted once some is refused.
+        known = info.inferred or any(each.capacity.any() for each in self._records)
+        asked, start, skew = self._samples("asked", "capacity" if known else "done")
+        ratio, steady = asked.since(start).ratio(), self._steady
+        verdict, reason = self._judge() if steady and known and ratio.value > NEAR else ("pass", "")
+        if (info.inferred and verdict != "fail") or not (known or sheds):
+            return None
+        by_run = measure.ratio(
+            *(each[:, start:].sum(axis=1) for each in (asked.work, asked.capacity))
+        )
+        since = float(self._runs[0].edges[self._spans[start].start])
+        waiters = waiting_for(self._design, info.component) if info.awaited else frozenset()
+        estimate = _estimate(ratio, by_run)
+        return Load(info, estimate, skew, sheds, verdict, reason, steady, since, waiters)
+
+    def _judge(self) -> tuple[Verdict, str]:
+        samples, start, _ = self._samples("demand", "capacity", with_reserve=True)
+        demand = samples.since(start).ratio()
+        need = f"the load needs {_describe(demand)} of the {self._info.name}"
+        if self._info.inferred:
+            need = f"the {self._info.name} fall ever further behind"
+        if demand.value <= NEAR or self._is_relieved_later():
+            return "pass", ""
+        shed = self._totals("shed")[:, start:] > 0
+        if not demand.is_over:
+            keeps_up = demand.interval()[1] <= 1 or shed.any() or self._is_held_level(start)
+            return ("pass", "") if keeps_up else ("inconclusive", need)
+        if shed.any():
+            # A backlog stops growing where the shedding begins.
+            full = start + int(shed.argmax(axis=1).max())
+            if not (shed.any(axis=1).all() and self._is_long(full)):
+                return "inconclusive", f"{need}, until its queue is full"
+            if not samples.since(full).ratio().is_over:
+                return "pass", ""
+        if cache := self._warming_cache(demand):
+            return "inconclusive", f"{need}, while {cache} is still warming up"
+        return "fail", need
+
+    def _samples(
+        self, work: str, capacity: str, *, with_reserve: bool = False
+    ) -> tuple[Samples, int, float]:
+        """Those of the hottest nodes, the span where their last level begins, and their skew."""
+        works = [self._by_span(getattr(each, work)) for each in self._records]
+        sizes = [getattr(each, capacity) for each in self._records]
+        if with_reserve:
+            sizes = [size * self._reserve(run) for size, run in zip(sizes, self._runs, strict=True)]
+        sizes = [self._by_span(size) for size in sizes]
+        totals = [[each.sum(axis=0) for each in amounts] for amounts in (works, sizes)]
+        job = sum(each.asked.sum() for each in self._records) / max(
+            1, sum(each.arrivals.sum() for each in self._records)
+        )
+        hot = hottest_nodes([each.nodes for each in self._records], totals[0], totals[1], job)
+        of_hot = [
+            np.array([a @ h for a, h in zip(amounts, hot, strict=True)])
+            for amounts in (works, sizes)
+        ]
+        samples = Samples(of_hot[0], of_hot[1], self._surplus())
+        shares = [
+            part.sum() / (sum(map(np.sum, whole)) or 1)
+            for part, whole in zip(of_hot, totals, strict=True)
+        ]
+        spans = len(self._spans)
+        least = next((n for n in range(1, spans) if self._is_long(spans - n)), spans)
+        start = samples.last_step(least) if self._steady else 0
+        return samples, start, float(shares[0] / (shares[1] or 1))
+
+    def _surplus(self) -> Floats:
+        surplus: Floats = np.zeros((len(self._runs), len(self._spans)))
+        if steady := self._steady:
+            surplus -= steady.rate * self._by_span(np.diff(self._runs[0].edges))
+            for client in steady.clients:
+                surplus += [self._by_span(run.values(client, "offered")) for run in self._runs]
+        return surplus
+
+    def _reserve(self, run: Recording) -> Floats:
+        """By window, how many times its capacity the nodes that are being added can bring."""
+        owner = self._info.component
+        on_nodes = run.resources[self._info.name].nodes[0] in run.node_names.get(owner, ())
+        growing = [*self._holders_wait_for, *[owner] * on_nodes]
+        reserves = [0 * run.edges[1:], *(run.values(name, "reserve") for name in growing)]
+        factors: Floats = 1 + np.max(reserves, axis=0) / np.diff(run.edges)
+        return factors[:, None]
+
+    def _is_relieved_later(self) -> bool:
+        """By a change that came too late to be judged by itself."""
+        assert self._steady is not None
+        later = self._steady.later
+        excess = sum(
+            (each.demand - each.capacity)[later].sum(axis=0).max() for each in self._records
+        )
+        return bool(later) and excess <= 0
+
+    def _is_held_level(self, start: int) -> bool:
+        """Whether it is full and yet its backlog stays put, as a pool before it would see to."""
+        seconds = self._by_span(np.diff(self._runs[0].edges))[start:]
+        backlog, arrivals = (self._totals(each)[:, start:] for each in ("waited", "arrivals"))
+        backlog = backlog / seconds
+        strays = np.median(np.abs(backlog - np.median(backlog)))
+        busy = max(
+            np.nanmax(
+                measure.ratio(
+                    *(self._by_span(a)[start:].sum(axis=0) for a in (r.done, r.capacity))
+                ),
+                initial=0,
+            )
+            for r in self._records
+        )
+        return bool(busy > NEAR and strays < LEVEL * math.sqrt(arrivals.sum(axis=1).mean()))
+
+    def _warming_cache(self, demand: Ratio) -> str | None:
+        """One whose vacant entries, once filled, may spare it enough calls."""
+        design, owner = self._design, self._info.component
+        near = (upstream(design.routes, owner) - {owner}) | {*self._holders_wait_for}
+        [calls] = measure.pooled(self._runs, [owner], "offered", self._spans[-1:])
+        for name in (each for each in design.components if each in near):
+            [misses] = measure.pooled(self._runs, [name], "warming", self._spans[-1:])
+            if demand.value * (calls - misses) < calls:
+                return name
+        return None
+
+    def _is_long(self, start: int) -> bool:
+        return is_long(self._design, self._runs[0], self._spans[start:])
+
+    def _totals(self, series: str) -> Floats:
+        """Runs × spans."""
+        return np.array([self._by_span(getattr(each, series)) for each in self._records])
+
+    def _by_span(self, values: Floats) -> Floats:
+        totals = np.concatenate([np.zeros((1, *values.shape[1:])), values.cumsum(axis=0)])
+        sums: Floats = (
+            totals[[s.stop for s in self._spans]] - totals[[s.start for s in self._spans]]
+        )
+        return sums
+
+
+def _all_that_was_lived(design: Design, runs: Sequence[Recording]) -> list[range]:
+    """The measured time or, if a run was stopped, all time up to and with that window."""
+    if stops := [run.overload.at for run in runs if run.overload]:
+        spans = measure.grid_within(runs[0], design, 0, design.duration)
+        return [span for span in spans if runs[0].edges[span.start] < min(stops)] or spans[:1]
+    return measure.grid_within(runs[0], design, design.warmup, design.duration)
+
+
+def _estimate(ratio: Ratio, by_run: Floats) -> Estimate:
+    if ratio.value == math.inf:
+        return Estimate(
+            state="infinite", value=math.inf, runs=[math.inf] * len(by_run), unit="fraction"
+        )
+    low, high = ratio.interval() if ratio.standard_error < math.inf else (None, None)
+    return Estimate(
+        state="ok", value=ratio.value, low=low, high=high, runs=by_run.tolist(), unit="fraction"
+    )
+
+
+def _describe(ratio: Ratio) -> str:
+    if ratio.value == math.inf:
+        return "more than the nothing that is left"
+    value, low, high = (format_value(each, "fraction") for each in (ratio.value, *ratio.interval()))
+    return (
+        value if low == high or ratio.standard_error == math.inf else f"{value} ({low} to {high})"
+    )
