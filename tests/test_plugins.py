@@ -14,11 +14,11 @@ from sim import plugins
 from sim.cli import main
 from sim.experiments import local
 from sim.experiments.jobs import Job, perform
-from sim.experiments.parcels import pack
 from sim.experiments.runner import Runner
-from sim.experiments.worker import Worker
+from sim.experiments.serialization import serialize
 from sim.scenario import plugins as loading
 from tests.docs.manual import ROOT, blocks, sandbox
+from tests.experiments.workers import waiting_for_workers
 from tests.model.traffic import Run, app, at_once, balancer, evenly
 
 MANUAL = ROOT / "docs/extending.md"
@@ -163,18 +163,14 @@ def test_a_worker_runs_code_that_it_could_not_import():
     design = sim.Scenario(source).resolve()
     os.remove("fixed.py")
     os.remove("batcher.py")
-    worker = Worker()
-    try:
+    with local.process_pool(1) as pool:
         for run in range(2):
-            made = worker.perform(Job(design, run, pack(design)), lambda share: None)
+            made = pool.submit(perform, Job(design, run, serialize(design))).result()
             mean = made.values("", "latency_sum").sum() / made.values("", "served").sum()
             assert mean == approx(0.25 + 0.5 + 2)
         longer = design.model_copy(update={"duration": 40.0})
         with pytest.raises(sim.InputError, match=r'test_plugins.py", line \d+, in nap\n.*too late'):
-            worker.perform(Job(longer, 0, pack(longer)), lambda share: None)
-    finally:
-        worker.kill()
-        worker.close()
+            pool.submit(perform, Job(longer, 0, serialize(longer))).result()
 
 
 def uncopyable():
@@ -189,19 +185,11 @@ def uncopyable():
     return waiting({"type": "locked"})
 
 
-def test_what_cannot_be_copied_runs_here(monkeypatch, capsys):
-    def after_the_worker_has_tried(job, progress):
-        if job.run == 0:
-            machine._hire(60)
-            machine._workers[0][1].join()
-        return perform(job, progress)
-
-    monkeypatch.setattr(local, "perform", after_the_worker_has_tried)
+def test_what_cannot_be_copied_runs_here(capsys):
     design = sim.Scenario(uncopyable()).resolve()
-    with Runner(jobs=2) as runner:
-        machine = runner._machine
-        assert sorted(dict(runner.run([Job(design, run) for run in range(3)]))) == [0, 1, 2]
-    assert "cannot be copied" in capsys.readouterr().err
+    with waiting_for_workers(), Runner(jobs=3) as runner:
+        assert sorted(dict(runner.run([Job(design, run) for run in range(4)]))) == [0, 1, 2, 3]
+    assert capsys.readouterr().err.count("cannot be copied") == 1
 
 
 def test_on_a_cluster():

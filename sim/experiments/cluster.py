@@ -9,8 +9,8 @@ from typing import Any
 
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
-from sim.experiments.jobs import Job, code_digest, perform
-from sim.experiments.parcels import UnportableError, tell_of
+from sim.experiments.jobs import Job, Save, code_digest, perform
+from sim.experiments.serialization import UnportableError
 from sim.recording.recording import Recording
 
 _one_at_a_time = Lock()
@@ -27,7 +27,7 @@ def _perform_remotely(digest: str, job: bytes) -> bytes:
         return pickle.dumps(perform(pickle.loads(job)), pickle.HIGHEST_PROTOCOL)
 
 
-class Cluster:
+class DaskExecutor:
     """Dask itself repeats the runs of a worker that dies."""
 
     def __init__(self, address: str) -> None:
@@ -37,19 +37,16 @@ class Cluster:
             raise InputError("a cluster needs Dask: pip install 'dask[distributed]'") from None
         self._address = address
         self._dask: Any = distributed
-        self._told = False
+        self._warned = False
         try:
             self._client = self._dask.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
     def run(
-        self,
-        jobs: Mapping[int, Job],
-        save: Callable[[int, Recording], None],
-        progress: Callable[[float], None],
+        self, jobs: Mapping[int, Job], save: Save, progress: Callable[[float], None]
     ) -> Iterator[tuple[int, Recording]]:
-        """As `LocalMachine.run`. Few jobs are out at a time, so that results never pile up."""
+        """Few jobs are out at a time, so that results never pile up."""
         waiting, out = iter(jobs.items()), dict[Any, int]()
         finished = self._dask.as_completed(loop=self._client.loop)
         for done in range(len(jobs)):
@@ -64,9 +61,9 @@ class Cluster:
                 number = out.pop(future)
                 recording = pickle.loads(future.result())
             except UnportableError as error:
-                if not self._told:
-                    self._told = True
-                    tell_of(error)
+                if not self._warned:
+                    self._warned = True
+                    error.warn()
                 recording = perform(jobs[number])
             except (self._dask.KilledWorker, CancelledError, OSError) as error:
                 raise WorkerLostError(

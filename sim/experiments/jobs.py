@@ -1,16 +1,16 @@
-"""One run to make, and what any process needs in order to make it."""
+"""One run to make, how any process makes it, and the interface of what makes many."""
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 import sim
-from sim.experiments.parcels import Parcel, unpack
+from sim.experiments.serialization import SerializedDesign, deserialize
 from sim.recording.recording import Recording
 from sim.scenario.design import Design
 from sim.scenario.plugins import blaming_plugins
@@ -19,17 +19,33 @@ from sim.scenario.plugins import blaming_plugins
 class Job(NamedTuple):
     design: Design
     run: int
-    parcel: Parcel | None = None
+    serialized: SerializedDesign | None = None
     """What another process gets in place of a design that has plugins."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (None if self.parcel else self.design, self.run, self.parcel)
+        return Job, (None if self.serialized else self.design, self.run, self.serialized)
+
+
+Save = Callable[[int, Recording], None]
+
+
+class Executor(Protocol):
+    def run(
+        self, jobs: Mapping[int, Job], save: Save, progress: Callable[[float], None]
+    ) -> Iterator[tuple[int, Recording]]:
+        """Yield each job's number and recording, in any order.
+
+        `save` gets them first, on any thread. `progress` gets how many runs' worth is done.
+        """
+
+    def close(self) -> None:
+        """Abandon the jobs that are left."""
 
 
 def perform(job: Job, progress: Callable[[float], None] | None = None) -> Recording:
     from sim.model import simulate
 
-    design = unpack(job.parcel) if job.parcel and not job.design else job.design
+    design = deserialize(job.serialized) if job.serialized and not job.design else job.design
     if not design.custom:
         return simulate(design, job.run, progress)
     with blaming_plugins(f"A plugin failed in run {job.run + 1} of seed {design.seed}."):

@@ -1,23 +1,26 @@
-"""Runs on this machine: in this process, joined by workers once there is enough to do."""
+"""Runs on this machine: in this process, joined by loky's workers once there is enough to do."""
 
 import os
+import re
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
 from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Lock, Thread, get_ident
 
-from sim.experiments.jobs import Job, perform
-from sim.experiments.parcels import UnportableError, tell_of
-from sim.experiments.worker import Worker
+from sim.experiments.errors import WorkerLostError
+from sim.experiments.jobs import Job, Save, perform
+from sim.experiments.serialization import UnportableError
 from sim.recording.recording import Recording
 
 _WORTH_A_WORKER = 0.5
 """Seconds of waiting work for each worker, which is about what one takes to start."""
 
-Save = Callable[[int, Recording], None]
+_spawning = Lock()
 
 
 def default_jobs() -> int:
@@ -26,93 +29,140 @@ def default_jobs() -> int:
     return max(1, (cores or 1) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
 
 
-class LocalMachine:
+class LocalExecutor:
     """A worker takes a job only once it is ready, so starting one never delays the answer."""
 
     def __init__(self, jobs: int) -> None:
         self._most_workers = jobs - 1
         self._waiting: SimpleQueue[tuple[int, Job, Save] | None] = SimpleQueue()
-        self._finished: SimpleQueue[tuple[int, Recording] | Exception] = SimpleQueue()
-        self._workers: list[tuple[Worker, Thread]] = []
-        self._shares: dict[int, float] = {}
-        self._switch_interval = sys.getswitchinterval()
+        self._finished: SimpleQueue[tuple[int, Recording] | BaseException] = SimpleQueue()
+        self._feeders: list[Thread] = []
+        self._feeder_by_pid: dict[int, int] = {}
+        self._cleanup = ExitStack()
 
     def run(
         self, jobs: Mapping[int, Job], save: Save, progress: Callable[[float], None]
     ) -> Iterator[tuple[int, Recording]]:
-        """Yield each job's number and recording. `progress` gets how many runs' worth is done."""
-        self._shares.clear()
         for number, job in jobs.items():
             self._waiting.put((number, job, save))
-        for done in range(len(jobs)):
-
-            def report(done: int = done) -> None:
-                progress(done + sum(list(self._shares.values())))
-
-            number, recording = self._next(report)
-            self._shares.pop(number, None)
-            yield number, recording
-
-    def close(self) -> None:
-        for worker, _ in self._workers:
-            self._waiting.put(None)
-            worker.kill()
-        for worker, thread in self._workers:
-            thread.join()
-            worker.close()
-        sys.setswitchinterval(self._switch_interval)
-
-    def _next(self, report: Callable[[], None]) -> tuple[int, Recording]:
-        while True:
+        done = 0
+        while done < len(jobs):
             with suppress(Empty):
                 if self._finished.empty() and (item := self._waiting.get_nowait()):
-                    break
-            report()
-            try:
-                finished = self._finished.get(timeout=0.1)
-            except Empty:
-                continue
-            if isinstance(finished, Exception):
+                    self._run_here(*item, done, progress)
+            finished = self._finished.get()
+            if isinstance(finished, UnportableError):
+                if self._most_workers:
+                    finished.warn()
+                self._most_workers = 0
+            elif isinstance(finished, BaseException):
                 raise finished
-            return finished
-        number, job, save = item
+            else:
+                done += 1
+                progress(done + self._finished.qsize())
+                yield finished
+
+    def close(self) -> None:
+        for _ in self._feeders:
+            self._waiting.put(None)
+        self._cleanup.close()
+        for feeder in self._feeders:
+            feeder.join()
+
+    def _run_here(
+        self, number: int, job: Job, save: Save, done: int, progress: Callable[[float], None]
+    ) -> None:
         began: list[float] = []
 
         def advance(share: float) -> None:
             # Timed from the first report on, which leaves out imports.
-            self._shares[number] = share
             began.extend(() if began else (time.monotonic(), share))
             if (spent := time.monotonic() - began[0]) > 0.01 and share > began[1]:
-                self._hire(spent / (share - began[1]))
-            report()
+                self._scale_up(spent / (share - began[1]))
+            progress(done + self._finished.qsize() + share)
 
-        recording = perform(job, advance)
-        save(number, recording)
-        return number, recording
+        save(number, recording := perform(job, advance))
+        self._finished.put((number, recording))
 
-    def _hire(self, seconds_each: float) -> None:
+    def _scale_up(self, seconds_each: float) -> None:
         waiting = self._waiting.qsize()
         wanted = min(self._most_workers, waiting, int(waiting * seconds_each / _WORTH_A_WORKER))
-        while len(self._workers) < wanted:
-            # A worker idles whenever its thread waits for this one to let go of the interpreter.
+        if (more := wanted - len(self._feeders)) > 0:
+            # A worker idles whenever its feeder waits for this thread to let go of the interpreter.
+            self._cleanup.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(1e-4)
-            worker = Worker()
-            thread = Thread(target=self._feed, args=(worker,), daemon=True)
-            thread.start()
-            self._workers.append((worker, thread))
+            # A further pool, since loky resizes one only after its running jobs have ended.
+            pool = self._cleanup.enter_context(process_pool(more))
+            for _ in range(more):
+                feeder = Thread(target=self._feed, args=(pool,), daemon=True)
+                feeder.start()
+                self._feeders.append(feeder)
 
-    def _feed(self, worker: Worker) -> None:
+    def _feed(self, pool: futures.Executor) -> None:
+        """Keeps one worker busy, from when one answers that no other feeder has claimed."""
+        from loky.process_executor import TerminatedWorkerError
+
         try:
-            worker.wait_until_ready()
+            me = get_ident()
+            while self._feeder_by_pid.setdefault(pool.submit(os.getpid).result(), me) != me:
+                time.sleep(0.05)
             while item := self._waiting.get():
                 number, job, save = item
-                recording = worker.perform(job, partial(self._shares.__setitem__, number))
-                save(number, recording)
+                save(number, recording := pool.submit(perform, job).result())
                 self._finished.put((number, recording))
-        except UnportableError as error:
-            self._waiting.put(item)
-            if self._most_workers:
-                self._most_workers = 0
-                tell_of(error)
-        except Exception as error:
+        except TerminatedWorkerError as error:
+            status = ", ".join(re.findall(r"\((-?\d+)\)", str(error))) or "unknown"
+            told = f"A worker process died (status {status}). If memory ran out, use fewer --jobs."
+            self._finished.put(WorkerLostError(told))
+        except BaseException as error:
+            if isinstance(error, UnportableError):
+                self._waiting.put(item)
             self._finished.put(error)
+
+
+@contextmanager
+def process_pool(workers: int) -> Iterator[futures.Executor]:
+    """Unlike `multiprocessing`, loky neither forks nor imports the user's script again."""
+    from loky import ProcessPoolExecutor
+
+    # Set in this process, since loky's `env` option does not reach its resource trackers.
+    environment = _environment(
+        OPENBLAS_NUM_THREADS="1",
+        LOKY_MAX_MEMORY_LEAK_SIZE="1e18",  # A large run after a small one is no leak.
+        PYTHONSAFEPATH="1",  # Or a `queue.py` in the current folder would be imported.
+        PYTHONFAULTHANDLER=os.getenv("PYTHONFAULTHANDLER", ""),  # loky's default is on.
+        # After an abrupt exit a tracker frees the semaphores, which the user need not hear of.
+        PYTHONWARNINGS=os.getenv("PYTHONWARNINGS", "") + ",ignore:resource_tracker",
+    )
+    ours, theirs = Pipe()
+    with ours, theirs, ExitStack() as stack:
+        with _spawning, environment:
+            pool = ProcessPoolExecutor(workers, initializer=_initialize, initargs=(theirs,))
+            stack.callback(pool.shutdown, kill_workers=True)
+            pool.submit(int)  # The first task starts the processes.
+        yield pool
+
+
+@contextmanager
+def _environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _initialize(parent: Connection) -> None:
+    def exit_with_parent() -> None:
+        with suppress(OSError):
+            parent.poll(None)  # Nothing is ever sent, so this waits for the other end to close.
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends the pool.
+    Thread(target=exit_with_parent, daemon=True).start()
+    os.dup2(2, 1)  # What plugins print must stay out of the parent's output.
+    sys.stdout = sys.stderr  # Which buffers no line that a killed worker would lose.
+    import sim.model  # noqa: F401  A worker is not ready until it has loaded the simulator.

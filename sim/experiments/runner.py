@@ -6,12 +6,12 @@ from functools import cached_property
 from types import TracebackType
 
 from sim.errors import InputError
-from sim.experiments.cluster import Cluster
+from sim.experiments.cluster import DaskExecutor
 from sim.experiments.errors import TooMuchWorkError
-from sim.experiments.jobs import Job
-from sim.experiments.local import LocalMachine, default_jobs
-from sim.experiments.parcels import pack
+from sim.experiments.jobs import Executor, Job
+from sim.experiments.local import LocalExecutor, default_jobs
 from sim.experiments.saved import SavedRuns
+from sim.experiments.serialization import serialize
 from sim.recording.recording import Recording
 from sim.results.result import Candidate, Result
 from sim.results.statistics import LOOKS
@@ -41,16 +41,16 @@ class Runner(AbstractContextManager["Runner"]):
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if "_machine" in vars(self):
-            self._machine.close()
+        if "_executor" in vars(self):
+            self._executor.close()
         if error is None or (isinstance(error, InputError) and type(error) is not TooMuchWorkError):
             self._saved.discard()
         elif saved := len(self._saved):
             error.add_note(f"Finished runs are saved ({saved}): repeat the command to resume.")
 
     @cached_property
-    def _machine(self) -> LocalMachine | Cluster:
-        return Cluster(self._cluster) if self._cluster else LocalMachine(self._jobs)
+    def _executor(self) -> Executor:
+        return DaskExecutor(self._cluster) if self._cluster else LocalExecutor(self._jobs)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Recording]]:
         """Yield each job's index and recording, as they finish. One batch at a time.
@@ -64,13 +64,13 @@ class Runner(AbstractContextManager["Runner"]):
         names = [(keys[id(job.design)], job.run) for job in jobs]
         self._asked += len(jobs)
         shared = designs if self._cluster or self._jobs > 1 else {}
-        parcels = {identity: pack(design) for identity, design in shared.items() if design.custom}
+        serialized = {key: serialize(design) for key, design in shared.items() if design.custom}
         missing, spent = {}, False
         for index, job in enumerate(jobs):
             if recording := self._saved.load(*names[index]):
                 yield index, recording
             elif not (spent := self._made >= MOST_RUNS or self._steps >= MOST_WORK_IN_ALL):
-                missing[index] = job._replace(parcel=parcels.get(id(job.design)))
+                missing[index] = job._replace(serialized=serialized.get(id(job.design)))
                 self._made += 1
                 self._steps += steps[id(job.design)]
             else:
@@ -90,7 +90,7 @@ class Runner(AbstractContextManager["Runner"]):
     def _make(
         self, jobs: Mapping[int, Job], names: Sequence[tuple[str | None, int]]
     ) -> Iterator[tuple[int, Recording]]:
-        return self._machine.run(
+        return self._executor.run(
             jobs,
             lambda index, recording: self._saved.save(*names[index], recording),
             lambda done: self._progress(self._asked - len(jobs) + done, self._asked),

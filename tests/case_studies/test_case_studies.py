@@ -9,7 +9,7 @@ from pytest import approx
 import sim
 from sim.case_studies import booking, bookmarks, inventory, shortener
 from sim.experiments.jobs import Job, perform
-from sim.experiments.worker import Worker
+from sim.experiments.local import process_pool
 from tests.benchmarks import backoff
 from tests.handlers.bench import run, values
 
@@ -130,10 +130,7 @@ def test_a_job_that_ignores_failed_tasks_is_found_out():
 
 def test_a_new_process_finds_a_shipped_handler_and_gives_the_same_result():
     design = sim.Scenario.load(SCENARIOS / "inventory.yaml").resolve(set={"duration": "1s"})
-    job, worker = Job(design, 0), Worker()
-    try:
-        there = worker.perform(job, lambda share: None)
-    finally:
-        worker.kill()
-        worker.close()
+    job = Job(design, 0)
+    with process_pool(1) as pool:
+        there = pool.submit(perform, job).result()
     assert there.values("", "latency_sum") == perform(job).values("", "latency_sum") > 0

@@ -1,16 +1,11 @@
 import os
-import subprocess
-import sys
-import time
 
 import pytest
 
 import sim
 from sim.experiments import local, runner, saved
-from sim.experiments.errors import WorkerLostError
 from sim.experiments.jobs import Job, code_digest, perform
 from sim.experiments.runner import Runner
-from sim.experiments.worker import Worker
 from tests.experiments.designs import fleet
 from tests.results.made_up import design, scenario
 
@@ -74,71 +69,6 @@ def test_saved_runs_are_not_reused_after(change, made, saved_runs, monkeypatch, 
             path.write_bytes(path.read_bytes()[:200])
     sim.run(source, jobs=1)
     assert made[4:] == [0, 1, 2, 3, 4]
-
-
-@pytest.fixture
-def workers(monkeypatch):
-    """This process hires a worker at once, and waits until that one has finished a run."""
-    hired = []
-
-    class Watched(Worker):
-        done = 0
-
-        def __init__(self):
-            super().__init__()
-            hired.append(self)
-
-        def perform(self, job, progress):
-            try:
-                return super().perform(job, progress)
-            finally:
-                self.done += 1
-
-    def patient(job, progress):
-        progress(0.1)
-        time.sleep(0.02)
-        progress(0.2)
-        deadline = time.monotonic() + 60
-        while hired and not hired[0].done and time.monotonic() < deadline:
-            time.sleep(0.01)
-        return perform(job)
-
-    monkeypatch.setattr(local, "Worker", Watched)
-    monkeypatch.setattr(local, "perform", patient)
-    monkeypatch.setattr(local, "_WORTH_A_WORKER", 1e-6)
-    return hired
-
-
-def test_workers_give_the_same_bytes_and_are_gone_afterwards(workers, monkeypatch):
-    monkeypatch.setenv("PYTHONHASHSEED", "12345")
-    source = scenario(variants={"two": {"app.cores": 2}}, runs=3)
-    spread = sim.compare(source, jobs=2).document.to_json()
-    [worker] = workers
-    assert worker.done
-    assert worker._process.returncode is not None
-    assert spread == sim.compare(source, jobs=1).document.to_json()
-
-
-def test_a_killed_worker_is_one_clear_error():
-    worker = Worker()
-    with pytest.raises(WorkerLostError, match=r"died \(status -9\)"):
-        worker.perform(Job(design(duration="10h"), 0), lambda share: worker.kill())
-    worker.close()
-
-
-def test_a_script_needs_no_main_guard(tmp_path):
-    script = f"""
-from sim.experiments.jobs import Job
-from sim.experiments.worker import Worker
-import sim
-print("started")
-worker = Worker()
-print(len(worker.perform(Job(sim.Scenario({scenario()}).resolve(), 0), float).edges))
-"""
-    (tmp_path / "script.py").write_text(script)
-    # Capturing ends only once the worker, which shares standard error, has gone too.
-    ran = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, timeout=60)
-    assert (ran.stdout.split(), ran.stderr) == ([b"started", b"11"], b"")
 
 
 def test_a_cluster_gives_the_same_runs_though_a_worker_is_killed():

@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 import sim
-from sim.experiments.jobs import Job
-from sim.experiments.parcels import pack
-from sim.experiments.worker import Worker
+from sim.experiments.jobs import Job, perform
+from sim.experiments.local import process_pool
+from sim.experiments.serialization import serialize
 from sim.handlers import watchdog
 from tests.handlers.bench import named, run, scenario, values
 
@@ -240,13 +240,9 @@ def test_an_exception_is_reported_with_the_users_traceback_from_a_worker_too():
     text = str(here.value)
     assert "at 1.500000s of run 1 with seed 7" in text and "ZeroDivisionError" in text
     assert "in divide" in text and "return 1 / 0" in text and "sim/model" not in text
-    design, worker = sim.Scenario(file).resolve(), Worker()
-    try:
-        with pytest.raises(sim.InputError) as there:
-            worker.perform(Job(design, 0, pack(design)), lambda share: None)
-    finally:
-        worker.kill()
-        worker.close()
+    design = sim.Scenario(file).resolve()
+    with process_pool(1) as pool, pytest.raises(sim.InputError) as there:
+        pool.submit(perform, Job(design, 0, serialize(design))).result()
     assert str(there.value) == text
 
 

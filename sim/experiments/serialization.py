@@ -17,11 +17,15 @@ from sim.scenario.design import Design
 class UnportableError(InputError):
     """The design can run only in the process that loaded it. The message says why."""
 
+    def warn(self) -> None:
+        told = f"The runs stay in this process: a plugin cannot be copied ({self})."
+        print(told, file=sys.stderr)
 
-Parcel = bytes | UnportableError
+
+SerializedDesign = bytes | UnportableError
 
 
-def pack(design: Design) -> Parcel:
+def serialize(design: Design) -> SerializedDesign:
     """Code that is not installed travels as it is in memory, with the globals that it uses.
 
     So no file is read again, and a script, a test module and a notebook are all alike.
@@ -41,24 +45,20 @@ def pack(design: Design) -> Parcel:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            Pickler(parcel := BytesIO()).dump(design)
+            Pickler(buffer := BytesIO()).dump(design)
         except Exception as error:
             return UnportableError(str(error))
-    return parcel.getvalue()
+    return buffer.getvalue()
 
 
-def unpack(parcel: Parcel) -> Design:
-    if isinstance(parcel, UnportableError):
-        raise parcel
+def deserialize(serialized: SerializedDesign) -> Design:
+    if isinstance(serialized, UnportableError):
+        raise serialized
     try:
-        design: Design = pickle.loads(parcel)
+        design: Design = pickle.loads(serialized)
     except Exception as error:
         raise UnportableError(str(error)) from None
     return design
-
-
-def tell_of(error: UnportableError) -> None:
-    print(f"The runs stay in this process: a plugin cannot be copied ({error}).", file=sys.stderr)
 
 
 def _not_installed() -> list[ModuleType]:
