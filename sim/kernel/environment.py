@@ -1,4 +1,4 @@
-"""A SimPy environment that also runs bare generators."""
+"""Our own event loop, with an adapter that lets ordinary SimPy code run on it."""
 
 import math
 from bisect import bisect_left
@@ -24,11 +24,16 @@ class _Reached(Exception):
 
 
 class Environment(simpy.Environment):
-    """Runs tasks beside ordinary SimPy processes, events and resources, on one clock.
+    """Runs tasks, which are bare generators, from its own timeline and on its own clock.
 
     A task needs no Process and a sleep no Timeout, which is where most of SimPy's time goes.
     Ties break by time, then priority, then order of scheduling. Tasks that are started or woken
     with no delay come first, in order, as soon as the running one yields.
+
+    The loop is `advance`, not SimPy's. For SimPy's processes, events and resources, `schedule`,
+    `peek` and `step` are replaced, and `schedule` uses SimPy's private `_queue` and `_eid`.
+    Unlike in SimPy, `now` is always a float, `step` takes a whole instant, and an infinite
+    timeout never ends.
     """
 
     # `now` is read constantly, so a slot takes the place of SimPy's property.
