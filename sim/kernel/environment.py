@@ -37,7 +37,7 @@ class Environment(simpy.Environment):
     """
 
     # `now` is read constantly, so a slot takes the place of SimPy's property.
-    __slots__ = ("_ready", "_timeline", "now", "start", "task", "wake", "wake_at")
+    __slots__ = ("_ready", "_running", "_timeline", "now", "start", "task", "wake", "wake_at")
 
     now: float
 
@@ -47,6 +47,7 @@ class Environment(simpy.Environment):
         self.task: Task = _stop()
         """The task that is running. Keep it before parking, to wake it later."""
         self._ready: deque[Task] = deque()
+        self._running = False
         self._timeline = Timeline()
         self.wake = self.start = self._ready.append
         self.wake_at = self._timeline.add
@@ -69,10 +70,12 @@ class Environment(simpy.Environment):
 
     def advance(self, until: float) -> None:
         """Run everything that is due before `until`."""
+        self._refuse_reentry("advance")
         timeline, ready, stop = self._timeline, self._ready, _stop()
         keys, tasks, present, task = timeline.keys, timeline.tasks, 0.0 - self.now, _nothing()
         insert_key, insert_task, pop_key, pop_task = keys.insert, tasks.insert, keys.pop, tasks.pop
         timeline.add_first(until, stop)
+        self._running = True
         try:
             while True:
                 self.task = task
@@ -99,6 +102,8 @@ class Environment(simpy.Environment):
         except BaseException:
             timeline.withdraw([stop])
             raise
+        finally:
+            self._running = False
 
     def wait_for(self, event: simpy.Event) -> Work[Any]:
         """Let a task wait for an ordinary SimPy event or process, and give its value."""
@@ -128,12 +133,26 @@ class Environment(simpy.Environment):
 
     def step(self) -> None:
         """Run all that is due at the next instant. SimPy's `run` is built on this."""
+        self._refuse_reentry("step")
         if (instant := self.peek()) == math.inf:
             raise EmptySchedule
         try:
             self.advance(math.nextafter(instant, math.inf))
         finally:
             self.now = instant
+
+    def run(self, until: float | simpy.Event | None = None) -> Any:
+        # Before SimPy schedules its stop, which would end the loop that is already running.
+        self._refuse_reentry("run")
+        return super().run(until)
+
+    def _refuse_reentry(self, method: str) -> None:
+        if self._running:
+            raise RuntimeError(
+                f"env.{method}() cannot be called while the simulation is running. In a handler,"
+                " use `await ctx.wait_for(...)` with the event or process. In a SimPy process,"
+                " yield it."
+            )
 
     def _take_step(self) -> Task:
         super().step()
