@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="test the SLOs of every variant of each scenario file in DIR (may repeat)",
     )
     parser.getgroup("windtunnel").addoption(
-        "--plugin",
+        "--sim-plugin",
         action="append",
         default=[],
         dest="windtunnel_plugins",
@@ -42,7 +42,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         from sim.scenario.plugins import load_files
 
         try:
-            load_files(_base_of("--plugin", config) / each for each in files)
+            load_files(_base_of("--sim-plugin", config) / each for each in files)
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
 

@@ -116,7 +116,7 @@ def test_the_manual_s_scenario_passes_under_pytest():
     os.rename("inference.yaml", "models/inference.yaml")
     words = ["-m", "pytest", "-p", "sim.pytest_plugin", "--scenarios", "models"]
     alone = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    line = [sys.executable, *words, "--plugin", "batcher.py"]
+    line = [sys.executable, *words, "--sim-plugin", "batcher.py"]
     assert b"2 passed" in subprocess.run(line, capture_output=True, env=alone).stdout
 
 

@@ -54,3 +54,16 @@ def test_addopts_adds_to_the_usual_tests_and_bad_files_are_errors(tmp_path):
     assert "broken.yml:1" in error
     assert "Traceback" not in error
     assert found == {"big": "", "test_own": ""}
+
+
+def test_a_project_may_have_a_plugin_option_of_its_own(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_addoption(parser): parser.addoption('--plugin')"
+    )
+    (tmp_path / "ours.py").write_text("import os; os.environ['LOADED'] = 'ours'")
+    (tmp_path / "test_own.py").write_text(
+        "import os\n"
+        "def test_own(pytestconfig):\n"
+        "    assert (pytestconfig.getoption('plugin'), os.environ['LOADED']) == ('theirs', 'ours')"
+    )
+    assert outcomes(tmp_path, "--plugin=theirs", "--sim-plugin=ours.py") == {"test_own": ""}
