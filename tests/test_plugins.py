@@ -83,6 +83,13 @@ def test_the_command_that_a_result_names_repeats_it(command):
     assert json.loads(again.stdout) == json.loads(first)
 
 
+def test_what_a_plugin_prints_stays_out_of_the_json(command):
+    Path("fixed.py").write_text("print('loading')" + FIXED.format("print('sampling') or 0.1"))
+    status, output, error = command("sim run fixed.yaml --plugin fixed.py --no-report --json")
+    assert (status, set(error.split())) == (0, {"loading", "sampling"})
+    assert json.loads(output)["variants"]
+
+
 def test_options_are_typed_checked_and_described(command):
     status, _, error = command(
         "sim check inference.yaml --plugin batcher.py --set model.batch_time=4"

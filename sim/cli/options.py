@@ -4,7 +4,7 @@ import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -106,6 +106,7 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
     # The report is written while the runs are still saved, so that a full disk loses none.
     with (
         _progress_bar() as progress,
+        redirect_stdout(sys.stderr if options.as_json else sys.stdout),  # Plugins may print.
         Study(
             options.file,
             set=overrides_of(options.assignments),
