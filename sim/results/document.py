@@ -8,8 +8,9 @@ import hashlib
 import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from sim.deferred import DeferredModel
 from sim.results.numbers import Measurement, Number, Points
 from sim.scenario.metrics import Unit
 
@@ -18,8 +19,8 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+class Part(DeferredModel):
+    model_config = ConfigDict(frozen=True)
 
 
 class Estimate(Part):
