@@ -18,7 +18,7 @@ assert not Model.__pydantic_complete__
 print(*first_use())
 """
 
-BASES = [("sim.results.document", "Part")]
+BASES = [("sim.results.document", "Part"), ("sim.scenario.base", "Settings")]
 
 
 @pytest.mark.parametrize(("module", "base"), BASES)

@@ -7,21 +7,21 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_serializer
+from pydantic import ConfigDict, GetCoreSchemaHandler, model_serializer
 from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
+from sim.deferred import DeferredModel
 from sim.errors import InputError
 from sim.scenario.problems import closest, quoted, unknown, unregistered
 
 
-class Settings(BaseModel):
+class Settings(DeferredModel):
     """An immutable part of a scenario. A field's docstring is its entry in the reference."""
 
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        defer_build=True,
         allow_inf_nan=False,
         serialize_by_alias=True,
     )
