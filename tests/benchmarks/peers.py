@@ -1,4 +1,4 @@
-"""The three workloads, written for other simulators. `simpy` is textbook SimPy by hand.
+"""The workloads, written for other simulators. `simpy` is textbook SimPy by hand.
 
 Each function returns the CPU seconds of its event loop alone, and one latency for each request.
 """
@@ -7,10 +7,12 @@ import bisect
 import collections
 import hashlib
 import itertools
+import math
 import random
+import statistics
 import time
 
-RATE = {"mmc": 800, "web": 600, "stack": 5000}
+RATE = {"mmc": 800, "web": 600, "stack": 5000, "graph": 1000}
 
 
 def cpu_seconds(action):
@@ -193,8 +195,61 @@ def stack_simpy(rate, duration):
     return run_simpy(env, rng, rate, duration, request)
 
 
+GRAPH = {
+    "gateway": ["auth", "frontend"],
+    "frontend": [("catalog", "cart", "recommend", "ads"), "shipping"],
+    "catalog": ["pricing", "stock"],
+    "pricing": ["currency"],
+    "recommend": ["profile"],
+}
+"""Each service's calls in turn. Those in a tuple are made side by side."""
+
+
+def graph_simpy(rate, duration):
+    import simpy
+
+    env, rng = simpy.Environment(), random.Random(1)
+    cores = collections.defaultdict(lambda: simpy.Resource(env, 2))
+    pools = collections.defaultdict(lambda: simpy.Resource(env, 64))
+    mu, sigma = math.log(0.002), math.log(5) / statistics.NormalDist().inv_cdf(0.99)
+
+    def serve(service):
+        yield env.timeout(rng.expovariate(1 / 0.0003))
+        node = service, rng.randrange(4)
+        with cores[node].request() as turn:
+            yield turn
+            yield env.timeout(rng.lognormvariate(mu, sigma))
+        for step in GRAPH.get(service, ()):
+            if isinstance(step, tuple):
+                yield env.all_of([env.process(call(node, each)) for each in step])
+            else:
+                yield from call(node, step)
+        yield env.timeout(rng.expovariate(1 / 0.0003))
+
+    def pooled(caller, service):
+        with pools[caller, service].request() as turn:
+            yield turn
+            yield from serve(service)
+
+    def call(caller, service):
+        for failures in range(3):
+            attempt = env.process(pooled(caller, service))
+            if attempt in (yield attempt | env.timeout(0.5)):
+                return
+            yield env.timeout(rng.uniform(0, 0.02 * 2**failures))
+
+    def request():
+        for _ in range(2):
+            attempt = env.process(serve("gateway"))
+            if attempt in (yield attempt | env.timeout(2.0)):
+                return
+
+    return run_simpy(env, rng, rate, duration, request)
+
+
 PEERS = {
     "mmc": {"simpy": mmc_simpy, "ciw": mmc_ciw, "happysim": mmc_happysim},
     "web": {"simpy": web_simpy, "asyncflow": web_asyncflow},
     "stack": {"simpy": stack_simpy},
+    "graph": {"simpy": graph_simpy},
 }

@@ -17,6 +17,9 @@ from sim.scenario import Scenario
 from tests.benchmarks.peers import PEERS, RATE, cpu_seconds
 from tests.benchmarks.stack_handler import VIEW
 
+# A request of `graph` makes twelve calls.
+REQUESTS = {"mmc": 200_000, "web": 200_000, "stack": 200_000, "graph": 20_000}
+
 
 def time_windtunnel(workload, duration, changes):
     scenario = Scenario.load(Path(__file__).with_name(f"{workload}.yaml"))
@@ -60,13 +63,14 @@ def compare(workload, requests, rounds, all_peers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(PEERS))
-    parser.add_argument("--requests", type=int, default=200_000)
+    parser.add_argument("--requests", type=int, help="in place of each workload's own number")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--all-peers", action="store_true")
     options = parser.parse_args()
     print(f"Python {platform.python_version()}")
     for workload in options.workloads:
-        compare(workload, options.requests, options.rounds, options.all_peers)
+        requests = options.requests or REQUESTS[workload]
+        compare(workload, requests, options.rounds, options.all_peers)
 
 
 if __name__ == "__main__":
