@@ -1,33 +1,34 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark validate
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/sim compare scenarios/thundering-herd.yaml
 
-test: .venv/installed-test
+test: $(VENV)/installed-test
 	$(BIN)/pytest -n auto tests --scenarios scenarios
 
-lint: .venv/installed-dev
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed
+benchmark: $(VENV)/installed
 	$(BIN)/python -m tests.benchmarks.speed
 
-validate: .venv/installed-validate
+validate: $(VENV)/installed-validate
 	$(BIN)/python -m tests.validation
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: pyproject.toml | $(BIN)/python
+$(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+$(VENV)/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@
