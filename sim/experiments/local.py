@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, Pipe
 from queue import Empty, SimpleQueue
 from threading import Lock, Thread, get_ident
@@ -136,7 +137,7 @@ def process_pool(workers: int) -> Iterator[futures.Executor]:
     )
     ours, theirs = Pipe()
     with ours, theirs, ExitStack() as stack:
-        with _spawning, environment:
+        with _spawning, environment, _sigint_blocked():
             pool = ProcessPoolExecutor(workers, initializer=_initialize, initargs=(theirs,))
             stack.callback(pool.shutdown, kill_workers=True)
             pool.submit(int)  # The first task starts the processes.
@@ -155,6 +156,17 @@ def _environment(**variables: str) -> Iterator[None]:
         os.environ.update(before)
 
 
+@contextmanager
+def _sigint_blocked() -> Iterator[None]:
+    """Workers inherit the mask. Otherwise Ctrl-C prints a traceback from each that is starting."""
+    with ExitStack() as stack:
+        if os.name == "posix":
+            resource_tracker.ensure_running()  # It would unblock the signal as it starts.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+
+
 def _initialize(parent: Connection) -> None:
     def exit_with_parent() -> None:
         with suppress(OSError):
@@ -163,6 +175,7 @@ def _initialize(parent: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends the pool.
     Thread(target=exit_with_parent, daemon=True).start()
-    os.dup2(2, 1)  # What plugins print must stay out of the parent's output.
+    if parent.fileno() != 1:  # As it can be if the parent's standard output is closed.
+        os.dup2(2, 1)  # What plugins print must stay out of the parent's output.
     sys.stdout = sys.stderr  # Which buffers no line that a killed worker would lose.
     import sim.model  # noqa: F401  A worker is not ready until it has loaded the simulator.

@@ -157,6 +157,20 @@ def test_ctrl_c_is_one_line_and_leaves_no_process(command):
     assert process.returncode == 130
 
 
+def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting():
+    script = """
+import multiprocessing, os, signal
+from sim.experiments.local import process_pool
+
+with process_pool(1) as pool:
+    [worker] = multiprocessing.active_children()
+    os.kill(worker.pid, signal.SIGINT)
+    assert pool.submit(os.getpid).result() == worker.pid
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (ran.returncode, ran.stderr) == (0, "")
+
+
 def test_a_killed_parent_leaves_no_process(command):
     process = command("print('busy'); time.sleep(600)")
     assert process.stderr.readline() == "busy\n"
