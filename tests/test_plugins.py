@@ -14,11 +14,11 @@ from sim import plugins
 from sim.cli import main
 from sim.experiments import local
 from sim.experiments.jobs import Job, perform
-from sim.experiments.parcels import pack
 from sim.experiments.runner import Runner
-from sim.experiments.worker import Worker
+from sim.experiments.serialization import serialize
 from sim.scenario import plugins as loading
 from tests.docs.manual import ROOT, blocks, sandbox
+from tests.experiments.workers import waiting_for_workers
 from tests.model.traffic import Run, app, at_once, balancer, evenly
 
 MANUAL = ROOT / "docs/extending.md"
@@ -83,6 +83,13 @@ def test_the_command_that_a_result_names_repeats_it(command):
     assert json.loads(again.stdout) == json.loads(first)
 
 
+def test_what_a_plugin_prints_stays_out_of_the_json(command):
+    Path("fixed.py").write_text("print('loading')" + FIXED.format("print('sampling') or 0.1"))
+    status, output, error = command("sim run fixed.yaml --plugin fixed.py --no-report --json")
+    assert (status, set(error.split())) == (0, {"loading", "sampling"})
+    assert json.loads(output)["variants"]
+
+
 def test_options_are_typed_checked_and_described(command):
     status, _, error = command(
         "sim check inference.yaml --plugin batcher.py --set model.batch_time=4"
@@ -116,7 +123,7 @@ def test_the_manual_s_scenario_passes_under_pytest():
     os.rename("inference.yaml", "models/inference.yaml")
     words = ["-m", "pytest", "-p", "sim.pytest_plugin", "--scenarios", "models"]
     alone = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    line = [sys.executable, *words, "--plugin", "batcher.py"]
+    line = [sys.executable, *words, "--sim-plugin", "batcher.py"]
     assert b"2 passed" in subprocess.run(line, capture_output=True, env=alone).stdout
 
 
@@ -163,18 +170,14 @@ def test_a_worker_runs_code_that_it_could_not_import():
     design = sim.Scenario(source).resolve()
     os.remove("fixed.py")
     os.remove("batcher.py")
-    worker = Worker()
-    try:
+    with local.process_pool(1) as pool:
         for run in range(2):
-            made = worker.perform(Job(design, run, pack(design)), lambda share: None)
+            made = pool.submit(perform, Job(design, run, serialize(design))).result()
             mean = made.values("", "latency_sum").sum() / made.values("", "served").sum()
             assert mean == approx(0.25 + 0.5 + 2)
         longer = design.model_copy(update={"duration": 40.0})
         with pytest.raises(sim.InputError, match=r'test_plugins.py", line \d+, in nap\n.*too late'):
-            worker.perform(Job(longer, 0, pack(longer)), lambda share: None)
-    finally:
-        worker.kill()
-        worker.close()
+            pool.submit(perform, Job(longer, 0, serialize(longer))).result()
 
 
 def uncopyable():
@@ -189,19 +192,11 @@ def uncopyable():
     return waiting({"type": "locked"})
 
 
-def test_what_cannot_be_copied_runs_here(monkeypatch, capsys):
-    def after_the_worker_has_tried(job, progress):
-        if job.run == 0:
-            machine._hire(60)
-            machine._workers[0][1].join()
-        return perform(job, progress)
-
-    monkeypatch.setattr(local, "perform", after_the_worker_has_tried)
+def test_what_cannot_be_copied_runs_here(capsys):
     design = sim.Scenario(uncopyable()).resolve()
-    with Runner(jobs=2) as runner:
-        machine = runner._machine
-        assert sorted(dict(runner.run([Job(design, run) for run in range(3)]))) == [0, 1, 2]
-    assert "cannot be copied" in capsys.readouterr().err
+    with waiting_for_workers(), Runner(jobs=3) as runner:
+        assert sorted(dict(runner.run([Job(design, run) for run in range(4)]))) == [0, 1, 2, 3]
+    assert capsys.readouterr().err.count("cannot be copied") == 1
 
 
 def test_on_a_cluster():
