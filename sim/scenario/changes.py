@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from sim.scenario import overrides
 from sim.scenario.clients import Client
 from sim.scenario.component import ComponentSettings
-from sim.scenario.design import Change
+from sim.scenario.design import Change, Design
 from sim.scenario.events import Set
-from sim.scenario.overrides import SECTIONS, Data, Override
+from sim.scenario.overrides import Data, Override
 from sim.scenario.problems import KeyPath, Problem, ValidationIssue, quoted
-from sim.scenario.salvage import Draft
 from sim.scenario.wiring import Wiring
-from sim.scenario.wording import issues_of
+from sim.scenario.wording import validate
 
 Part = Client | ComponentSettings
 
@@ -51,18 +48,18 @@ class Timeline:
     So an event that ends gives way to those that overlap it, and not to a remembered value.
     """
 
-    def __init__(self, draft: Draft, wiring: Wiring, folder: Path) -> None:
+    def __init__(self, design: Design, data: Data, folder: Path) -> None:
         self.changes: list[Change] = []
         self.issues: list[ValidationIssue] = []
-        self._design, self._wiring, self._folder = draft.design, wiring, folder
-        self._data = {**draft.data, "events": [], "slos": [], "alerts": []}
-        self._parts: dict[str, Part] = {**self._design.clients, **self._design.components}
+        self._design, self._wiring, self._folder = design, Wiring(design), folder
+        self._data = {**data, "events": [], "slos": [], "alerts": []}
+        self._parts: dict[str, Part] = {**design.clients, **design.components}
         self._sources: dict[str, KeyPath] = {}
         self._applied: list[Override] = []
         spans = []
-        for index, event in enumerate(self._design.events):
+        for index, event in enumerate(design.events):
             if isinstance(event, Set):
-                source, start = draft.place_in_file(("events", index, "set")), event.at or 0.0
+                source, start = ("events", index, "set"), event.at or 0.0
                 # In decimals, so that 100ms + 200ms meets an event at 300ms.
                 end = float(Decimal(repr(start)) + Decimal(repr(event.length or math.inf)))
                 spans.append(_Span(source, start, end, self._allowed(source, event.set)))
@@ -78,9 +75,7 @@ class Timeline:
         for path, value in values.items():
             name, *keys = path.removeprefix("clients.").removeprefix("components.").split(".")
             part, message = self._parts.get(name), None
-            if any(self._wiring.doubts(section, name) for section in SECTIONS):
-                continue
-            if name in type(self._design).model_fields:
+            if name in Design.model_fields:
                 message = "only the settings of a client or a component can change during a run"
             elif not keys and (value is None or (part is None and isinstance(value, dict))):
                 message = 'nothing can be added or removed during a run. Use crash, or "nodes"'
@@ -101,12 +96,14 @@ class Timeline:
                 data, due = valid, [span for span in spans if span.start == now]
             for span in due:
                 data = self._apply(span, data)
-            parts = self._validate(data)
-            if parts is None:
+            design, issues = validate(data, self._folder)
+            self.issues += map(self.blame, issues)
+            if design is None:
                 # Going on without these events lets the later ones be checked.
                 spans = [span for span in spans if span.start != now]
                 continue
             valid = data
+            parts: dict[str, Part] = {**design.clients, **design.components}
             for name, part in parts.items():
                 if part != latest[name]:
                     self._accept(Change(now, name, part))
@@ -118,15 +115,6 @@ class Timeline:
         self._sources |= {each.path: span.source for each in applied}
         self.issues += [overrides.caused_by(span.source, c.place, c) for c in issues]
         return data
-
-    def _validate(self, data: Data) -> dict[str, Part] | None:
-        model = type(self._design)
-        try:
-            design = model.model_validate(data, context={"folder": self._folder})
-        except ValidationError as failure:
-            self.issues += map(self.blame, issues_of(failure, model, data))
-            return None
-        return {**design.clients, **design.components}
 
     def _accept(self, change: Change) -> None:
         place = self._design.place_of(change.name)

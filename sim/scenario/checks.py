@@ -1,4 +1,4 @@
-"""From one variant's data to a design, by every check in the order that each depends on."""
+"""From one variant's data to a design, in two phases: its shape, then its references."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,12 +7,12 @@ from typing import Any
 
 from sim import units
 from sim.scenario import limits, slo, wiring, workload
-from sim.scenario.base import REGISTERED
+from sim.scenario.base import REGISTERED, is_handler
 from sim.scenario.changes import Timeline
 from sim.scenario.design import Design
 from sim.scenario.plugins import blaming_plugins, load_installed
 from sim.scenario.problems import KeyPath, Problem, ValidationIssue, quoted, unknown
-from sim.scenario.salvage import salvage
+from sim.scenario.wording import validate
 
 
 def _times(design: Design) -> Iterator[Problem]:
@@ -28,27 +28,19 @@ def _times(design: Design) -> Iterator[Problem]:
         yield ("resolution",), f"makes more than {limits.MOST_WINDOWS:,} windows. Lengthen it"
 
 
-def _conditions(
-    design: Design, unsound: set[KeyPath], timed: bool, lacks_code: bool
-) -> Iterator[Problem]:
-    """Leaves out those whose scope or metric may be missing only because of another mistake."""
+def _conditions(design: Design, timed: bool, linked: bool) -> Iterator[Problem]:
     for section, texts in (("slos", design.slos), ("alerts", design.alerts)):
         for index, text in enumerate(texts):
-            scope = re.match(r"\s*([^.<>=]+)\.([^.<>=]+\.\D)?", text)
-            if scope and scope[1] not in design.components:
-                gone = scope[1] not in design.clients and any(
-                    place[1:2] == (scope[1],) or place in (("clients",), ("components",))
-                    for place in unsound
-                )
-                if gone or (scope[2] and unsound and scope[1] in design.clients):
-                    continue
+            # A client's endpoints are not known until its calls lead somewhere.
+            of_endpoint = re.match(r"\s*([^.<>=]+)\.[^.<>=]+\.\D", text)
+            if not linked and of_endpoint and of_endpoint[1] in design.clients:
+                continue
             try:
                 condition = slo.read_condition(text, design, alert=section == "alerts")
                 if timed:
                     slo.check_times(condition, design)
             except ValueError as error:
-                if not (lacks_code and isinstance(error, slo.UnknownMetric)):
-                    yield (section, index), f"{quoted(text)}: {error}"
+                yield (section, index), f"{quoted(text)}: {error}"
 
 
 def _windows(design: Design) -> Iterator[Problem]:
@@ -60,11 +52,11 @@ def _windows(design: Design) -> Iterator[Problem]:
             yield ("slos",), str(error)
 
 
-def _calls(design: Design, checker: wiring.Wiring, sound: bool) -> list[Problem]:
+def _calls(design: Design, linked: bool) -> list[Problem]:
     """Circles, and, once every call is known to lead somewhere and to end, what rests on that."""
-    graph = checker.call_graph()
+    graph = wiring.Wiring(design).call_graph()
     found = list(wiring.cycles(graph)) or list(workload.too_deep(graph))
-    if found or not sound:
+    if found or not linked:
         return found
     for name, settings in design.component_versions():
         found += [(("components", name, *at), text) for at, text in settings.problems(design)]
@@ -83,46 +75,56 @@ def _sizes(design: Design) -> Iterator[Problem]:
             yield ("components", name, "bandwidth"), "needs a reply_size, such as 20kB"
 
 
-def check(data: dict[str, Any], folder: Path) -> tuple[Design, list[ValidationIssue]]:
-    """The design, which is of use only if there are no issues.
+def _as_written(data: Any, place: KeyPath) -> KeyPath:
+    """Without the list around a lone handler, or the `to` of a connection that is just a name."""
+    if is_handler(data) and place[:1] == (0,):
+        place = place[1:]
+    if not place or (isinstance(data, str) and place == ("to",)):
+        return ()
+    try:
+        return place[0], *_as_written(data[place[0]], place[1:])
+    except (LookupError, TypeError):
+        return place
+
+
+def check(data: dict[str, Any], folder: Path) -> tuple[Design | None, list[ValidationIssue]]:
+    """The design, if its shape is right, and the issues of the first phase that has any.
 
     Looking for installed plugins is slow, so it waits until a file needs more than we have.
     """
     with blaming_plugins("A plugin failed while the scenario was checked."):
         known = len(REGISTERED)
-        design, issues = _check(data, folder)
+        design, issues = validate(data, folder)
+        if design is not None:
+            design, issues = _check_references(design, data, folder)
         if issues:
             load_installed()
-        return _check(data, folder) if len(REGISTERED) > known else (design, issues)
+        return check(data, folder) if len(REGISTERED) > known else (design, issues)
 
 
-def _check(data: dict[str, Any], folder: Path) -> tuple[Design, list[ValidationIssue]]:
-    draft, issues = salvage(data, folder)
-    design = draft.design
-    checker = wiring.Wiring(design, draft.doubtful)
+def _check_references(
+    design: Design, data: dict[str, Any], folder: Path
+) -> tuple[Design, list[ValidationIssue]]:
+    """Returns the design with the changes that its `set` events make."""
 
     def placed(problems: Iterable[Problem]) -> list[ValidationIssue]:
-        return [ValidationIssue.at(draft.place_in_file(place), text) for place, text in problems]
+        return [ValidationIssue.at(_as_written(data, place), text) for place, text in problems]
 
-    names = list(checker.names())
+    checker = wiring.Wiring(design)
     dangling = [each for client in design.clients.items() for each in checker.references(*client)]
     dangling += [each for part in design.components.items() for each in checker.references(*part)]
-    sound = not (dangling or any(map(checker.doubts, ("clients", "components", "keys"))))
-    calls = _calls(design, checker, sound)
-    issues += placed([*names, *dangling, *calls])
+    calls = _calls(design, linked=not dangling)
+    issues = placed([*checker.names(), *dangling, *calls])
 
     if not design.clients.keys() & design.components.keys():
-        timeline = Timeline(draft, checker, folder)
+        timeline = Timeline(design, data, folder)
         issues += timeline.issues
         if timeline.changes:
             design = design.with_changes(timeline.changes)
-            checker = wiring.Wiring(design, draft.doubtful)
-            later = [each for each in _calls(design, checker, sound) if each not in calls]
+            later = [each for each in _calls(design, linked=not dangling) if each not in calls]
             issues += map(timeline.blame, placed(later))
 
     times = list(_times(design))
-    timed = not (times or checker.doubts("duration") or checker.doubts("warmup"))
-    unsound = {*draft.doubtful, *(place for place, _ in (*dangling, *calls))}
-    conditions = _conditions(design, unsound, timed, draft.lacks_code)
-    issues += placed([*times, *checker.events(), *conditions])
+    conditions = _conditions(design, timed=not times, linked=not (dangling or calls))
+    issues += placed([*times, *wiring.Wiring(design).events(), *conditions])
     return design, issues or placed(list(_windows(design)) or workload.too_large(design))

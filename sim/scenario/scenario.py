@@ -20,7 +20,7 @@ BASE = "base"
 
 
 class Scenario:
-    """A design and its variants, all valid: otherwise InputError lists every problem.
+    """A design and its variants, all valid: otherwise InputError lists the problems.
 
     `folder` is where the data files that it names are looked for.
     """
@@ -57,13 +57,14 @@ class Scenario:
         # In a notebook, a plugin may have been defined anew since the file was loaded.
         if set or (design.custom and len(REGISTERED) != self._registered):
             data, applied, misfits = overrides.apply(data, plain(set or {}))
-            design, issues = check(data, self._folder)
+            checked, issues = check(data, self._folder)
             texts = [f"--set {each.text}" for each in misfits]
             for each in issues:
                 cause = overrides.culprit(each, applied)[:1]
                 texts.append(f"{' '.join(map(str, ('--set', *cause)))}: {each.text}")
-            if texts:
+            if texts or checked is None:
                 raise refusal(f"{self.path}: {text}" if self.path else text for text in texts)
+            return checked
         return design
 
     def value_at(self, path: str, variant: str = BASE, set: Mapping[str, Any] | None = None) -> Any:
@@ -86,11 +87,15 @@ class Scenario:
             data, applied, misfits = overrides.apply(base, changes)
             data = {"name": printable(path.stem), **data} if path else data
             design, found = check(data, self._folder)
-            self._resolved[name] = data, design
             if name == BASE:
                 of_base = found
-            else:
+            elif design is None or BASE in self._resolved:
                 issues += _of_variant(("variants", name), applied, misfits, found, of_base)
+            else:
+                # Its broken references may be those of the base, which has not got that far.
+                issues += _of_variant(("variants", name), applied, misfits, [], of_base)
+            if design is not None:
+                self._resolved[name] = data, design
         self._registered = len(REGISTERED)
         if issues or of_base:
             raise refusal(self._lines(parsed, [*of_base, *issues]))

@@ -31,18 +31,10 @@ def _spelling(place: KeyPath, name: str) -> Iterator[Problem]:
 
 
 class Wiring:
-    """Checks a design, from which the `doubtful` places may be partly or wholly missing.
+    """Finds the names in a design that lead nowhere."""
 
-    What depends on a doubtful place goes unchecked, since its own error comes first.
-    """
-
-    def __init__(self, design: Design, doubtful: frozenset[KeyPath] = frozenset()) -> None:
+    def __init__(self, design: Design) -> None:
         self._design = design
-        self._doubtful = doubtful
-
-    def doubts(self, *place: str) -> bool:
-        """Whether anything at, within or around a place was set aside."""
-        return any(each[: len(place)] == place[: len(each)] for each in self._doubtful)
 
     def _endpoints(self, component: str) -> list[str] | None:
         """None where they cannot be known, as for a balancer in front of nothing or of itself."""
@@ -50,14 +42,6 @@ class Wiring:
             return self._design.components[component].endpoint_names(self._design)
         except (KeyError, RecursionError):
             return None
-
-    def _sure_endpoints(self, component: str) -> list[str] | None:
-        names = self._endpoints(component)
-        for place in self._doubtful:
-            # A balancer passes on the endpoints of an app that has lost one.
-            if place[2:-1] == ("endpoints",) and self._endpoints(str(place[1])) == names:
-                return None
-        return names
 
     def _links(self, settings: ComponentSettings, name: str) -> Iterator[tuple[str, Link]]:
         for endpoint in self._endpoints(name) or [_ANY_ENDPOINT]:
@@ -80,7 +64,7 @@ class Wiring:
             yield ("keys", SESSION_SPACE), "this name stands for a user's own record. Rename it"
         shared = design.keys.get(DEFAULT_SPACE)
         for name, client in design.clients.items():
-            if isinstance(client.keys, KeySpace) and not self.doubts("clients", name):
+            if isinstance(client.keys, KeySpace):
                 shared = shared or client.keys
                 if client.keys != shared:
                     yield ("clients", name, "keys"), (
@@ -93,9 +77,9 @@ class Wiring:
         if component not in design.components:
             if component in design.clients:
                 yield place, f"{quoted(component)} is a client, and only components take calls"
-            elif not self.doubts("components", component):
+            else:
                 yield place, unknown("component", component, design.components)
-        elif endpoint != _ANY_ENDPOINT and (known := self._sure_endpoints(component)):
+        elif endpoint != _ANY_ENDPOINT and (known := self._endpoints(component)):
             if endpoint is None and len(known) > 1:
                 choices = ", ".join(f"{component}.{each}" for each in known)
                 yield place, f"{quoted(component)} has several endpoints. Name one: {choices}"
@@ -104,10 +88,9 @@ class Wiring:
                 yield place, f"{quoted(component)} has no endpoint {quoted(endpoint)}. {hint}"
 
     def _key_space(self, place: KeyPath, space: str | None) -> Iterator[Problem]:
-        if space is None or space == SESSION_SPACE or space in self._design.key_spaces:
-            return
-        if not self.doubts("keys", space) and not (space == DEFAULT_SPACE and self._doubtful):
-            yield place, unknown("key space", space, [*self._design.key_spaces, SESSION_SPACE])
+        known = [*self._design.key_spaces, SESSION_SPACE]
+        if space is not None and space not in known:
+            yield place, unknown("key space", space, known)
 
     def _fallback(self, link: Link) -> Link | None:
         """Where the link has one whose endpoints are known."""
@@ -131,7 +114,7 @@ class Wiring:
 
     def _client(self, name: str, client: Client) -> Iterator[Problem]:
         component, endpoint = split_target(client.to)
-        known = self._sure_endpoints(component) or []
+        known = self._endpoints(component) or []
         routes = client.replay.routes or {} if client.replay else {}
         asked: dict[KeyPath, str | None] = {
             **{("mix", each): each for each in client.mix or ()},
@@ -141,7 +124,7 @@ class Wiring:
             yield ("to",), f'names one endpoint, but others are asked for. Write "to: {component}"'
         if routes and not asked:
             yield ("replay", "routes"), "skips every request. Give a pattern an endpoint"
-        if not (asked or endpoint or client.replay or self.doubts("clients", name)) and known[1:]:
+        if not (asked or endpoint or client.replay) and known[1:]:
             example = ", ".join(f"{each}: ...%" for each in known)
             yield ("to",), (
                 f"{quoted(component)} has several endpoints. Add mix: {{{example}}}, or write"
@@ -181,8 +164,6 @@ class Wiring:
     def _event_target(self, event: events.Event, target: str) -> str | None:
         design = self._design
         name = target.partition("/")[0]
-        if self.doubts("components", name) or self.doubts("clients", name):
-            return None
         if isinstance(event, events.HotKey):
             if target not in design.clients:
                 return unknown("client", target, design.clients)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -9,6 +10,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from sim.scenario.base import Settings
+from sim.scenario.design import Design
 from sim.scenario.problems import (
     KeyPath,
     ValidationIssue,
@@ -151,11 +153,17 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
     return error["msg"].replace("Input should", "must")
 
 
-def issues_of(
-    failure: ValidationError, model: type[Settings], data: dict[str, Any]
-) -> Iterator[ValidationIssue]:
+def validate(data: dict[str, Any], folder: Path) -> tuple[Design | None, list[ValidationIssue]]:
+    """The design if the data fits the schema, and otherwise every way in which it does not."""
+    try:
+        return Design.model_validate(data, context={"folder": folder}), []
+    except ValidationError as failure:
+        return None, list(_issues(failure, data))
+
+
+def _issues(failure: ValidationError, data: dict[str, Any]) -> Iterator[ValidationIssue]:
     """One issue for each mistake, placed at the value that holds it."""
-    top = Shape(data, model.written_fields())
+    top = Shape(data, Design.written_fields())
     located = [(error, *_locate(error, top)) for error in failure.errors(include_url=False)]
     # Of a field's alternatives, the one that came furthest has the most to say.
     explained = {

@@ -66,7 +66,7 @@ def test_what_cannot_happen_live_is_refused(values, expected):
 
 
 def test_each_bad_event_is_reported_at_its_own_line(tmp_path):
-    events = "events:\n  - {at: 1, flush: cache}\n" + "".join(
+    events = "events:\n  - {at: 1h, flush: cache}\n" + "".join(
         f"  - {{at: {at}s, set: {{{change}}}}}\n"
         for at, change in enumerate(["app.nodes: 0", "app.nodes: 2", "app.cors: 2"])
     )

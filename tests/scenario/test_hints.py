@@ -62,11 +62,11 @@ def test_code_that_is_missing_is_the_only_error_and_not_its_metrics(component, c
         assert cause in problem and ("--plugin" in problem) == needs_plugin
 
 
-def test_a_slip_in_a_type_suggests_no_plugin_and_hides_no_metric():
+def test_a_slip_in_a_type_suggests_no_plugin():
     with pytest.raises(InputError) as refused:
         Scenario(_with_own_metrics({"type": "stor"}))
-    assert "--plugin" not in str(refused.value)
-    assert len(refused.value.problems) == 3
+    (problem,) = refused.value.problems
+    assert 'Did you mean "store"?' in problem and "--plugin" not in problem
 
 
 def _with_own_metrics(component):

@@ -60,31 +60,44 @@ def test_data_files_are_found_beside_the_scenario(tmp_path):
     assert "there is no file" in refused(scenario.resolve, "base", {"db.read.file": "no.csv"})[0]
 
 
-def test_all_errors_come_at_once_in_order_and_are_not_repeated_for_variants(tmp_path):
-    assert problems(
-        tmp_path,
-        ("timeout: 1s", "timeout: 500"),
-        ("- cpu: {exponential: 2ms}", "- cpu: {exponental: 2ms}"),
-        ("read: cache", "read: cach"),
-        ("ttl: 60s", "tll: 60s"),
-        ("flush: cache", "flush: edge"),
-        ("availability", "availabilty"),
-        ("app.nodes: 8", "app.nodes: 0"),
-        ("[base]", "[bigr]"),
-    ) == [
+BAD_SHAPES = [
+    ("timeout: 1s", "timeout: 500"),
+    ("- cpu: {exponential: 2ms}", "- cpu: {exponental: 2ms}"),
+    ("ttl: 60s", "tll: 60s"),
+    ("app.nodes: 8", "app.nodes: 0"),
+]
+BAD_REFERENCES = [
+    ("read: cache", "read: cach"),
+    ("flush: cache", "flush: edge"),
+    ("availability", "availabilty"),
+]
+
+
+def test_errors_of_shape_come_first_and_together_and_are_not_repeated_for_variants(tmp_path):
+    assert problems(tmp_path, *BAD_SHAPES, *BAD_REFERENCES) == [
         "shop.yaml:11: clients.shoppers.timeout: 500 needs a unit, such as 500ms or 500s.",
         'shop.yaml:20: components.app.endpoints.view.0.cpu: unknown distribution "exponental".'
         ' Did you mean "exponential"?',
+        'shop.yaml:29: components.cache: unknown setting "tll". Did you mean "ttl"?',
+        "shop.yaml:39: variants.bigger: components.app.nodes: must be at least 1.",
+    ]
+
+
+def test_errors_of_reference_come_together_and_are_not_repeated_for_variants(tmp_path):
+    assert problems(tmp_path, *BAD_REFERENCES, ("[base]", "[bigr]")) == [
         'shop.yaml:21: components.app.endpoints.view.1.read: unknown component "cach".'
         ' Did you mean "cache"?',
-        'shop.yaml:29: components.cache: unknown setting "tll". Did you mean "ttl"?',
         'shop.yaml:32: events.0.flush: only a cache can be flushed, and "edge" is of type'
         " load_balancer.",
         'shop.yaml:36: slos.1: "availabilty >= 99.9%": unknown metric "availabilty".'
         ' Did you mean "availability"?',
-        "shop.yaml:39: variants.bigger: components.app.nodes: must be at least 1.",
         'shop.yaml:41: expect_to_fail: unknown variant "bigr". Did you mean "bigger"?',
     ]
+
+
+def test_a_variant_that_mends_the_base_is_not_charged_with_its_references(tmp_path):
+    found = problems(tmp_path, ("nodes: 4", "nodes: 0"), *BAD_REFERENCES)
+    assert found == ["shop.yaml:17: components.app.nodes: must be at least 1."]
 
 
 @pytest.mark.parametrize(
