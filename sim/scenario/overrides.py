@@ -37,10 +37,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not path or not value or value.startswith("#"):
         hint = "such as app.nodes=4. The value null removes a setting"
         raise refusal([f"{quoted(text)} is not PATH=VALUE, {hint}."])
-    parsed = read_yaml(value, f"the value of {path}")
-    if parsed.issues:
-        raise refusal(f"the value of {path}: {each.text}" for each in parsed.issues)
-    return path, parsed.data
+    return path, read_yaml(value, f"the value of {path}").data
 
 
 def _parts(data: Data) -> dict[str, str]:

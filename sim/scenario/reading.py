@@ -4,14 +4,18 @@ import io
 import numbers
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import ConstructorError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 from sim.errors import InputError
 from sim.scenario import limits
@@ -19,6 +23,7 @@ from sim.scenario.base import Settings
 from sim.scenario.problems import KeyPath, ValidationIssue, quoted, refusal
 from sim.text import printable, printable_lines
 
+_UNTAGGED, _TEXT_TAG = "?", "tag:yaml.org,2002:str"
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -32,6 +37,7 @@ _TOO_MUCH = (
     f"holds more than {limits.MOST_VALUES:,} values or {limits.MOST_TEXT:,} characters,"
     " with its aliases expanded."
 )
+_NO_ANCHOR = "*{} refers to no anchor that is complete above it. If it is text, put it in quotes."
 
 
 @dataclass
@@ -40,7 +46,6 @@ class Parsed:
 
     data: Any = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
-    issues: list[ValidationIssue] = field(default_factory=list)
 
     def line(self, place: KeyPath) -> int | None:
         """The line of a place, or of the nearest one around it that was written."""
@@ -48,108 +53,99 @@ class Parsed:
         return next((self.lines[each] for each in around if each in self.lines), None)
 
 
-class _Builder:
-    """Builds from the parser's events, so that limits hold before anything is expanded."""
+class _Resolver(VersionedResolver):
+    """Leaves types to `_scalar`: ruamel would also find dates, 0x10, .inf and YAML 1.1's `on`."""
 
-    def __init__(self, stream: Iterator[Any]) -> None:
-        self.parsed = Parsed()
-        self.line = 1
-        self._stream = stream
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+    nodes = 0
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Tag:
+        # Parsing is slow, so a file with too many values is not read to its end.
+        self.nodes += 1
+        if self.nodes > limits.MOST_VALUES:
+            raise InputError(_TOO_MUCH)
+        return Tag(suffix=_UNTAGGED)
+
+
+class _Constructor:
+    """Turns ruamel's nodes into data, with a copy for each alias, within the limits."""
+
+    def __init__(self) -> None:
+        self.lines: dict[KeyPath, int] = {}
         self._values = self._characters = 0
 
-    def build(self) -> Parsed:
-        starts = (each for each in self._stream if isinstance(each, events.DocumentStartEvent))
-        for _ in starts:
-            data = self._value(self._next(), ())
-            if data is not None and self.parsed.data is not None:
-                raise ValueError('holds a second document. Remove the "---" before it.')
-            if data is not None:
-                self.parsed.data = data
-        return self.parsed
-
-    def _next(self) -> Any:
-        event = next(self._stream)
-        self.line = event.start_mark.line + 1
-        return event
-
-    def _count(self, values: int, characters: int) -> None:
-        self._values += values
-        self._characters += characters
-        if self._values > limits.MOST_VALUES or self._characters > limits.MOST_TEXT:
-            raise ValueError(_TOO_MUCH)
-
-    def _value(self, event: Any, place: KeyPath) -> Any:
-        self.parsed.lines.setdefault(place, self.line)
+    def value(self, node: Node, place: KeyPath = (), parents: tuple[Node, ...] = ()) -> Any:
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        self._count(node)
         if len(place) > limits.MOST_NESTING:
-            raise ValueError(_TOO_DEEP)
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise ValueError(
-                    f"*{event.anchor} refers to no anchor that is complete above it."
-                    " If it is text, put it in quotes."
-                )
-            value, values, characters = self._anchors[str(event.anchor)]
-            self._count(values, characters)
-            return plain(value, len(place))
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise ValueError(f"a scenario is plain data: remove the tag {quoted(event.tag)}.")
-        values, characters = self._values, self._characters
-        self._count(1, len(getattr(event, "value", "")))
-        if isinstance(event, events.ScalarEvent):
-            value = _scalar(event)
-        elif isinstance(event, events.MappingStartEvent):
-            value = self._mapping(place)
-        else:
-            value = []
-            while not isinstance(item := self._next(), events.SequenceEndEvent):
-                value.append(self._value(item, (*place, len(value))))
-        if event.anchor:
-            size = self._values - values, self._characters - characters
-            self._anchors[event.anchor] = (value, *size)
-        return value
+            raise _error_at(node, _TOO_DEEP)
+        if node in parents:
+            raise _error_at(node, _NO_ANCHOR.format(node.anchor))
+        if node.tag not in (_UNTAGGED, _TEXT_TAG):
+            raise _error_at(node, f"a scenario is plain data: remove the tag {quoted(node.tag)}.")
+        if isinstance(node, ScalarNode):
+            return _scalar(node)
+        if isinstance(node, MappingNode):
+            return self._mapping(node, place, (*parents, node))
+        return [
+            self.value(each, (*place, n), (*parents, node)) for n, each in enumerate(node.value)
+        ]
 
-    def _mapping(self, place: KeyPath) -> dict[str, Any]:
+    def _mapping(self, node: Node, place: KeyPath, parents: tuple[Node, ...]) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        lines = self.parsed.lines
-        while not isinstance(event := self._next(), events.MappingEndEvent):
-            if not isinstance(event, events.ScalarEvent):
-                raise ValueError("a key must be plain text.")
-            key = _text(event)
-            self._count(1, len(key))
+        sources = []
+        for key_node, value in node.value:
+            if not isinstance(key_node, ScalarNode):
+                raise _error_at(key_node, "a key must be plain text.")
+            self._count(key_node)
+            key = _text(key_node)
             here = (*place, key)
-            if key in own:
-                message = f"{quoted(key)} is given twice, first on line {lines[here]}"
-                self.parsed.issues.append(ValidationIssue.about_key(here, message))
-            lines[here] = self.line
-            value = self._value(self._next(), here)
-            if key != "<<":
-                own[key] = value
-                continue
-            for source in value if isinstance(value, list) else [value]:
-                if not isinstance(source, dict):
-                    raise ValueError('"<<" merges mappings, such as <<: *defaults.')
-                merged |= {name: each for name, each in source.items() if name not in merged}
+            if key == "<<":
+                sources += value.value if isinstance(value, SequenceNode) else [value]
+            elif key in own:
+                message = f"{quoted(key)} is given twice, first on line {self.lines[here]}"
+                raise _error_at(key_node, ValidationIssue.about_key(here, message).text)
+            else:
+                self.lines.setdefault(here, key_node.start_mark.line + 1)
+                own[key] = self.value(value, here, parents)
+        merged: dict[str, Any] = {}
+        for source in sources:
+            if not isinstance(source, MappingNode):
+                raise _error_at(node, '"<<" merges mappings, such as <<: *defaults.')
+            for key, value in self.value(source, place, parents).items():
+                merged.setdefault(key, value)
         return merged | own
 
+    def _count(self, node: Node) -> None:
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if self._values > limits.MOST_VALUES or self._characters > limits.MOST_TEXT:
+            raise InputError(_TOO_MUCH)
 
-def _text(event: Any) -> str:
+
+def _error_at(node: Node, problem: str) -> ConstructorError:
+    return ConstructorError(problem=problem, problem_mark=node.start_mark)
+
+
+def _text(node: Node) -> str:
     # JSON writes an emoji as two escapes, which the parser leaves apart.
-    return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _scalar(event: Any) -> Any:
-    text = _text(event)
-    if event.style or event.tag:
+def _scalar(node: ScalarNode) -> Any:
+    text = _text(node)
+    if node.style or node.tag == _TEXT_TAG:
         return text
     if _INTEGER.fullmatch(text):
         return int(text)
     return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text, text)
 
 
-def _syntax_problem(error: MarkedYAMLError) -> str:
+def _explain(error: MarkedYAMLError) -> str:
     problem = str(error.problem)
+    if isinstance(error, ConstructorError):
+        return problem
+    if alias := re.fullmatch("found undefined alias .(.*).", problem):
+        return _NO_ANCHOR.format(alias[1])
     if "'\\t'" in problem:
         return "YAML does not allow a tab here. Indent with spaces."
     began = error.context_mark and f" {error.context} from line {error.context_mark.line + 1}"
@@ -159,21 +155,34 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
     )
 
 
+def _parse(source: bytes | str) -> Parsed:
+    yaml, parsed = YAML(typ="safe", pure=True), Parsed()
+    yaml.Resolver = _Resolver
+    yaml.composer.warn_double_anchors = False
+    for node in yaml.compose_all(source):
+        constructor = _Constructor()
+        if (data := constructor.value(node)) is not None:
+            if parsed.data is not None:
+                raise _error_at(node, 'holds a second document. Remove the "---" before it.')
+            parsed = Parsed(data, constructor.lines)
+    return parsed
+
+
 def read_yaml(source: bytes | str, name: str) -> Parsed:
     """Raises InputError, starting with `name`, for what cannot be read as data at all."""
-    builder = _Builder(YAML(typ="safe", pure=True).parse(source))
     try:
-        return builder.build()
+        return _parse(source)
     except MarkedYAMLError as error:
-        line, problem = error.problem_mark.line + 1, _syntax_problem(error)
+        name, problem = f"{name}:{error.problem_mark.line + 1}", _explain(error)
     except YAMLError:
         problem = "is not UTF-8 text, or holds control characters. Save it as plain UTF-8."
-        raise refusal([f"{name}: {problem}"]) from None
-    except (OverflowError, AssertionError):
-        line, problem = builder.line, "not valid YAML: a bad escape, or an unknown %YAML version."
-    except ValueError as error:
-        line, problem = builder.line, str(error)
-    raise refusal([f"{name}:{line}: {problem}"])
+    except InputError as error:
+        problem = str(error)
+    except RecursionError:
+        problem = _TOO_DEEP
+    except (ValueError, OverflowError, AssertionError):
+        problem = "not valid YAML: a bad escape, or an unknown %YAML version."
+    raise refusal([f"{name}: {problem}"])
 
 
 def read_file(path: Path) -> Parsed:
@@ -192,7 +201,7 @@ def read_file(path: Path) -> Parsed:
     return read_yaml(source, str(path))
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any) -> Any:
     """A copy of Python data in the types that a file gives, within the same limits."""
     left = limits.MOST_VALUES
 
@@ -211,14 +220,14 @@ def plain(value: Any, depth: int = 0) -> Any:
             return int(each) if isinstance(each, numbers.Integral) else float(each)
         return str(each) if isinstance(each, PurePath) else each
 
-    return copy(value, depth)
+    return copy(value, 0)
 
 
 class _Representer(SafeRepresenter):
     def represent_data(self, data: Any) -> Any:
         """Only between double quotes does a character that is spelt out read back."""
         if isinstance(data, str) and printable(data) != data:
-            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+            return self.represent_scalar(_TEXT_TAG, data, style='"')
         return super().represent_data(data)
 
 

@@ -77,7 +77,7 @@ class Scenario:
             what = "text" if isinstance(self.data, str) else described(self.data)
             message = f"a scenario is a mapping of duration, clients and components. This is {what}"
             raise refusal(self._lines(parsed, [ValidationIssue.at((), message)]))
-        issues = [*parsed.issues, *self._read_variants(), *self._read_expectations()]
+        issues = [*self._read_variants(), *self._read_expectations()]
         # A section whose entries are all commented out reads as null.
         written = {key: value for key, value in self.data.items() if value is not None}
         base = {key: value for key, value in written.items() if key not in FILE_KEYS}

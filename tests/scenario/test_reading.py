@@ -40,6 +40,20 @@ def test_scalars_follow_yaml_1_2_and_keys_are_text():
     }
 
 
+@pytest.mark.parametrize("header", ["", "%YAML 1.1\n---\n"])
+def test_only_decimal_numbers_and_true_and_false_are_not_text(header):
+    text = "[0x10, 0o7, .inf, .nan, on, yes, =, !!str 5, 1_000, +.5, {true: 1, 1.0: 2, ~: 3}]"
+    assert read_yaml(header + text, "").data == [
+        *["0x10", "0o7", ".inf", ".nan", "on", "yes", "=", "5", 1000, 0.5],
+        {"true": 1, "1.0": 2, "~": 3},
+    ]
+
+
+def test_a_merged_key_has_the_line_of_the_value_that_won():
+    parsed = read_yaml("a: &a\n  x: 1\n  y: 1\nb:\n  <<: *a\n  y: 2", "")
+    assert [parsed.line(("b", key)) for key in "xyz"] == [2, 6, 4]
+
+
 def test_dumped_text_stays_text():
     data = {"z": ["1e3", "010", "null", "a: b", "é\n", "1_0", "wait...", 1e-7], "a": "and so on..."}
     assert list(read_yaml(dump_yaml(data), "").data.items()) == list(data.items())
@@ -59,6 +73,12 @@ def test_dumped_text_stays_text():
         ("ttl: 60s", "ttl: !!python/name:os.getcwd", ":29: a scenario is plain data"),
         ("ttl: 60s", "ttl: *later", ":29: *later refers to no anchor"),
         ("ttl: 60s", "ttl: &loop [*loop]", ":29: *loop refers to no anchor"),
+        ("ttl: 60s", "ttl: &loop {<<: *loop}", ":29: *loop refers to no anchor"),
+        ("ttl: 60s", "ttl: !!int 5", ":29: a scenario is plain data"),
+        ("ttl: 60s", "<<: 5", '"<<" merges mappings'),
+        ("ttl: 60s", "[ttl]: 60s", ":29: a key must be plain text"),
+        ("ttl: 60s", 'ttl: "\\UFFFFFFFF"', "a bad escape"),
+        ("ttl: 60s", "ttl: " + "[" * 60 + "]" * 60, ":29: is nested more than 50 levels deep"),
         ("ttl: 60s", "ttl: " + "[" * 500, "levels deep"),
         ("slos:", "---\nslos:", "second document"),
         ("ttl: 60s", "ttl: \0", "not UTF-8 text"),
@@ -79,7 +99,7 @@ def test_files_that_cannot_be_read(tmp_path):
     assert "larger than" in problems(tmp_path, text="#" * (limits.MOST_FILE_BYTES + 1))[0]
 
 
-def test_aliases_are_counted_before_they_are_expanded(tmp_path):
+def test_aliases_are_expanded_only_up_to_the_limit(tmp_path):
     levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12)]
     (problem,) = problems(tmp_path, text="\n".join(["a0: &a0 x", *levels]))
     assert "aliases expanded" in problem
