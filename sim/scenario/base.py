@@ -14,6 +14,10 @@ from pydantic_core import core_schema
 from sim.errors import InputError
 from sim.scenario.problems import closest, quoted, unknown, unregistered
 
+JsonSchema = dict[str, Any]
+SchemaOf = Callable[[Any], JsonSchema]
+"""Gives the JSON Schema of a type."""
+
 
 class Settings(BaseModel):
     """An immutable part of a scenario. A field's docstring is its entry in the reference."""
@@ -31,6 +35,11 @@ class Settings(BaseModel):
     def written_fields(cls) -> dict[str, FieldInfo]:
         """The fields, by the names that a file uses."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first paragraph of the class's own docstring."""
+        return " ".join((cls.__doc__ or "").partition("\n\n")[0].split())
 
     def to_data(self, defaults: bool = True) -> Any:
         """Plain data that loads as equal settings, with or without what was left unsaid."""
@@ -78,6 +87,10 @@ class Choice(Settings):
     members: ClassVar[dict[str, Any]]
     kind: ClassVar[str]
     takes_plugins: ClassVar[bool] = True
+    default_kind: ClassVar[str | None] = None
+    """For the JSON Schema: the member that `select` picks for a mapping with no `type`."""
+    short_forms: ClassVar[tuple[Any, ...]] = ()
+    """For the JSON Schema: the types of the other values that `select` takes."""
 
     def __init_subclass__(cls, family: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -117,6 +130,33 @@ class Choice(Settings):
     def to_data(self, defaults: bool = True) -> Any:
         return self.dump(super().to_data(defaults))
 
+    @classmethod
+    def family_schema(cls, schema_of: SchemaOf) -> JsonSchema:
+        """Picks the member as `select` does, so that an editor's errors are about that one."""
+        cases = [
+            {"if": cls.selector_schema(kind), "then": schema_of(member)}
+            for kind, member in cls.members.items()
+        ]
+        mapping = {
+            "type": "object",
+            "properties": {"type": {"enum": list(cls.members)}},
+            "anyOf": [case["if"] for case in cases],
+            "allOf": cases,
+        }
+        names = [
+            {"const": kind, "description": member.summary()}
+            for kind, member in cls.members.items()
+            if not any(field.is_required() for field in member.model_fields.values())
+        ]
+        short = map(schema_of, cls.short_forms)
+        return {"description": cls.summary(), "anyOf": [mapping, *names, *short]}
+
+    @classmethod
+    def selector_schema(cls, kind: str) -> JsonSchema:
+        """Matches the mappings that `select` takes for this member."""
+        required = [] if kind == cls.default_kind else ["type"]
+        return {"properties": {"type": {"const": kind}}, "required": required}
+
 
 class KeyedChoice(Choice):
     """A choice told by one of its keys, such as `{exponential: 2ms}` or `{crash: app/0}`."""
@@ -153,6 +193,22 @@ class KeyedChoice(Choice):
 
     def dump(self, options: dict[str, Any]) -> Any:
         return options if self.kind in options else super().dump(options)
+
+    @classmethod
+    def selector_schema(cls, kind: str) -> JsonSchema:
+        if kind not in cls.members[kind].written_fields():
+            return super().selector_schema(kind)
+        # The key may be another member's option, and a handler's options can have any names.
+        others = {
+            name: False
+            for name, member in cls.members.items()
+            if name != kind and (kind in member.written_fields() or name == "handler")
+        }
+        return {"required": [kind], "properties": others}
+
+
+def is_a(annotation: Any, base: type) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, base)
 
 
 def is_handler(written: Any) -> bool:
@@ -207,6 +263,7 @@ class _Member:
             serialization=core_schema.plain_serializer_function_ser_schema(
                 lambda member, info: member.to_data(defaults=not info.exclude_unset), info_arg=True
             ),
+            metadata={"family": family},
         )
 
 

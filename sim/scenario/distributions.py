@@ -24,11 +24,17 @@ if TYPE_CHECKING:
 
     Samples = NDArray[Any]
 
+_TwoPercentiles = Annotated[
+    dict[Annotated[str, Field(pattern=r"^[pP][0-9.]+$")], Duration],
+    Field(min_length=2, max_length=2, json_schema_extra={"additionalProperties": False}),
+]
+
 
 class Distribution(KeyedChoice, family="distribution"):
     """A duration: a constant such as `2ms`, or one of these."""
 
     takes_plugins = True
+    short_forms = (Duration, _TwoPercentiles)
 
     def sample(self, rng: Generator, count: int) -> Samples:
         """Return `count` durations in seconds, none of them negative."""

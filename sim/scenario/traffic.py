@@ -27,6 +27,8 @@ class Stretch(NamedTuple):
 class Profile(KeyedChoice, family="rate profile"):
     """A rate: a constant such as `2000/s`, or one of these."""
 
+    short_forms = (Rate,)
+
     def stretches(self) -> Iterator[Stretch]:
         """Cover all time from zero, in order. A stretch that never ends is level."""
         raise NotImplementedError
