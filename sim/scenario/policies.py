@@ -153,6 +153,9 @@ class Sticky(Balancing):
 class RateLimit(Choice, family="rate limiter"):
     """Turns calls beyond a rate away with 429. Without `type` it is a token bucket."""
 
+    default_kind = "token_bucket"
+    short_forms = (PositiveRate,)
+
     per: Identity | None = None
     """Gives each of these its own allowance. Without it all calls share one."""
     counted: Literal["shared", "per_node"] = "shared"

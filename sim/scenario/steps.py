@@ -40,7 +40,11 @@ def _listed(written: Any) -> Any:
     return [written] if is_handler(written) else written
 
 
-Steps = Annotated[list[OneOf[Step]], BeforeValidator(_listed)]
+_LoneHandler = Annotated[OneOf[Step], Field(json_schema_extra={"required": ["handler"]})]
+Steps = Annotated[
+    list[OneOf[Step]],
+    BeforeValidator(_listed, json_schema_input_type=list[OneOf[Step]] | _LoneHandler),
+]
 
 
 def links_of(steps: list[Step], path: KeyPath) -> Iterator[Link]:
