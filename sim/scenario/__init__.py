@@ -9,7 +9,7 @@ from sim.scenario.design import Design
 from sim.scenario.overrides import parse_assignment
 from sim.scenario.reading import dump_yaml
 from sim.scenario.scenario import Scenario
-from sim.scenario.schema import field_reference, json_schema
+from sim.scenario.schema import json_schema
 from sim.scenario.slo import (
     Slo,
     canonical_metric,
@@ -27,7 +27,6 @@ __all__ = [
     "Slo",
     "canonical_metric",
     "dump_yaml",
-    "field_reference",
     "json_schema",
     "latency_limits",
     "parse_alert",

@@ -92,7 +92,7 @@ class _Constructor:
 
     def _mapping(self, node: Node, place: KeyPath, parents: tuple[Node, ...]) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        sources = []
+        sources: list[Node] = []
         for key_node, value in node.value:
             if not isinstance(key_node, ScalarNode):
                 raise _error_at(key_node, "a key must be plain text.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from sim.scenario.base import Choice, Settings, is_handler
+from sim.scenario.base import Choice, Settings, is_a, is_handler
 
 
 class _Removed:
@@ -35,10 +35,6 @@ def alternatives(annotation: Any) -> Iterator[Any]:
             yield from alternatives(each)
     elif annotation is not NoneType:
         yield annotation
-
-
-def is_a(annotation: Any, base: type) -> bool:
-    return isinstance(annotation, type) and issubclass(annotation, base)
 
 
 @dataclass(frozen=True)

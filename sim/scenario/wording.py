@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from sim.scenario.base import Settings
+from sim.scenario.base import Settings, is_a
 from sim.scenario.design import Design
 from sim.scenario.problems import (
     KeyPath,
@@ -20,7 +21,8 @@ from sim.scenario.problems import (
     suggestion,
     unknown,
 )
-from sim.scenario.shapes import Shape, alternatives, is_a
+from sim.scenario.quantities import Quantity
+from sim.scenario.shapes import Shape, alternatives
 
 FILE_KEYS = ("variants", "expect_to_fail")
 """Top-level keys that belong to the file and not to one design."""
@@ -42,7 +44,6 @@ _BOUNDS = {
     "less_than": "less than",
     "less_than_equal": "at most",
 }
-_UNITS = {"parse_duration": "s", "parse_rate": "/s", "parse_cost": "/h", "parse_size": "B"}
 
 
 def described(written: Any) -> str:
@@ -66,14 +67,12 @@ def _locate(error: ErrorDetails, top: Shape) -> tuple[KeyPath, Shape | None]:
     return tuple(place), holder
 
 
-def _unit(field: FieldInfo | None) -> str:
-    """The unit that a field's bounds are in."""
-    if not field:
-        return ""
-    optional = (getattr(each, "__metadata__", ()) for each in get_args(field.annotation))
-    marks = [*field.metadata, *(mark for each in optional for mark in each)]
-    names = (getattr(getattr(mark, "func", None), "__name__", "") for mark in marks)
-    return next((_UNITS[name] for name in names if name in _UNITS), "")
+def _bound(field: FieldInfo | None, bound: float) -> str:
+    """In the field's unit, if it has one."""
+    optional = get_args(field.annotation) if field else ()
+    marks = [*(field.metadata if field else ()), *chain(*map(get_args, optional))]
+    dump = next((mark.dump for mark in marks if isinstance(mark, Quantity)), None)
+    return dump(bound) if dump else f"{bound:_f}".rstrip("0").rstrip(".")
 
 
 def _words(field: FieldInfo | None) -> list[str]:
@@ -133,8 +132,7 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
         words = words or context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"cannot be {described(written)}. {suggestion(written, words)}"
     if kind in _BOUNDS:
-        (bound,) = context.values()
-        return f"must be {_BOUNDS[kind]} {f'{bound:_f}'.rstrip('0').rstrip('.')}{_unit(field)}"
+        return f"must be {_BOUNDS[kind]} {_bound(field, *context.values())}"
     if kind in ("too_short", "too_long"):
         if not written:
             return "cannot be empty"

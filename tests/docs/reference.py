@@ -4,12 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BeforeValidator
-
 from sim.components.cache.settings import Eviction
 from sim.components.store.replication import ReadFrom
-from sim.scenario import field_reference, json_schema, metrics
-from sim.scenario.base import Choice, KeyedChoice, Settings, is_built_in
+from sim.scenario import json_schema, metrics
+from sim.scenario.base import Choice, KeyedChoice, Settings, is_a, is_built_in
 from sim.scenario.calls import CallOptions
 from sim.scenario.clients import Client, KeySpace
 from sim.scenario.component import ComponentSettings, Queue
@@ -18,7 +16,8 @@ from sim.scenario.distributions import Distribution
 from sim.scenario.events import Event
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import Backoff, Balancing, RateLimit
-from sim.scenario.shapes import is_a
+from sim.scenario.quantities import Quantity
+from sim.scenario.schema import SchemaGenerator
 from sim.scenario.sharding import Sharding
 from sim.scenario.steps import Step
 from sim.scenario.traffic import Profile
@@ -66,8 +65,13 @@ def table(columns, rows) -> str:
     return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]]) + "\n"
 
 
-def summary(settings) -> str:
-    return " ".join(settings.__doc__.partition("\n\n")[0].split())
+def field_reference(settings) -> Iterator[tuple[str, Any, str]]:
+    """Each setting's name, its default (`...` if it is required) and its description."""
+    schema = settings.model_json_schema(schema_generator=SchemaGenerator)
+    properties = (schema["$defs"][settings.__name__] if "$ref" in schema else schema)["properties"]
+    for name, field in settings.written_fields().items():
+        default = ... if field.is_required() else properties[name].get("default")
+        yield name, default, properties[name].get("description", "")
 
 
 def members(family) -> dict[str, Any]:
@@ -79,9 +83,8 @@ def members(family) -> dict[str, Any]:
 def takes(annotation) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        parsers = [mark.func.__name__ for mark in arguments if isinstance(mark, BeforeValidator)]
-        quantities = [name.removeprefix("parse_") for name in parsers if name.startswith("parse_")]
-        return quantities[0] if quantities else takes(arguments[0])
+        parsers = [mark.parse.__name__ for mark in arguments if isinstance(mark, Quantity)]
+        return parsers[0].removeprefix("parse_") if parsers else takes(arguments[0])
     if origin is Literal:
         return ", ".join(f"`{each}`" for each in arguments)
     if origin is dict:
@@ -143,7 +146,7 @@ def choices(family) -> Iterator[tuple[str, ...]]:
         options = list(rows(member, without))
         keyed = issubclass(family, KeyedChoice)
         own = next((row for row in options if keyed and row[0] == f"`{kind}`"), None)
-        meaning = summary(member) + (f" Takes the {link(CallOptions)}." if calls else "")
+        meaning = member.summary() + (f" Takes the {link(CallOptions)}." if calls else "")
         yield f"**`{kind}`**", own[1] if own else "", "", meaning
         for row in (each for each in options if each is not own):
             yield f"↳ {row[0]}", *row[1:3], "As above." if row in told else row[3]
@@ -152,7 +155,7 @@ def choices(family) -> Iterator[tuple[str, ...]]:
 
 def section(settings) -> Iterator[str]:
     yield f"## {SECTIONS[settings][1]}\n"
-    yield summary(settings) + "\n"
+    yield settings.summary() + "\n"
     if settings is Design:
         top = json_schema()["properties"]
         of_file = [(f"`{key}`", "", "", top[key]["description"]) for key in top if key in FILE_KEYS]
@@ -161,7 +164,7 @@ def section(settings) -> Iterator[str]:
         yield "Each has a `type`, from those below, and these:\n"
         yield own_settings(settings)
         for kind, member in members(settings).items():
-            yield f"### {kind}\n\n{summary(member)}\n"
+            yield f"### {kind}\n\n{member.summary()}\n"
             yield own_settings(member, settings.written_fields())
     elif issubclass(settings, Choice):
         shared = list(rows(settings))

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from sim.components.balancer.settings import Ejection
-from sim.scenario import Scenario, field_reference, json_schema
+from sim.scenario import Scenario, json_schema
 from sim.scenario.base import register
 from sim.scenario.distributions import Distribution
 from sim.scenario.overrides import apply
@@ -46,6 +45,12 @@ def test_what_loads_fits_the_schema(overrides):
     validator().validate(shop().resolve(set=overrides).to_data())
 
 
+def test_a_top_level_setting_can_be_left_empty():
+    data = {**shop().data, "warmup": None, "seed": None, "slos": None}
+    assert Scenario(data).resolve().warmup == 0
+    validator().validate(data)
+
+
 def test_the_shipped_scenarios_fit_the_schema_and_load_again_when_spelled():
     for path in sorted((Path(__file__).parents[2] / "scenarios").glob("*.yaml")):
         scenario = Scenario.load(path)
@@ -71,6 +76,9 @@ def test_the_shipped_scenarios_fit_the_schema_and_load_again_when_spelled():
         {"app.endpoints.view": [{"cpu": "1ms", "wait": "1ms"}]},
         {"db.read": {"exponental": "1ms"}},
         {"db.read": {"p50": "1ms"}},
+        {"db.read": {"low": "1ms", "high": "2ms"}},
+        {"db.read": {"uniform": ["1ms", 2]}},
+        {"app.endpoints.view": {"cpu": "1ms"}},
         {"events": [{"at": "1s", "slow": "app"}]},
     ],
 )
@@ -79,12 +87,10 @@ def test_what_the_loader_refuses_the_schema_refuses(overrides):
     assert not validator().is_valid(written_with(overrides))
 
 
-def test_the_reference_spells_defaults_and_quotes_docstrings():
-    rows = {row.field: row for row in field_reference(Ejection)}
-    assert rows["for"].default == "30s"
-    assert rows["for"].description.startswith("Multiplied by")
+def test_a_setting_has_its_docstring_and_its_default_as_a_file_would_give_it():
     described = json_schema()["definitions"]["Ejection"]["properties"]["for"]
-    assert (described["default"], described["description"]) == rows["for"][1:]
+    assert described["default"] == "30s"
+    assert described["description"].startswith("Multiplied by")
 
 
 def test_a_plugin_is_loaded_and_described(monkeypatch):
@@ -98,4 +104,6 @@ def test_a_plugin_is_loaded_and_described(monkeypatch):
     overrides = {"db.read": {"triangular": "2 ms"}}
     assert shop().value_at("db.read", set=overrides) == {"triangular": "2ms"}
     assert Draft7Validator(json_schema()).is_valid(written_with(overrides))
-    assert field_reference(Triangular) == [("triangular", ..., "The peak.")]
+    described = json_schema()["definitions"]["Triangular"]
+    assert described["required"] == ["triangular"]
+    assert described["properties"]["triangular"]["description"] == "The peak."
