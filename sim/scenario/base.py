@@ -5,7 +5,18 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+from types import NoneType, UnionType
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_serializer
 from pydantic.fields import FieldInfo
@@ -66,7 +77,7 @@ class Settings(BaseModel):
         }
 
 
-def _refuse_missing_space(written: Any) -> None:
+def _check_space_after_colon(written: Any) -> None:
     """YAML reads `{exponential:5ms}` as one key with no value."""
     alone = (
         [k for k, v in written.items() if v is None] if isinstance(written, Mapping) else [written]
@@ -103,7 +114,7 @@ class Choice(Settings):
         if isinstance(written, str):
             return written, {}
         if not isinstance(written, Mapping) or "type" not in written:
-            _refuse_missing_space(written)
+            _check_space_after_colon(written)
             raise ValueError(f"needs a type: one of {', '.join(cls.members)}")
         return written["type"], {key: value for key, value in written.items() if key != "type"}
 
@@ -177,13 +188,13 @@ class KeyedChoice(Choice):
         if not isinstance(written, Mapping):
             if isinstance(written, str) and written in cls.members:
                 return written, {}
-            _refuse_missing_space(written)
+            _check_space_after_colon(written)
             raise ValueError(f"must be a mapping with one of {', '.join(cls.members)}")
         if "type" in written:
             return super().select(written)
         kinds = [key for key in written if key in cls.members]
         if not kinds:
-            _refuse_missing_space(written)
+            _check_space_after_colon(written)
             raise ValueError(cls.lacks_kind(written))
         # One member's name may be another's option.
         for kind in kinds:
@@ -205,6 +216,17 @@ class KeyedChoice(Choice):
             if name != kind and (kind in member.written_fields() or name == "handler")
         }
         return {"required": [kind], "properties": others}
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """The bare types that an annotation allows, other than None."""
+    if get_origin(annotation) is Annotated:
+        yield from alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        for each in get_args(annotation):
+            yield from alternatives(each)
+    elif annotation is not NoneType:
+        yield annotation
 
 
 def is_a(annotation: Any, base: type) -> bool:

@@ -1,4 +1,4 @@
-"""What the `set` events of a design come to."""
+"""Turns `set` events into the settings that hold at each time."""
 
 import math
 from collections.abc import Iterator
@@ -13,14 +13,14 @@ from sim.scenario.design import Change, Design
 from sim.scenario.events import Set
 from sim.scenario.overrides import Data, Override
 from sim.scenario.problems import KeyPath, Problem, ValidationIssue, quoted
-from sim.scenario.wiring import Wiring
-from sim.scenario.wording import validate
+from sim.scenario.validation import validate
+from sim.scenario.wiring import ReferenceChecker
 
 Part = Client | ComponentSettings
 
 
 @dataclass(frozen=True)
-class _Span:
+class _SetEvent:
     """A `set` event: where it is written, and when its values hold."""
 
     source: KeyPath
@@ -42,7 +42,7 @@ def _not_live(name: str, field: str, part: Part) -> str:
     )
 
 
-class Timeline:
+class ChangeSchedule:
     """At any time, the settings are the file's with the events then in force, in order of start.
 
     So an event that ends gives way to those that overlap it, and not to a remembered value.
@@ -51,24 +51,24 @@ class Timeline:
     def __init__(self, design: Design, data: Data, folder: Path) -> None:
         self.changes: list[Change] = []
         self.issues: list[ValidationIssue] = []
-        self._design, self._wiring, self._folder = design, Wiring(design), folder
+        self._design, self._checker, self._folder = design, ReferenceChecker(design), folder
         self._data = {**data, "events": [], "slos": [], "alerts": []}
         self._parts: dict[str, Part] = {**design.clients, **design.components}
         self._sources: dict[str, KeyPath] = {}
         self._applied: list[Override] = []
-        spans = []
+        events = []
         for index, event in enumerate(design.events):
             if isinstance(event, Set):
                 source, start = ("events", index, "set"), event.at or 0.0
                 # In decimals, so that 100ms + 200ms meets an event at 300ms.
                 end = float(Decimal(repr(start)) + Decimal(repr(event.length or math.inf)))
-                spans.append(_Span(source, start, end, self._allowed(source, event.set)))
-        self._play(sorted(spans, key=lambda span: span.start))
+                events.append(_SetEvent(source, start, end, self._allowed(source, event.set)))
+        self._replay(sorted(events, key=lambda event: event.start))
 
-    def blame(self, issue: ValidationIssue) -> ValidationIssue:
+    def attribute(self, issue: ValidationIssue) -> ValidationIssue:
         """Point an issue at the latest event that can have caused it."""
-        place = overrides.culprit(issue, self._applied) or (self._applied[-1].path,)
-        return overrides.caused_by(self._sources[str(place[0])], place, issue)
+        place = overrides.likely_cause(issue, self._applied) or (self._applied[-1].path,)
+        return overrides.relocate(self._sources[str(place[0])], place, issue)
 
     def _allowed(self, source: KeyPath, values: Data) -> Data:
         allowed = {}
@@ -87,20 +87,20 @@ class Timeline:
                 allowed[path] = value
         return allowed
 
-    def _play(self, spans: list[_Span]) -> None:
+    def _replay(self, events: list[_SetEvent]) -> None:
         valid, latest = self._data, dict(self._parts)
-        for now in sorted({t for span in spans for t in (span.start, span.end)} - {math.inf}):
-            if any(span.end == now for span in spans):
-                data, due = self._data, [span for span in spans if span.start <= now < span.end]
+        for now in sorted({t for event in events for t in (event.start, event.end)} - {math.inf}):
+            if any(event.end == now for event in events):
+                data, due = self._data, [each for each in events if each.start <= now < each.end]
             else:
-                data, due = valid, [span for span in spans if span.start == now]
-            for span in due:
-                data = self._apply(span, data)
+                data, due = valid, [each for each in events if each.start == now]
+            for event in due:
+                data = self._apply(event, data)
             design, issues = validate(data, self._folder)
-            self.issues += map(self.blame, issues)
+            self.issues += map(self.attribute, issues)
             if design is None:
                 # Going on without these events lets the later ones be checked.
-                spans = [span for span in spans if span.start != now]
+                events = [event for event in events if event.start != now]
                 continue
             valid = data
             parts: dict[str, Part] = {**design.clients, **design.components}
@@ -109,26 +109,26 @@ class Timeline:
                     self._accept(Change(now, name, part))
                     latest[name] = part
 
-    def _apply(self, span: _Span, data: Data) -> Data:
-        data, applied, issues = overrides.apply(data, span.values)
+    def _apply(self, event: _SetEvent, data: Data) -> Data:
+        data, applied, issues = overrides.apply(data, event.values)
         self._applied = [each for each in self._applied if each not in applied] + applied
-        self._sources |= {each.path: span.source for each in applied}
-        self.issues += [overrides.caused_by(span.source, c.place, c) for c in issues]
+        self._sources |= {each.path: event.source for each in applied}
+        self.issues += [overrides.relocate(event.source, c.place, c) for c in issues]
         return data
 
     def _accept(self, change: Change) -> None:
         place = self._design.place_of(change.name)
-        found: list[Problem] = [((*place, field), why) for field, why in self._impossible(change)]
+        found: list[Problem] = [((*place, field), why) for field, why in self._forbidden(change)]
         if not found:
-            known = set(self._wiring.references(change.name, self._parts[change.name]))
+            known = set(self._checker.references(change.name, self._parts[change.name]))
             found = [
-                p for p in self._wiring.references(change.name, change.settings) if p not in known
+                p for p in self._checker.references(change.name, change.settings) if p not in known
             ]
-        self.issues += [self.blame(ValidationIssue.at(*problem)) for problem in found]
+        self.issues += [self.attribute(ValidationIssue.at(*problem)) for problem in found]
         if not found:
             self.changes.append(change)
 
-    def _impossible(self, change: Change) -> Iterator[tuple[str, str]]:
+    def _forbidden(self, change: Change) -> Iterator[tuple[str, str]]:
         first, then = self._parts[change.name], change.settings
         if type(first) is not type(then):
             yield "type", "cannot change during a run"

@@ -8,11 +8,11 @@ from typing import Any
 from sim import units
 from sim.scenario import limits, slo, wiring, workload
 from sim.scenario.base import REGISTERED, is_handler
-from sim.scenario.changes import Timeline
+from sim.scenario.changes import ChangeSchedule
 from sim.scenario.design import Design
 from sim.scenario.plugins import blaming_plugins, load_installed
 from sim.scenario.problems import KeyPath, Problem, ValidationIssue, quoted, unknown
-from sim.scenario.wording import validate
+from sim.scenario.validation import validate
 
 
 def _times(design: Design) -> Iterator[Problem]:
@@ -53,8 +53,8 @@ def _windows(design: Design) -> Iterator[Problem]:
 
 
 def _calls(design: Design, linked: bool) -> list[Problem]:
-    """Circles, and, once every call is known to lead somewhere and to end, what rests on that."""
-    graph = wiring.Wiring(design).call_graph()
+    """Cycles and depth, and then the checks that follow every call to its end."""
+    graph = wiring.ReferenceChecker(design).call_graph()
     found = list(wiring.cycles(graph)) or list(workload.too_deep(graph))
     if found or not linked:
         return found
@@ -110,21 +110,21 @@ def _check_references(
     def placed(problems: Iterable[Problem]) -> list[ValidationIssue]:
         return [ValidationIssue.at(_as_written(data, place), text) for place, text in problems]
 
-    checker = wiring.Wiring(design)
+    checker = wiring.ReferenceChecker(design)
     dangling = [each for client in design.clients.items() for each in checker.references(*client)]
     dangling += [each for part in design.components.items() for each in checker.references(*part)]
     calls = _calls(design, linked=not dangling)
     issues = placed([*checker.names(), *dangling, *calls])
 
     if not design.clients.keys() & design.components.keys():
-        timeline = Timeline(design, data, folder)
-        issues += timeline.issues
-        if timeline.changes:
-            design = design.with_changes(timeline.changes)
+        schedule = ChangeSchedule(design, data, folder)
+        issues += schedule.issues
+        if schedule.changes:
+            design = design.with_changes(schedule.changes)
             later = [each for each in _calls(design, linked=not dangling) if each not in calls]
-            issues += map(timeline.blame, placed(later))
+            issues += map(schedule.attribute, placed(later))
 
     times = list(_times(design))
     conditions = _conditions(design, timed=not times, linked=not (dangling or calls))
-    issues += placed([*times, *wiring.Wiring(design).events(), *conditions])
+    issues += placed([*times, *wiring.ReferenceChecker(design).events(), *conditions])
     return design, issues or placed(list(_windows(design)) or workload.too_large(design))

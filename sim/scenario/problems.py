@@ -7,7 +7,6 @@ from typing import Self
 
 from sim.errors import InputError
 from sim.scenario.limits import LONGEST_NAME, MOST_PROBLEMS_SHOWN
-from sim.scenario.synonyms import meant_by
 
 KeyPath = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a file to a value."""
@@ -15,8 +14,46 @@ Problem = tuple[KeyPath, str]
 """A place below the settings that report it, and what is wrong there."""
 
 MOST_CHOICES_LISTED = 30
-SLIP = 0.7
+TYPO_SIMILARITY = 0.7
 """A word that is this much like a known one is taken for a misspelling of it."""
+_SYNONYMS = {
+    "address": "ip client_ip",
+    "app": "service server",
+    "base": "delay initial_delay",
+    "burst": "capacity bucket_size",
+    "by": "factor key",
+    "call": "publish enqueue send request",
+    "capacity": "size entries",
+    "coalesce": "single_flight singleflight",
+    "consistent_hash": "ketama ring",
+    "counted": "shared scope",
+    "crash": "kill stop down",
+    "delay": "lag latency",
+    "early_refresh": "xfetch",
+    "absent_ttl": "negative_ttl",
+    "availability": "success_rate",
+    "even": "constant uniform",
+    "for": "duration until",
+    "goodput": "throughput",
+    "least_requests": "least_connections least_conn",
+    "max_concurrent": "threads workers concurrency",
+    "nodes": "replicas instances",
+    "order": "discipline type",
+    "per": "key by",
+    "power_of_choices": "p2c two_choices",
+    "primary": "leader",
+    "rate": "refill refill_rate refill_per_second",
+    "session": "user",
+    "share": "rate probability",
+    "shared": "processor_sharing",
+    "sticky": "consistent_hash ip_hash hash",
+    "store": "database db",
+    "target": "target_utilization",
+    "wait": "sleep io",
+    "weighted": "weighted_round_robin",
+    "writes": "write_policy",
+}
+"""What other tools call our settings and choices. Likeness of spelling would miss or mislead."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +89,12 @@ def quoted(written: object) -> str:
     return f'"{_shortened(str(written))}"'
 
 
-def closest(written: object, known: Iterable[str], likeness: float = 0.6) -> str | None:
+def closest(written: object, known: Iterable[str], similarity: float = 0.6) -> str | None:
     by_lower = {name.lower(): name for name in known}
     word = _shortened(str(written)).lower()
-    meant = [name for name in (word, *meant_by(word)) if name in by_lower]
-    close = meant or get_close_matches(word, by_lower, 1, likeness)
+    synonyms = [ours for ours, others in _SYNONYMS.items() if word in others.split()]
+    meant = [name for name in (word, *synonyms) if name in by_lower]
+    close = meant or get_close_matches(word, by_lower, 1, similarity)
     return by_lower[close[0]] if close else None
 
 
@@ -75,12 +113,14 @@ def unknown(noun: str, written: object, known: Iterable[str]) -> str:
 
 
 def unregistered(family: str, written: object, known: Collection[str]) -> str:
-    """For a name that may as well come from a plugin, unless it is plainly a slip."""
-    hint = "" if closest(written, known, SLIP) else " One of your own needs --plugin FILE."
+    """For a name that may as well come from a plugin, unless it is plainly a typo."""
+    hint = (
+        "" if closest(written, known, TYPO_SIMILARITY) else " One of your own needs --plugin FILE."
+    )
     return unknown(family, written, known) + hint
 
 
-def refusal(lines: Iterable[str]) -> InputError:
+def input_error(lines: Iterable[str]) -> InputError:
     """One error for all the lines, with nothing in them that a terminal would act on."""
     distinct = list(dict.fromkeys(lines))
     shown = [
@@ -90,3 +130,6 @@ def refusal(lines: Iterable[str]) -> InputError:
     if len(distinct) > len(shown):
         shown.append(f"... and {len(distinct) - len(shown)} more.")
     return InputError(*shown)
+
+
+refusal = input_error

@@ -20,7 +20,7 @@ from ruamel.yaml.tag import Tag
 from sim.errors import InputError
 from sim.scenario import limits
 from sim.scenario.base import Settings
-from sim.scenario.problems import KeyPath, ValidationIssue, quoted, refusal
+from sim.scenario.problems import KeyPath, ValidationIssue, input_error, quoted
 from sim.text import printable, printable_lines
 
 _UNTAGGED, _TEXT_TAG = "?", "tag:yaml.org,2002:str"
@@ -182,7 +182,7 @@ def read_yaml(source: bytes | str, name: str) -> Parsed:
         problem = _TOO_DEEP
     except (ValueError, OverflowError, AssertionError):
         problem = "not valid YAML: a bad escape, or an unknown %YAML version."
-    raise refusal([f"{name}: {problem}"])
+    raise input_error([f"{name}: {problem}"])
 
 
 def read_file(path: Path) -> Parsed:
@@ -191,9 +191,9 @@ def read_file(path: Path) -> Parsed:
             source = file.read(limits.MOST_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise refusal([f"{path}: cannot read the scenario: {reason}."]) from None
+        raise input_error([f"{path}: cannot read the scenario: {reason}."]) from None
     if len(source) > limits.MOST_FILE_BYTES:
-        raise refusal([f"{path}: is larger than {limits.MOST_FILE_BYTES:,} bytes."])
+        raise input_error([f"{path}: is larger than {limits.MOST_FILE_BYTES:,} bytes."])
     # Text from a web page has no-break spaces, which YAML does not take for spaces.
     # In UTF-16 the same two bytes can be parts of other letters.
     if not source.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):

@@ -11,9 +11,9 @@ from sim.scenario.checks import check
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_VARIANTS
 from sim.scenario.overrides import Data, Override
-from sim.scenario.problems import KeyPath, ValidationIssue, refusal, unknown
+from sim.scenario.problems import KeyPath, ValidationIssue, input_error, unknown
 from sim.scenario.reading import Parsed, plain, read_file
-from sim.scenario.wording import FILE_KEYS, described
+from sim.scenario.validation import FILE_KEYS, described
 from sim.text import printable
 
 BASE = "base"
@@ -52,18 +52,18 @@ class Scenario:
         """The design of a variant, with the overrides in `set` on top."""
         if variant not in self.variants:
             message = unknown("variant", variant, self.variants)
-            raise refusal([f"{self.path}: {message}" if self.path else message])
+            raise input_error([f"{self.path}: {message}" if self.path else message])
         data, design = self._resolved[variant]
         # In a notebook, a plugin may have been defined anew since the file was loaded.
         if set or (design.custom and len(REGISTERED) != self._registered):
-            data, applied, misfits = overrides.apply(data, plain(set or {}))
+            data, applied, bad_paths = overrides.apply(data, plain(set or {}))
             checked, issues = check(data, self._folder)
-            texts = [f"--set {each.text}" for each in misfits]
+            texts = [f"--set {each.text}" for each in bad_paths]
             for each in issues:
-                cause = overrides.culprit(each, applied)[:1]
+                cause = overrides.likely_cause(each, applied)[:1]
                 texts.append(f"{' '.join(map(str, ('--set', *cause)))}: {each.text}")
             if texts or checked is None:
-                raise refusal(f"{self.path}: {text}" if self.path else text for text in texts)
+                raise input_error(f"{self.path}: {text}" if self.path else text for text in texts)
             return checked
         return design
 
@@ -76,7 +76,7 @@ class Scenario:
         if not isinstance(self.data, dict):
             what = "text" if isinstance(self.data, str) else described(self.data)
             message = f"a scenario is a mapping of duration, clients and components. This is {what}"
-            raise refusal(self._lines(parsed, [ValidationIssue.at((), message)]))
+            raise input_error(self._lines(parsed, [ValidationIssue.at((), message)]))
         issues = [*self._read_variants(), *self._read_expectations()]
         # A section whose entries are all commented out reads as null.
         written = {key: value for key, value in self.data.items() if value is not None}
@@ -84,21 +84,20 @@ class Scenario:
         self._resolved: dict[str, tuple[Data, Design]] = {}
         of_base: list[ValidationIssue] = []
         for name, changes in self.variants.items():
-            data, applied, misfits = overrides.apply(base, changes)
+            data, applied, bad_paths = overrides.apply(base, changes)
             data = {"name": printable(path.stem), **data} if path else data
             design, found = check(data, self._folder)
             if name == BASE:
                 of_base = found
-            elif design is None or BASE in self._resolved:
-                issues += _of_variant(("variants", name), applied, misfits, found, of_base)
             else:
-                # Its broken references may be those of the base, which has not got that far.
-                issues += _of_variant(("variants", name), applied, misfits, [], of_base)
+                # Broken references may be those of a base that failed before they were checked.
+                found = found if design is None or BASE in self._resolved else []
+                issues += _of_variant(("variants", name), applied, bad_paths, found, of_base)
             if design is not None:
                 self._resolved[name] = data, design
         self._registered = len(REGISTERED)
         if issues or of_base:
-            raise refusal(self._lines(parsed, [*of_base, *issues]))
+            raise input_error(self._lines(parsed, [*of_base, *issues]))
 
     def _read_variants(self) -> Iterator[ValidationIssue]:
         self.variants = {BASE: {}}
@@ -141,14 +140,14 @@ class Scenario:
 def _of_variant(
     source: KeyPath,
     applied: list[Override],
-    misfits: list[ValidationIssue],
+    bad_paths: list[ValidationIssue],
     found: list[ValidationIssue],
     of_base: list[ValidationIssue],
 ) -> Iterator[ValidationIssue]:
     """What a variant adds to the base's issues, placed among its overrides."""
-    for each in misfits:
-        yield overrides.caused_by(source, each.place, each)
+    for each in bad_paths:
+        yield overrides.relocate(source, each.place, each)
     repeated = set(of_base)
     for each in found:
         if each not in repeated:
-            yield overrides.caused_by(source, overrides.culprit(each, applied), each)
+            yield overrides.relocate(source, overrides.likely_cause(each, applied), each)

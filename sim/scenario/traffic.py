@@ -45,7 +45,7 @@ class Profile(KeyedChoice, family="rate profile"):
 
 
 @register("constant")
-class Steady(Profile):
+class ConstantRate(Profile):
     """Always the same: `2000/s`."""
 
     constant: Rate
@@ -68,7 +68,7 @@ Points = Annotated[dict[Duration, Rate], Field(min_length=1), WrapValidator(_eac
 
 
 @register("steps")
-class Steps(Profile):
+class SteppedRate(Profile):
     """Each rate holds from its time on: `{steps: {0s: 100/s, 60s: 500/s}}`."""
 
     steps: Points

@@ -12,7 +12,7 @@ from sim.scenario.design import Design
 from sim.scenario.limits import LONGEST_NAME
 from sim.scenario.policies import Balancing, RateLimit
 from sim.scenario.problems import KeyPath, Problem, quoted, suggestion, unknown
-from sim.scenario.wording import FILE_KEYS
+from sim.scenario.validation import FILE_KEYS
 
 Endpoint = tuple[str, str]
 CallGraph = dict[Endpoint, dict[Endpoint, KeyPath]]
@@ -22,7 +22,7 @@ _ANY_ENDPOINT = ""
 _RESERVED = (*Design.model_fields, *FILE_KEYS, IGNORE)
 
 
-def _spelling(place: KeyPath, name: str) -> Iterator[Problem]:
+def _check_name(place: KeyPath, name: str) -> Iterator[Problem]:
     """Paths, event targets and SLOs each give some characters a meaning."""
     if odd := next((char for char in name if char in "./*?[<>=!≤≥" or not char.isprintable()), ""):
         yield place, f"a name cannot hold {quoted(odd)}"
@@ -30,7 +30,7 @@ def _spelling(place: KeyPath, name: str) -> Iterator[Problem]:
         yield place, f"a name has 1 to {LONGEST_NAME} characters, and no spare spaces"
 
 
-class Wiring:
+class ReferenceChecker:
     """Finds the names in a design that lead nowhere."""
 
     def __init__(self, design: Design) -> None:
@@ -50,16 +50,16 @@ class Wiring:
     def names(self) -> Iterator[Problem]:
         design = self._design
         for name in [*design.clients, *design.components]:
-            yield from _spelling(design.place_of(name), name)
+            yield from _check_name(design.place_of(name), name)
             if name in _RESERVED:
                 yield design.place_of(name), f"{quoted(name)} is a reserved word. Rename it"
         for name, settings in design.components.items():
             if name in design.clients:
                 yield ("components", name), "a client has this name too. Rename one of them"
             for endpoint in settings.steps():
-                yield from _spelling(("components", name, "endpoints", endpoint), endpoint)
+                yield from _check_name(("components", name, "endpoints", endpoint), endpoint)
         for name in design.keys:
-            yield from _spelling(("keys", name), name)
+            yield from _check_name(("keys", name), name)
         if SESSION_SPACE in design.keys:
             yield ("keys", SESSION_SPACE), "this name stands for a user's own record. Rename it"
         shared = design.keys.get(DEFAULT_SPACE)
@@ -206,9 +206,9 @@ def cycles(graph: CallGraph) -> Iterator[Problem]:
             TopologicalSorter(left).prepare()
             return
         except CycleError as error:
-            circle = error.args[1][::-1]
-        path = " → ".join(".".join(filter(None, endpoint)) for endpoint in circle)
-        yield left.pop(circle[-2])[circle[-1]], f"calls go round in a circle: {path}"
+            cycle = error.args[1][::-1]
+        path = " → ".join(".".join(filter(None, endpoint)) for endpoint in cycle)
+        yield left.pop(cycle[-2])[cycle[-1]], f"calls form a cycle: {path}"
 
 
 def _identities(settings: ComponentSettings) -> Mapping[str, str | None]:
@@ -220,7 +220,7 @@ def _identities(settings: ComponentSettings) -> Mapping[str, str | None]:
     }
 
 
-def _unsaid(client: Client, identity: str | None) -> bool:
+def _lacks_identity(client: Client, identity: str | None) -> bool:
     """Whether a policy goes by who is asking, and the client's settings do not tell."""
     if identity in SHARED:
         return not (client.population or getattr(client, SHARED[identity]))
@@ -230,7 +230,7 @@ def _unsaid(client: Client, identity: str | None) -> bool:
 def goes_by_caller(design: Design, client: str) -> bool:
     """Whether only a log's addresses can tell a policy who is asking."""
     return any(
-        _unsaid(design.clients[client], identity)
+        _lacks_identity(design.clients[client], identity)
         for route in design.routes
         if route.client == client
         for identity in _identities(design.components[route.link.component]).values()
@@ -262,7 +262,7 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
                     " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
                 )  # fmt: skip
             for field, identity in identities.items():
-                if anonymous and _unsaid(client, identity):
+                if anonymous and _lacks_identity(client, identity):
                     yield ("components", callee, field), (
                         f"goes by {identity}. {remedy}, or sessions: 1 if it is a single caller"
                     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Whether a soundly wired design is small enough to run."""
+"""Whether a design with valid references is small enough to run."""
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -105,7 +105,7 @@ def _requests(design: Design, name: str, steps: float) -> float | None:
     return total
 
 
-def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
+def _too_much_memory(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
     """What would not fit in memory, however short the run."""
     total = sum(nodes.values())
     scopes = len(nodes) + sum(len(design.client_endpoints(name)) for name in design.clients)
@@ -126,9 +126,9 @@ def _too_wide(design: Design, nodes: Mapping[str, int]) -> Iterator[Problem]:
         name: max(each.users or 0 for each in design.client_versions(name))
         for name in design.clients
     }
-    if (crowd := round(sum(users.values()) * design.load_factor)) > design.max_in_flight:
+    if (total := round(sum(users.values()) * design.load_factor)) > design.max_in_flight:
         yield ("clients", max(users, key=users.__getitem__), "users"), (
-            f"{crowd:,} users would count as overload even while they think. Raise max_in_flight,"
+            f"{total:,} users would count as overload even while they think. Raise max_in_flight,"
             f" which is {design.max_in_flight:,}, or use a rate"
         )  # fmt: skip
 
@@ -162,7 +162,7 @@ def work_of(design: Design) -> float:
 
 def too_large(design: Design) -> Iterator[Problem]:
     nodes = _node_counts(design)
-    yield from _too_wide(design, nodes)
+    yield from _too_much_memory(design, nodes)
     effort, span = Effort(design), design.duration + design.drain
     work = {place: span * each_second for place, each_second in _background_steps(design, nodes)}
     for name in design.clients:

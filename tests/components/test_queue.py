@@ -137,7 +137,7 @@ def test_a_backlog_may_be_four_times_max_in_flight(messages, overloaded):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"linger": "1s"}, "needs a batch"), ({"dead_letter": {"after": 1, "to": "jobs"}}, "circle")],
+    [({"linger": "1s"}, "needs a batch"), ({"dead_letter": {"after": 1, "to": "jobs"}}, "cycle")],
 )
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(InputError, match=message):

@@ -21,7 +21,7 @@ from sim.scenario.schema import SchemaGenerator
 from sim.scenario.sharding import Sharding
 from sim.scenario.steps import Step
 from sim.scenario.traffic import Profile
-from sim.scenario.wording import FILE_KEYS
+from sim.scenario.validation import FILE_KEYS
 
 INTRODUCTION = """\
 # Reference

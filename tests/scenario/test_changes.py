@@ -55,7 +55,7 @@ def test_a_node_that_is_added_later_can_be_a_target():
         ({"app.endpoints.view": None}, "none can come or go"),
         ({"shoppers.rate": None, "shoppers.users": 5}, "cannot switch"),
         ({"app.endpoints.view.1.read": "dbb"}, 'unknown component "dbb"'),
-        ({"app.endpoints.view": [{"call": "edge.view"}]}, "circle"),
+        ({"app.endpoints.view": [{"call": "edge.view"}]}, "cycle"),
         ({"shoppers.mix": {"veiw": "100%"}}, 'Did you mean "view"?'),
         ({"ap.nodes": 1}, 'Did you mean "app"?'),
     ],

@@ -19,11 +19,10 @@ components:
     ("place", "written", "hint"),
     [
         ("app", "rate_limit: {limit: 100, window: 1m}", "type: sliding_window"),
-        ("users", "retry: 3", "Write retry: {attempts: 3}"),
-        ("users", "hedge: 50ms", "Write hedge: {after: 50ms}"),
+        ("users", "retry: 3", "Write retry: {attempts: ...}"),
         ("users", "hedge: true", "Write hedge: {after: ...}"),
         ("users", "breaker: true", "Write breaker: {} for the defaults"),
-        ("db", "failover: 5s", "Write failover: {detect: 5s}"),
+        ("db", "failover: 5s", "Write failover: {detect: ...}"),
         ("step", "cpu: {exponential:5ms}", 'space after the colon: "exponential: 5ms"'),
         ("step", "cpu:5ms", 'space after the colon: "cpu: 5ms"'),
         ("top", "cache: {type: cache, to: db}", 'Indent it under "components"'),
@@ -62,7 +61,7 @@ def test_code_that_is_missing_is_the_only_error_and_not_its_metrics(component, c
         assert cause in problem and ("--plugin" in problem) == needs_plugin
 
 
-def test_a_slip_in_a_type_suggests_no_plugin():
+def test_a_typo_in_a_type_suggests_no_plugin():
     with pytest.raises(InputError) as refused:
         Scenario(_with_own_metrics({"type": "stor"}))
     (problem,) = refused.value.problems

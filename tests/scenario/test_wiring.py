@@ -32,14 +32,14 @@ def repeated(times, depth):
         ({"keys.session": {"count": 1}}, "a user's own record"),
         ({"edge.to": "ap"}, 'components.edge.to: unknown component "ap". Did you mean "app"?'),
         ({"edge.to": "shoppers"}, "is a client"),
-        ({"edge.to": "edge"}, "circle: edge → edge"),
-        ({VIEW: [{"call": "edge.view"}]}, "circle"),
-        ({"edge.fallback": "edge.view"}, "circle: edge.view → edge.view"),
+        ({"edge.to": "edge"}, "cycle: edge → edge"),
+        ({VIEW: [{"call": "edge.view"}]}, "cycle"),
+        ({"edge.fallback": "edge.view"}, "cycle: edge.view → edge.view"),
         ({VIEW: [{"call": "db"}]}, "several endpoints. Name one: db.read, db.write"),
         ({VIEW: [{"call": "db.raed"}]}, 'no endpoint "raed". Did you mean "read"?'),
         ({f"{VIEW}.1.fallback": "dbb"}, 'view.1.fallback: unknown component "dbb"'),
         ({f"{VIEW}.1.fallback": "app"}, 'view.1.fallback: "app" has several endpoints'),
-        ({f"{VIEW}.1.fallback": "app.view"}, "circle: app.view → app.view"),
+        ({f"{VIEW}.1.fallback": "app.view"}, "cycle: app.view → app.view"),
         ({"shoppers.fallback": "db.raed"}, 'clients.shoppers.fallback: "db" has no endpoint'),
         ({f"{VIEW}.1.key": "product"}, 'unknown key space "product". Did you mean "products"?'),
         ({"shoppers.keys": "product"}, 'unknown key space "product"'),
@@ -94,7 +94,7 @@ def test_bad_wiring_is_refused(overrides, expected):
         {"duration": "24h", "shoppers.rate": {"daily": {"low": "1/s", "high": "5k/s"}}},
     ],
 )
-def test_sound_wiring_leads_from_the_clients(overrides):
+def test_valid_wiring_leads_from_the_clients(overrides):
     assert "cache" in {route.link.component for route in shop().resolve(set=overrides).routes}
 
 

@@ -195,7 +195,7 @@ def test_a_step_reads_a_cache_that_is_in_front_of_an_app():
         ({"to": "app"}, "Name one: app.a, app.b"),
         ({"to": "app.a", "writes": "write_behind"}, "needs a store behind"),
         ({"to": "inner"}, "must come before a shared cache"),
-        ({"to": "cache"}, "circle"),
+        ({"to": "cache"}, "cycle"),
         ({"to": "bd"}, "unknown component"),
         ({"preload": True, "capacity": 10**9}, "at most 2,000,000"),
     ],

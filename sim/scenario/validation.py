@@ -1,7 +1,6 @@
-"""Validation errors in the words of a scenario file."""
+"""The first phase of loading: pydantic's check of the shape, with errors in a file's terms."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
@@ -10,8 +9,9 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from sim.scenario.base import Settings, is_a
+from sim.scenario.base import Settings, alternatives, is_a
 from sim.scenario.design import Design
+from sim.scenario.overrides import Container
 from sim.scenario.problems import (
     KeyPath,
     ValidationIssue,
@@ -22,7 +22,6 @@ from sim.scenario.problems import (
     unknown,
 )
 from sim.scenario.quantities import Quantity
-from sim.scenario.shapes import Shape, alternatives
 
 FILE_KEYS = ("variants", "expect_to_fail")
 """Top-level keys that belong to the file and not to one design."""
@@ -54,16 +53,20 @@ def described(written: Any) -> str:
     return quoted(written)
 
 
-def _locate(error: ErrorDetails, top: Shape) -> tuple[KeyPath, Shape | None]:
+def _locate(error: ErrorDetails, top: Container) -> tuple[KeyPath, Container | None]:
     """The error's place in the data, without the labels that validation adds, and what holds it."""
     place: list[str | int] = []
-    holder, shape = None, top if top.content is not None else None
+    holder, container = None, top if top.content is not None else None
     written = top.content
     for key in error["loc"]:
         in_list = isinstance(written, list) and isinstance(key, int) and key < len(written)
         if in_list or (isinstance(written, dict) and key in written):
             place.append(key)
-            holder, shape, written = shape, shape and shape.inside(key), written[key]
+            holder, container, written = (
+                container,
+                container and container.inside(key),
+                written[key],
+            )
     return tuple(place), holder
 
 
@@ -75,30 +78,26 @@ def _bound(field: FieldInfo | None, bound: float) -> str:
     return dump(bound) if dump else f"{bound:_f}".rstrip("0").rstrip(".")
 
 
-def _words(field: FieldInfo | None) -> list[str]:
+def _literals(field: FieldInfo | None) -> list[str]:
     """The fixed words that a field takes."""
     options = alternatives(field.annotation) if field else ()
     return [word for option in options for word in get_args(option) if isinstance(word, str)]
 
 
-def _mapping_to_write(field: FieldInfo | None, key: str | int, written: Any) -> str:
-    """Such as `. Write retry: {attempts: 3}` for `retry: 3`."""
+def _mapping_hint(field: FieldInfo | None, key: str | int) -> str:
+    """Such as `. Write retry: {attempts: ...}` for `retry: 3`."""
     options = alternatives(field.annotation) if field else ()
     section = next((each for each in options if is_a(each, Settings)), None)
     if section is None:
         return ""
     fields = section.written_fields()
     required = [name for name, each in fields.items() if each.is_required()]
-    if len(required) == 1 and isinstance(written, str | int | float) and written is not True:
-        with suppress(ValueError):
-            section.model_validate({required[0]: written})
-            return f". Write {key}: {{{required[0]}: {written}}}"
     if required:
         return f". Write {key}: {{{', '.join(f'{name}: ...' for name in required)}}}"
     return f". Write {key}: {{}} for the defaults, or give any of {', '.join(fields)}"
 
 
-def _misplaced(key: str, written: Any) -> str | None:
+def _indentation_hint(key: str, written: Any) -> str | None:
     """Where something at the top level belongs, going by its looks."""
     inner = [str(each) for each in written] if isinstance(written, dict) else []
     if "." in key:
@@ -118,10 +117,10 @@ def _is_mismatch(error: ErrorDetails) -> bool:
     return error["type"].endswith("_type") or error["type"] == "literal_error"
 
 
-def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
+def _message(error: ErrorDetails, holder: Container | None, key: str | int) -> str:
     kind, written, context = error["type"], error["input"], error.get("ctx", {})
     field = holder.fields.get(str(key)) if holder and holder.fields else None
-    words = _words(field)
+    words = _literals(field)
     if kind in ("value_error", "assertion_error"):
         message = sentence(" ".join(str(context["error"]).splitlines()))
         return f"{message} It can also be {' or '.join(words)}" if words else message
@@ -141,7 +140,7 @@ def _message(error: ErrorDetails, holder: Shape | None, key: str | int) -> str:
     if wanted := _WANTED.get(kind.partition("_")[0]):
         hint = ". Put it in quotes" if wanted == "text" and isinstance(written, int | float) else ""
         if kind == "model_type":
-            hint = _mapping_to_write(field, key, written)
+            hint = _mapping_hint(field, key)
         elif kind == "list_type":
             example = {"slos": "p99 < 200ms", "alerts": "p99 > 1s for 5s"}.get(str(key))
             hint = '. Start each item with "- "' + (f", as in - {example}" if example else "")
@@ -161,7 +160,7 @@ def validate(data: dict[str, Any], folder: Path) -> tuple[Design | None, list[Va
 
 def _issues(failure: ValidationError, data: dict[str, Any]) -> Iterator[ValidationIssue]:
     """One issue for each mistake, placed at the value that holds it."""
-    top = Shape(data, Design.written_fields())
+    top = Container(data, Design.written_fields())
     located = [(error, *_locate(error, top)) for error in failure.errors(include_url=False)]
     # Of a field's alternatives, the one that came furthest has the most to say.
     explained = {
@@ -176,7 +175,7 @@ def _issues(failure: ValidationError, data: dict[str, Any]) -> Iterator[Validati
             known = [*((holder and holder.fields) or ()), *(FILE_KEYS if holder is top else ())]
             misspelt.add((*place[:-1], closest(key, known) or ""))
             message = unknown("setting", key, known)
-            if holder is top and (misplaced := _misplaced(str(key), error["input"])):
+            if holder is top and (misplaced := _indentation_hint(str(key), error["input"])):
                 message = misplaced
             if error["input"] is None and ":" in str(key):
                 message = f"{quoted(key)} needs a space after the colon"
