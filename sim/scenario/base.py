@@ -47,11 +47,6 @@ class Settings(BaseModel):
         """The fields, by the names that a file uses."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
-    @classmethod
-    def summary(cls) -> str:
-        """The first paragraph of the class's own docstring."""
-        return " ".join((cls.__doc__ or "").partition("\n\n")[0].split())
-
     def to_data(self, defaults: bool = True) -> Any:
         """Plain data that loads as equal settings, with or without what was left unsaid."""
         return self.model_dump(mode="json", exclude_unset=not defaults)
@@ -155,12 +150,12 @@ class Choice(Settings):
             "allOf": cases,
         }
         names = [
-            {"const": kind, "description": member.summary()}
+            {"const": kind, "description": summary(member)}
             for kind, member in cls.members.items()
             if not any(field.is_required() for field in member.model_fields.values())
         ]
         short = map(schema_of, cls.short_forms)
-        return {"description": cls.summary(), "anyOf": [mapping, *names, *short]}
+        return {"description": summary(cls), "anyOf": [mapping, *names, *short]}
 
     @classmethod
     def selector_schema(cls, kind: str) -> JsonSchema:
@@ -231,6 +226,11 @@ def alternatives(annotation: Any) -> Iterator[Any]:
 
 def is_a(annotation: Any, base: type) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, base)
+
+
+def summary(settings: type) -> str:
+    """The first paragraph of a class's own docstring."""
+    return " ".join((settings.__doc__ or "").partition("\n\n")[0].split())
 
 
 def is_handler(written: Any) -> bool:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import CoreRef, GenerateJsonSchema
 from pydantic_core import core_schema
 
-from sim.scenario.base import Choice, JsonSchema, Settings, is_a
+from sim.scenario.base import Choice, JsonSchema, Settings, is_a, summary
 from sim.scenario.design import Design
 from sim.scenario.handlers import Handler
 
@@ -41,11 +41,11 @@ def _description(settings: type[Settings], name: str) -> str:
     owners = (each for each in settings.__mro__ if issubclass(each, Settings))
     found = [*(_field_docstrings(each).get(name) for each in owners), field.description]
     if name == getattr(settings, "kind", None):
-        found.append(settings.summary())
+        found.append(summary(settings))
     for each in (field.annotation, *get_args(field.annotation)):
         held: Any = get_args(each)[0] if get_origin(each) is Annotated else each
         if is_a(held, Settings):
-            found.append(held.summary())
+            found.append(summary(held))
     return next(filter(None, found), "")
 
 
@@ -62,17 +62,20 @@ class SchemaGenerator(GenerateJsonSchema):
         if not issubclass(settings, Settings):
             return result
         properties = result["properties"]
-        defaults = settings.model_construct().model_dump(mode="json")
-        for name, key in zip(settings.model_fields, settings.written_fields(), strict=True):
+        for name, field in settings.model_fields.items():
+            if (key := field.alias or name) not in properties:
+                continue
             if "$ref" in properties[key]:  # Draft 7 ignores whatever stands beside one.
                 properties[key] = {"allOf": [properties[key]]}
             if description := _description(settings, name):
                 properties[key]["description"] = description
-            if defaults.get(key) is not None:
-                properties[key]["default"] = defaults[key]
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
+            if default is not None:
+                adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+                properties[key]["default"] = adapter.dump_python(default, mode="json")
         if issubclass(settings, Choice) and hasattr(settings, "kind"):
             properties["type"] = {"const": settings.kind}
-        extra = {"description": settings.summary(), "additionalProperties": settings is Handler}
+        extra = {"description": summary(settings), "additionalProperties": settings is Handler}
         return result | extra
 
     def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> JsonSchema:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from sim.components.cache.settings import Eviction
 from sim.components.store.replication import ReadFrom
 from sim.scenario import json_schema, metrics
-from sim.scenario.base import Choice, KeyedChoice, Settings, is_a, is_built_in
+from sim.scenario.base import Choice, KeyedChoice, Settings, is_a, is_built_in, summary
 from sim.scenario.calls import CallOptions
 from sim.scenario.clients import Client, KeySpace
 from sim.scenario.component import ComponentSettings, Queue
@@ -146,7 +146,7 @@ def choices(family) -> Iterator[tuple[str, ...]]:
         options = list(rows(member, without))
         keyed = issubclass(family, KeyedChoice)
         own = next((row for row in options if keyed and row[0] == f"`{kind}`"), None)
-        meaning = member.summary() + (f" Takes the {link(CallOptions)}." if calls else "")
+        meaning = summary(member) + (f" Takes the {link(CallOptions)}." if calls else "")
         yield f"**`{kind}`**", own[1] if own else "", "", meaning
         for row in (each for each in options if each is not own):
             yield f"↳ {row[0]}", *row[1:3], "As above." if row in told else row[3]
@@ -155,7 +155,7 @@ def choices(family) -> Iterator[tuple[str, ...]]:
 
 def section(settings) -> Iterator[str]:
     yield f"## {SECTIONS[settings][1]}\n"
-    yield settings.summary() + "\n"
+    yield summary(settings) + "\n"
     if settings is Design:
         top = json_schema()["properties"]
         of_file = [(f"`{key}`", "", "", top[key]["description"]) for key in top if key in FILE_KEYS]
@@ -164,7 +164,7 @@ def section(settings) -> Iterator[str]:
         yield "Each has a `type`, from those below, and these:\n"
         yield own_settings(settings)
         for kind, member in members(settings).items():
-            yield f"### {kind}\n\n{member.summary()}\n"
+            yield f"### {kind}\n\n{summary(member)}\n"
             yield own_settings(member, settings.written_fields())
     elif issubclass(settings, Choice):
         shared = list(rows(settings))

@@ -1,4 +1,5 @@
 import json
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -100,9 +101,14 @@ def test_a_plugin_is_loaded_and_described(monkeypatch):
     class Triangular(Distribution):
         triangular: Duration
         """The peak."""
+        summary: str = "sharp"
+        skew: Callable[[float], float] | None = None
+
+        def model_post_init(self, context):
+            assert self.triangular > 0
 
     overrides = {"db.read": {"triangular": "2 ms"}}
-    assert shop().value_at("db.read", set=overrides) == {"triangular": "2ms"}
+    assert shop().value_at("db.read", set=overrides) == {"triangular": "2ms", "summary": "sharp"}
     assert Draft7Validator(json_schema()).is_valid(written_with(overrides))
     described = json_schema()["definitions"]["Triangular"]
     assert described["required"] == ["triangular"]
