@@ -5,7 +5,18 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+from types import NoneType, UnionType
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, model_serializer
 from pydantic.fields import FieldInfo
@@ -14,6 +25,10 @@ from pydantic_core import core_schema
 from sim.deferred import DeferredModel
 from sim.errors import InputError
 from sim.scenario.problems import closest, quoted, unknown, unregistered
+
+JsonSchema = dict[str, Any]
+SchemaOf = Callable[[Any], JsonSchema]
+"""Gives the JSON Schema of a type."""
 
 
 class Settings(DeferredModel):
@@ -57,7 +72,7 @@ class Settings(DeferredModel):
         }
 
 
-def _refuse_missing_space(written: Any) -> None:
+def _check_space_after_colon(written: Any) -> None:
     """YAML reads `{exponential:5ms}` as one key with no value."""
     alone = (
         [k for k, v in written.items() if v is None] if isinstance(written, Mapping) else [written]
@@ -78,6 +93,10 @@ class Choice(Settings):
     members: ClassVar[dict[str, Any]]
     kind: ClassVar[str]
     takes_plugins: ClassVar[bool] = True
+    default_kind: ClassVar[str | None] = None
+    """For the JSON Schema: the member that `select` picks for a mapping with no `type`."""
+    short_forms: ClassVar[tuple[Any, ...]] = ()
+    """For the JSON Schema: the types of the other values that `select` takes."""
 
     def __init_subclass__(cls, family: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -90,7 +109,7 @@ class Choice(Settings):
         if isinstance(written, str):
             return written, {}
         if not isinstance(written, Mapping) or "type" not in written:
-            _refuse_missing_space(written)
+            _check_space_after_colon(written)
             raise ValueError(f"needs a type: one of {', '.join(cls.members)}")
         return written["type"], {key: value for key, value in written.items() if key != "type"}
 
@@ -117,6 +136,33 @@ class Choice(Settings):
     def to_data(self, defaults: bool = True) -> Any:
         return self.dump(super().to_data(defaults))
 
+    @classmethod
+    def family_schema(cls, schema_of: SchemaOf) -> JsonSchema:
+        """Picks the member as `select` does, so that an editor's errors are about that one."""
+        cases = [
+            {"if": cls.selector_schema(kind), "then": schema_of(member)}
+            for kind, member in cls.members.items()
+        ]
+        mapping = {
+            "type": "object",
+            "properties": {"type": {"enum": list(cls.members)}},
+            "anyOf": [case["if"] for case in cases],
+            "allOf": cases,
+        }
+        names = [
+            {"const": kind, "description": summary(member)}
+            for kind, member in cls.members.items()
+            if not any(field.is_required() for field in member.model_fields.values())
+        ]
+        short = map(schema_of, cls.short_forms)
+        return {"description": summary(cls), "anyOf": [mapping, *names, *short]}
+
+    @classmethod
+    def selector_schema(cls, kind: str) -> JsonSchema:
+        """Matches the mappings that `select` takes for this member."""
+        required = [] if kind == cls.default_kind else ["type"]
+        return {"properties": {"type": {"const": kind}}, "required": required}
+
 
 class KeyedChoice(Choice):
     """A choice told by one of its keys, such as `{exponential: 2ms}` or `{crash: app/0}`."""
@@ -137,13 +183,13 @@ class KeyedChoice(Choice):
         if not isinstance(written, Mapping):
             if isinstance(written, str) and written in cls.members:
                 return written, {}
-            _refuse_missing_space(written)
+            _check_space_after_colon(written)
             raise ValueError(f"must be a mapping with one of {', '.join(cls.members)}")
         if "type" in written:
             return super().select(written)
         kinds = [key for key in written if key in cls.members]
         if not kinds:
-            _refuse_missing_space(written)
+            _check_space_after_colon(written)
             raise ValueError(cls.lacks_kind(written))
         # One member's name may be another's option.
         for kind in kinds:
@@ -153,6 +199,38 @@ class KeyedChoice(Choice):
 
     def dump(self, options: dict[str, Any]) -> Any:
         return options if self.kind in options else super().dump(options)
+
+    @classmethod
+    def selector_schema(cls, kind: str) -> JsonSchema:
+        if kind not in cls.members[kind].written_fields():
+            return super().selector_schema(kind)
+        # The key may be another member's option, and a handler's options can have any names.
+        others = {
+            name: False
+            for name, member in cls.members.items()
+            if name != kind and (kind in member.written_fields() or name == "handler")
+        }
+        return {"required": [kind], "properties": others}
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """The bare types that an annotation allows, other than None."""
+    if get_origin(annotation) is Annotated:
+        yield from alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        for each in get_args(annotation):
+            yield from alternatives(each)
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def is_a(annotation: Any, base: type) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, base)
+
+
+def summary(settings: type) -> str:
+    """The first paragraph of a class's own docstring."""
+    return " ".join((settings.__doc__ or "").partition("\n\n")[0].split())
 
 
 def is_handler(written: Any) -> bool:
@@ -207,6 +285,7 @@ class _Member:
             serialization=core_schema.plain_serializer_function_ser_schema(
                 lambda member, info: member.to_data(defaults=not info.exclude_unset), info_arg=True
             ),
+            metadata={"family": family},
         )
 
 

@@ -12,7 +12,7 @@ from sim.scenario.design import Design
 from sim.scenario.limits import LONGEST_NAME
 from sim.scenario.policies import Balancing, RateLimit
 from sim.scenario.problems import KeyPath, Problem, quoted, suggestion, unknown
-from sim.scenario.wording import FILE_KEYS
+from sim.scenario.validation import FILE_KEYS
 
 Endpoint = tuple[str, str]
 CallGraph = dict[Endpoint, dict[Endpoint, KeyPath]]
@@ -22,7 +22,7 @@ _ANY_ENDPOINT = ""
 _RESERVED = (*Design.model_fields, *FILE_KEYS, IGNORE)
 
 
-def _spelling(place: KeyPath, name: str) -> Iterator[Problem]:
+def _check_name(place: KeyPath, name: str) -> Iterator[Problem]:
     """Paths, event targets and SLOs each give some characters a meaning."""
     if odd := next((char for char in name if char in "./*?[<>=!≤≥" or not char.isprintable()), ""):
         yield place, f"a name cannot hold {quoted(odd)}"
@@ -30,19 +30,11 @@ def _spelling(place: KeyPath, name: str) -> Iterator[Problem]:
         yield place, f"a name has 1 to {LONGEST_NAME} characters, and no spare spaces"
 
 
-class Wiring:
-    """Checks a design, from which the `doubtful` places may be partly or wholly missing.
+class ReferenceChecker:
+    """Finds the names in a design that lead nowhere."""
 
-    What depends on a doubtful place goes unchecked, since its own error comes first.
-    """
-
-    def __init__(self, design: Design, doubtful: frozenset[KeyPath] = frozenset()) -> None:
+    def __init__(self, design: Design) -> None:
         self._design = design
-        self._doubtful = doubtful
-
-    def doubts(self, *place: str) -> bool:
-        """Whether anything at, within or around a place was set aside."""
-        return any(each[: len(place)] == place[: len(each)] for each in self._doubtful)
 
     def _endpoints(self, component: str) -> list[str] | None:
         """None where they cannot be known, as for a balancer in front of nothing or of itself."""
@@ -51,14 +43,6 @@ class Wiring:
         except (KeyError, RecursionError):
             return None
 
-    def _sure_endpoints(self, component: str) -> list[str] | None:
-        names = self._endpoints(component)
-        for place in self._doubtful:
-            # A balancer passes on the endpoints of an app that has lost one.
-            if place[2:-1] == ("endpoints",) and self._endpoints(str(place[1])) == names:
-                return None
-        return names
-
     def _links(self, settings: ComponentSettings, name: str) -> Iterator[tuple[str, Link]]:
         for endpoint in self._endpoints(name) or [_ANY_ENDPOINT]:
             yield from ((endpoint, link) for link in settings.links(endpoint))
@@ -66,21 +50,21 @@ class Wiring:
     def names(self) -> Iterator[Problem]:
         design = self._design
         for name in [*design.clients, *design.components]:
-            yield from _spelling(design.place_of(name), name)
+            yield from _check_name(design.place_of(name), name)
             if name in _RESERVED:
                 yield design.place_of(name), f"{quoted(name)} is a reserved word. Rename it"
         for name, settings in design.components.items():
             if name in design.clients:
                 yield ("components", name), "a client has this name too. Rename one of them"
             for endpoint in settings.steps():
-                yield from _spelling(("components", name, "endpoints", endpoint), endpoint)
+                yield from _check_name(("components", name, "endpoints", endpoint), endpoint)
         for name in design.keys:
-            yield from _spelling(("keys", name), name)
+            yield from _check_name(("keys", name), name)
         if SESSION_SPACE in design.keys:
             yield ("keys", SESSION_SPACE), "this name stands for a user's own record. Rename it"
         shared = design.keys.get(DEFAULT_SPACE)
         for name, client in design.clients.items():
-            if isinstance(client.keys, KeySpace) and not self.doubts("clients", name):
+            if isinstance(client.keys, KeySpace):
                 shared = shared or client.keys
                 if client.keys != shared:
                     yield ("clients", name, "keys"), (
@@ -93,9 +77,9 @@ class Wiring:
         if component not in design.components:
             if component in design.clients:
                 yield place, f"{quoted(component)} is a client, and only components take calls"
-            elif not self.doubts("components", component):
+            else:
                 yield place, unknown("component", component, design.components)
-        elif endpoint != _ANY_ENDPOINT and (known := self._sure_endpoints(component)):
+        elif endpoint != _ANY_ENDPOINT and (known := self._endpoints(component)):
             if endpoint is None and len(known) > 1:
                 choices = ", ".join(f"{component}.{each}" for each in known)
                 yield place, f"{quoted(component)} has several endpoints. Name one: {choices}"
@@ -104,10 +88,9 @@ class Wiring:
                 yield place, f"{quoted(component)} has no endpoint {quoted(endpoint)}. {hint}"
 
     def _key_space(self, place: KeyPath, space: str | None) -> Iterator[Problem]:
-        if space is None or space == SESSION_SPACE or space in self._design.key_spaces:
-            return
-        if not self.doubts("keys", space) and not (space == DEFAULT_SPACE and self._doubtful):
-            yield place, unknown("key space", space, [*self._design.key_spaces, SESSION_SPACE])
+        known = [*self._design.key_spaces, SESSION_SPACE]
+        if space is not None and space not in known:
+            yield place, unknown("key space", space, known)
 
     def _fallback(self, link: Link) -> Link | None:
         """Where the link has one whose endpoints are known."""
@@ -131,7 +114,7 @@ class Wiring:
 
     def _client(self, name: str, client: Client) -> Iterator[Problem]:
         component, endpoint = split_target(client.to)
-        known = self._sure_endpoints(component) or []
+        known = self._endpoints(component) or []
         routes = client.replay.routes or {} if client.replay else {}
         asked: dict[KeyPath, str | None] = {
             **{("mix", each): each for each in client.mix or ()},
@@ -141,7 +124,7 @@ class Wiring:
             yield ("to",), f'names one endpoint, but others are asked for. Write "to: {component}"'
         if routes and not asked:
             yield ("replay", "routes"), "skips every request. Give a pattern an endpoint"
-        if not (asked or endpoint or client.replay or self.doubts("clients", name)) and known[1:]:
+        if not (asked or endpoint or client.replay) and known[1:]:
             example = ", ".join(f"{each}: ...%" for each in known)
             yield ("to",), (
                 f"{quoted(component)} has several endpoints. Add mix: {{{example}}}, or write"
@@ -181,8 +164,6 @@ class Wiring:
     def _event_target(self, event: events.Event, target: str) -> str | None:
         design = self._design
         name = target.partition("/")[0]
-        if self.doubts("components", name) or self.doubts("clients", name):
-            return None
         if isinstance(event, events.HotKey):
             if target not in design.clients:
                 return unknown("client", target, design.clients)
@@ -225,9 +206,9 @@ def cycles(graph: CallGraph) -> Iterator[Problem]:
             TopologicalSorter(left).prepare()
             return
         except CycleError as error:
-            circle = error.args[1][::-1]
-        path = " → ".join(".".join(filter(None, endpoint)) for endpoint in circle)
-        yield left.pop(circle[-2])[circle[-1]], f"calls go round in a circle: {path}"
+            cycle = error.args[1][::-1]
+        path = " → ".join(".".join(filter(None, endpoint)) for endpoint in cycle)
+        yield left.pop(cycle[-2])[cycle[-1]], f"calls form a cycle: {path}"
 
 
 def _identities(settings: ComponentSettings) -> Mapping[str, str | None]:
@@ -239,7 +220,7 @@ def _identities(settings: ComponentSettings) -> Mapping[str, str | None]:
     }
 
 
-def _unsaid(client: Client, identity: str | None) -> bool:
+def _lacks_identity(client: Client, identity: str | None) -> bool:
     """Whether a policy goes by who is asking, and the client's settings do not tell."""
     if identity in SHARED:
         return not (client.population or getattr(client, SHARED[identity]))
@@ -249,7 +230,7 @@ def _unsaid(client: Client, identity: str | None) -> bool:
 def goes_by_caller(design: Design, client: str) -> bool:
     """Whether only a log's addresses can tell a policy who is asking."""
     return any(
-        _unsaid(design.clients[client], identity)
+        _lacks_identity(design.clients[client], identity)
         for route in design.routes
         if route.client == client
         for identity in _identities(design.components[route.link.component]).values()
@@ -281,7 +262,7 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
                     " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
                 )  # fmt: skip
             for field, identity in identities.items():
-                if anonymous and _unsaid(client, identity):
+                if anonymous and _lacks_identity(client, identity):
                     yield ("components", callee, field), (
                         f"goes by {identity}. {remedy}, or sessions: 1 if it is a single caller"
                     )  # fmt: skip

@@ -55,7 +55,7 @@ def test_a_node_that_is_added_later_can_be_a_target():
         ({"app.endpoints.view": None}, "none can come or go"),
         ({"shoppers.rate": None, "shoppers.users": 5}, "cannot switch"),
         ({"app.endpoints.view.1.read": "dbb"}, 'unknown component "dbb"'),
-        ({"app.endpoints.view": [{"call": "edge.view"}]}, "circle"),
+        ({"app.endpoints.view": [{"call": "edge.view"}]}, "cycle"),
         ({"shoppers.mix": {"veiw": "100%"}}, 'Did you mean "view"?'),
         ({"ap.nodes": 1}, 'Did you mean "app"?'),
     ],
@@ -66,7 +66,7 @@ def test_what_cannot_happen_live_is_refused(values, expected):
 
 
 def test_each_bad_event_is_reported_at_its_own_line(tmp_path):
-    events = "events:\n  - {at: 1, flush: cache}\n" + "".join(
+    events = "events:\n  - {at: 1h, flush: cache}\n" + "".join(
         f"  - {{at: {at}s, set: {{{change}}}}}\n"
         for at, change in enumerate(["app.nodes: 0", "app.nodes: 2", "app.cors: 2"])
     )
