@@ -41,7 +41,7 @@ def test_one_test_for_each_variant_under_xdist(tmp_path):
     assert "no SLO fails" in found["cured"]
     assert "no SLO fails" in found["unsure"]
     replay = "Replay: sim run designs/shop.yaml --variant small"
-    for part in ("FAIL p90 < 32ms", "ms to ", "Worst window", "hottest node of app", replay):
+    for part in ("FAIL p90 < 32ms", "ms to ", "Worst window", "cores of app", replay):
         assert part in found["small"]
 
 

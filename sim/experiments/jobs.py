@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-import sim
 from sim.experiments.serialization import SerializedDesign, deserialize
 from sim.recording.recording import Recording
 from sim.scenario.design import Design
@@ -56,7 +55,7 @@ def perform(job: Job, progress: Callable[[float], None] | None = None) -> Record
 def code_digest() -> str:
     """Differs wherever the same job might give another recording."""
     digest = hashlib.sha256(f"{sys.version_info[:2]} {np.__version__}".encode())
-    package = Path(sim.__file__).parent
+    package = Path(__file__).parents[1]
     for path in sorted(set(package.rglob("*.py")) - set(package.glob("examples/**/*.py"))):
         digest.update(path.read_text(encoding="utf-8").encode())
     return digest.hexdigest()

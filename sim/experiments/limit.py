@@ -21,6 +21,8 @@ from sim.units import format_value
 
 PRECISION = 1.03
 """Each end is found to within this factor."""
+_PAST_FULL = 1.05
+"""Stepping just past saturation keeps queues, and so the runs that fail, short."""
 _WIDEST = 1000
 _MOST_REQUESTS = 500_000
 """In a run. Unless told how far to go, the search stops there, or at four times the load."""
@@ -93,22 +95,25 @@ class LoadSearch(Search[float]):
         high = min((load for load, r in self.results.items() if _too_much(r)), default=None)
         return max((x for x in self.results if high is None or x < high), default=None), high
 
+    def _excess(self, load: float) -> float:
+        """How many times over its most overloaded resource is."""
+        return max([1, *(n for _, n in self.attempts[load].shortages if n < math.inf)])
+
     def _next(self) -> float | None:
         low, high = self._bracket()
         if low and high:
-            return _between(low, high)
+            middle, full = _between(low, high), _rounded(_PAST_FULL * high / self._excess(high))
+            return min(middle, full) if middle and full > low * PRECISION else middle
         if high:
-            excess = max([2, *(n for _, n in self.attempts[high].shortages if n < math.inf)])
-            result, lower = self.results[high], _rounded(high / excess)
+            result, lower = self.results[high], _rounded(high / max(2, self._excess(high)))
             enough = result["offered"].value > _FEWEST_REQUESTS or result.overloaded
             return max(lower, 1 / _WIDEST) if high > 1 / _WIDEST and enough else None
         assert low
-        # Stepping just past saturation keeps queues, and so the runs that fail, short.
         result = self.results[low]
         busy = max([0.01, *(each.asked.value for each in result.loads if not each.sheds)])
-        step = min(4, max(1.3, 1.05 / busy)) if busy < 0.95 else 2
+        step = min(4, max(1.3, _PAST_FULL / busy)) if busy < 0.95 else 2
         if busy < 1 and all(client.rate for client in self.design.clients.values()):
-            step = min(step, 1.05 / busy)
+            step = min(step, _PAST_FULL / busy)
         step = step if result.keeps_up == "pass" else 1.1
         return min(_rounded(low * step), self._ceiling()) if low < self._ceiling() else None
 

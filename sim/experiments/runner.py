@@ -149,5 +149,5 @@ def check_work(candidates: Sequence[Candidate]) -> None:
 def is_complete(result: Result) -> bool:
     """Whether it has all the runs that its design's `runs` asks for."""
     counts = looks(result.design)
-    settled = all(each.verdict != "inconclusive" for each in result.slos)
+    settled = "inconclusive" not in (result.verdict, *(each.verdict for each in result.slos))
     return result.runs == counts[-1] or (result.runs in counts and settled)

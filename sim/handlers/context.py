@@ -9,11 +9,12 @@ from math import inf
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sim.handlers.driver import perform
+from sim.handlers.driver import Operation, perform
 from sim.handlers.errors import Misuse
 from sim.handlers.gauges import Holding
 from sim.handlers.inputs import Inputs
 from sim.handlers.values import Body, detached
+from sim.handlers.waits import Wait
 from sim.kernel import Environment
 from sim.model.service import Request
 from sim.scenario.calls import Retry
@@ -36,6 +37,7 @@ class Context:
         self._request = request
         self._random: Random | None = None
         self._dead = False
+        self._wait: Wait | None = None
         self._size = 0.0
         self._promises: tuple[tuple[Hashable, float], ...] = ()
         self._notes: list[Note] = []
@@ -97,16 +99,22 @@ class Context:
 
     async def sleep(self, seconds: float | Distribution) -> None:
         """Wait, holding no core."""
-        await perform(self._instance.operations.sleep, self._instance.seconds(seconds))
+        await self._waiting(self._instance.operations.sleep, self._instance.seconds(seconds))
 
     async def wait_for(self, event: Any) -> Any:
         """Wait for a SimPy event or process, holding no core. Gives its value, or raises."""
         if getattr(event, "env", None) is not self._instance.env:
             raise Misuse(f"wait_for takes a SimPy event or process of ctx.env, not {event!r}")
-        await perform(self._instance.operations.wait_for, event)
+        await self._waiting(self._instance.operations.wait_for, event)
         if not event.ok:
             raise event.value
         return event.value
+
+    async def _waiting(self, operation: Operation[T], argument: T) -> None:
+        began = self.now
+        self._wait = self._wait or self._instance.waits.begin(self._request)
+        await perform(operation, argument)
+        self._wait.seconds += self.now - began
 
     async def gather(self, *branches: Awaitable[T]) -> list[T]:
         """Run the branches side by side, all to their end. Then raises the first one's error."""

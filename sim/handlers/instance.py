@@ -45,7 +45,8 @@ class HandlerInstance:
         self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
         self.uniforms = world.streams.uniforms(f"{path}.chance")
         self.driver = runtime.driver_on(node)
-        self.operations = Operations(world, node, self.driver, runtime.waits[node.owner])
+        self.operations = Operations(world, node, self.driver)
+        self.waits = runtime.waits[node.owner]
         self.counts = gauges("counts", program.counts, world.recorder.counter)
         self.timings = gauges("timings", program.timings, world.recorder.timings)
         self.levels = gauges("levels", program.levels, world.recorder.level)
@@ -71,6 +72,8 @@ class HandlerInstance:
             for index, kind, stub in connections:
                 arguments[index] = kind(context, stub)
             ending = yield from drive(function(context, *arguments), context, request)
+            if context._wait is not None:
+                self.waits.end(context._wait)
             return self._reply(context, ending)
 
         return serve

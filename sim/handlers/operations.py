@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sim.handlers.driver import Code, CoroutineDriver, Ending
-from sim.handlers.waits import Waits
 from sim.kernel import Work
 from sim.model.composition import FanOut
 from sim.model.node import Node
@@ -24,27 +23,27 @@ T = TypeVar("T")
 class Operations:
     """Each is an `Operation`, for `perform`."""
 
-    def __init__(self, world: World, node: Node, driver: CoroutineDriver, waits: Waits) -> None:
+    def __init__(self, world: World, node: Node, driver: CoroutineDriver) -> None:
         self._world = world
         self._env = world.env
-        self._waits = waits
+        self._owner = node.owner
         self._driver = driver
         self.compute = node.compute
         self._guarded = node.guard(lambda request: request.payload(request))
 
     def sleep(self, seconds: float, request: Request) -> Work[Reply]:
-        since = self._waits.begin(request)
+        if request.trace is not None:
+            request.trace.enter(self._owner, "wait")
         yield seconds
-        self._waits.end(request, since)
         return OK
 
     def wait_for(self, event: Any, request: Request) -> Work[Reply]:
-        since = self._waits.begin(request)
+        if request.trace is not None:
+            request.trace.enter(self._owner, "wait")
         try:  # noqa: SIM105
             yield from self._env.wait_for(event)
         except Exception:
             pass  # It is raised in the handler, which may catch it.
-        self._waits.end(request, since)
         return OK
 
     def lock(self, name: Hashable, request: Request) -> Work[Reply]:

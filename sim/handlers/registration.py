@@ -11,10 +11,9 @@ from pydantic import Field, create_model
 
 from sim.errors import InputError
 from sim.scenario import metrics
-from sim.scenario.base import is_built_in, register
+from sim.scenario.base import alternatives, is_built_in, register
 from sim.scenario.handlers import CASE_STUDIES, OPTION, TOLD, Connection, Handler, Program, Use
 from sim.scenario.problems import quoted
-from sim.scenario.shapes import alternatives
 
 if TYPE_CHECKING:
     from sim.model.world import HandlerRuntime, World

@@ -1,11 +1,23 @@
 """Finds a queue that users' code keeps for itself, as in a SimPy resource."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sim.model.service import PACED, Request
 from sim.model.world import World
 from sim.recording.histogram import Floats
 from sim.recording.resources import ResourceInfo, ResourceRecord
+
+
+@dataclass(slots=True)
+class Wait:
+    """All the waiting of one run of a handler."""
+
+    since: float
+    weight: float
+    """Zero for a closed loop's, which lengthens only until all its users wait."""
+    seconds: float = 0.0
 
 
 class Waits:
@@ -18,17 +30,14 @@ class Waits:
         self._env, self._recorder, self._component = world.env, world.recorder, component
         self._begun, self._ended, self._seconds = (world.recorder.new_counter() for _ in range(3))
 
-    def begin(self, request: Request) -> float:
-        if request.trace is not None:
-            request.trace.enter(self._component, "wait")
-        if request.source != PACED:
-            self._begun.add(self._env.now)
-        return self._env.now
+    def begin(self, request: Request) -> Wait:
+        wait = Wait(self._env.now, float(request.source != PACED))
+        self._begun.add(wait.since, wait.weight)
+        return wait
 
-    def end(self, request: Request, since: float) -> None:
-        if request.source != PACED:
-            self._ended.add(since)
-            self._seconds.add(since, self._env.now - since)
+    def end(self, wait: Wait) -> None:
+        self._ended.add(wait.since, wait.weight)
+        self._seconds.add(wait.since, wait.weight * wait.seconds)
 
     def finish(self) -> None:
         counters = self._begun, self._ended, self._seconds

@@ -41,7 +41,8 @@ class Node:
         self.cores: Cores | None = None
         self.queues: list[Slots] = []
         """Its cores and threads, which a crash empties."""
-        self._resources: list[Resource] = []
+        self.resources: dict[str, Any] = {}
+        """By kind."""
         self.crashes = 0
         """How often it has crashed, which tells work from before a crash from work after it."""
         self.down = self.paused = 0
@@ -75,7 +76,7 @@ class Node:
 
     def add(self, resource: R) -> R:
         """It has capacity only while the node is up and in service."""
-        self._resources.append(resource)
+        self.resources[resource.info.kind] = resource
         if isinstance(resource, Slots):
             self.queues.append(resource)
             self.recorder.export(resource.info.name, waited="waiting")
@@ -207,7 +208,7 @@ class Node:
             if self.cores.size != self.usage.size and not self.paused:
                 self.cores.resize(self.usage.size)
             self.usage.review(in_service=self.in_service, down=self.down > 0)
-        for resource in self._resources:
+        for resource in self.resources.values():
             # What is held across a pause is held for longer, which counts the pause already.
             stopped = self.down or (self.paused and resource is self.cores)
             resource.set_available(self.in_service and not stopped)

@@ -117,8 +117,7 @@ class Request:
 
     def abandon(self) -> None:
         """A caller has stopped waiting for some of its work."""
-        if self.source == PACED:
-            self.notes[_ABANDONED] = True
+        self.notes[_ABANDONED] = True
 
     @property
     def left_work_behind(self) -> bool:

@@ -11,9 +11,14 @@ from sim.results.overload import Load
 from sim.results.reach import downstream, within_reach
 from sim.results.saturation import Saturation, saturation_of
 from sim.results.slow import holder, sampled_requests, slow_requests, time_spent
+from sim.results.steady import SHORTEST
 from sim.scenario import Slo
 from sim.scenario.design import Design
 
+BRIEF = 2
+"""Windows. Even an instant of saturation can fall in two."""
+MOST = 0.5
+"""Of slow requests' time: no other cause can then have more."""
 _WAITING = {"queue": "cores", "lock": "locks", "pool": ""}
 """What a slow request can wait for, by how the kind of that resource ends."""
 
@@ -69,7 +74,7 @@ class Ranking:
             [each for each in self._resources if each.info.name in refusing and not overloaded]
             or [each for each in self._full if each.info.component in stopped]
             or [each for each in self._full if each.info.name in overloaded and not slow]
-            or self._full
+            or [each for each in self._full if not slow or self._holds_up_requests(each)]
             or self._waited_for(slow)
         )
         chains = [self._chain(each) for each in suspects]
@@ -112,12 +117,19 @@ class Ranking:
 
     def _is_brief(self, resource: Saturation) -> bool:
         design = self._design
-        return 0 < resource.length <= min(2 * design.window, (design.duration - design.warmup) / 5)
+        measured = design.duration - design.warmup
+        return 0 < resource.length <= min(BRIEF * design.window, SHORTEST * measured)
+
+    def _holds_up_requests(self, resource: Saturation) -> bool:
+        """Requests have no place in some backlogs, and yet may wait for them, as for a replica."""
+        info = resource.info
+        waits = (p for p in self.breakdown if (p.component, p.activity) == (info.component, "wait"))
+        return info.awaited or sum(part.share for part in waits) > MOST
 
     def _waited_for(self, slow: Slo | None) -> list[Saturation]:
         """What slow requests spend most of their time waiting for, though it is seldom full."""
         part = self.breakdown[0] if slow and self.breakdown else None
-        if not part or part.share <= 0.5 or part.activity not in _WAITING:
+        if not part or part.share <= MOST or part.activity not in _WAITING:
             return []
         found = (
             each

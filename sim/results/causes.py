@@ -18,6 +18,8 @@ from sim.units import format_value
 
 NOTABLE_BACKLOG = 10
 """A shorter one comes and goes by chance at moderate loads."""
+NOTABLE_LOSS = 0.05
+"""Of a component's nodes. Less moves its load by no more than an estimate's usual error."""
 _FATES = {
     "timeout": "timed out",
     "unfinished": "never finished",
@@ -185,7 +187,9 @@ def losses_of(
     [nodes] = measure.pooled(recordings, [name], "nodes", windows)
     seconds = np.mean([measure.seconds(run, windows)[0] for run in recordings])
     lost = {c: measure.pooled(recordings, [name], f"lost_{c}", windows)[0] for c in LOSSES}
-    return {cause: float(each / seconds) for cause, each in lost.items() if each > nodes / 20}
+    return {
+        cause: float(each / seconds) for cause, each in lost.items() if each > NOTABLE_LOSS * nodes
+    }
 
 
 def describe_losses(

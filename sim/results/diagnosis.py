@@ -151,17 +151,15 @@ def _describe_bottleneck(
     design: Design, recordings: Sequence[Recording], ranking: Ranking
 ) -> Iterator[str]:
     top, name = ranking.top, ranking.component
-    lead = "The first limit is" if ranking.harmless and design.slos else "The bottleneck is"
     if top is None:
-        yield f"{lead} {name}."
-    elif top.at is None:
-        yield f"{lead} the {top.info.name}{f', {_busy(top)}' if top.utilization else ''}."
+        yield f"The bottleneck is {name}."
     else:
-        when = causes.describe_moment(design, recordings[0], top.at)
-        text = (
-            f"{lead} the {top.info.name}: saturated {when}, for {describe_time(top.length)} in all"
-        )
-        yield f"{text}, and {_busy(top)}." if top.utilization else f"{text}."
+        facts = [_busy(top)] if top.utilization else []
+        if top.at is not None:
+            when = causes.describe_moment(design, recordings[0], top.at)
+            facts.insert(0, f"saturated {when}, for {describe_time(top.length)} in all")
+        lead = "The fullest resource" if ranking.harmless and design.slos else "The bottleneck"
+        yield f"{lead} is the {top.info.name}{': ' * bool(facts)}{', and '.join(facts)}."
     for pool in ranking.chain:
         if pool is not top and pool.at is not None:
             cause = f", held by work that waits for {name}" * (pool.info.component != name)
@@ -170,10 +168,14 @@ def _describe_bottleneck(
         yield f"Their holders spend most of their time at {waited_for}, which has room to spare."
 
 
+def _share(utilization: float) -> str:
+    return format_value(float(f"{utilization:.3g}"), "fraction")
+
+
 def _busy(resource: Saturation) -> str:
-    text = f"{format_value(resource.utilization, 'fraction')} busy on average"
+    text = f"{_share(resource.utilization)} busy on average"
     if resource.hot_node:
-        overall = format_value(resource.overall, "fraction")
+        overall = _share(resource.overall)
         text += f" on {resource.hot_node}, against {overall} for all nodes"
     return text
 

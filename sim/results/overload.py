@@ -133,26 +133,31 @@ class _Assessment:
 
     def _judge(self) -> tuple[Verdict, str]:
         samples, start, _ = self._samples("demand", "capacity", with_reserve=True)
-        demand = samples.since(start).ratio()
-        need = f"the load needs {_describe(demand)} of the {self._info.name}"
-        if self._info.inferred:
-            need = f"the {self._info.name} fall ever further behind"
-        if demand.value <= NEAR or self._is_relieved_later():
-            return "pass", ""
-        shed = self._totals("shed")[:, start:] > 0
-        if not demand.is_over:
-            keeps_up = demand.interval()[1] <= 1 or shed.any() or self._is_held_level(start)
-            return ("pass", "") if keeps_up else ("inconclusive", need)
+        shed = self._totals("shed") > 0
         if shed.any():
             # A backlog stops growing where the shedding begins.
-            full = start + int(shed.argmax(axis=1).max())
-            if not (shed.any(axis=1).all() and self._is_long(full)):
-                return "inconclusive", f"{need}, until its queue is full"
-            if not samples.since(full).ratio().is_over:
-                return "pass", ""
+            full = int(np.where(shed.any(axis=1), shed.argmax(axis=1), len(self._spans)).max())
+            if self._is_long(full):
+                start = max(start, full)
+            elif (before := samples.ratio()).is_over:
+                return "inconclusive", f"{self._need(before)}, until its queue is full"
+        demand = samples.since(start).ratio()
+        need = self._need(demand)
+        if demand.value <= NEAR or self._is_relieved_later():
+            return "pass", ""
+        is_level = demand.interval()[1] <= 1 or shed[:, start:].any() or self._is_held_level(start)
+        if is_level and not demand.is_over:
+            return "pass", ""
         if cache := self._warming_cache(demand):
             return "inconclusive", f"{need}, while {cache} is still warming up"
-        return "fail", need
+        return "fail" if demand.is_over else "inconclusive", need
+
+    def _need(self, demand: Ratio) -> str:
+        if self._info.inferred:
+            return f"the {self._info.name} fall ever further behind"
+        if demand.value == math.inf:
+            return f"work comes for the {self._info.name}, and none are left"
+        return f"the load needs {_describe(demand)} of the {self._info.name}"
 
     def _samples(
         self, work: str, capacity: str, *, with_reserve: bool = False
@@ -232,7 +237,7 @@ class _Assessment:
         [calls] = measure.pooled(self._runs, [owner], "offered", self._spans[-1:])
         for name in (each for each in design.components if each in near):
             [misses] = measure.pooled(self._runs, [name], "warming", self._spans[-1:])
-            if demand.value * (calls - misses) < calls:
+            if misses and demand.value * (calls - misses) < calls:
                 return name
         return None
 
@@ -271,8 +276,6 @@ def _estimate(ratio: Ratio, by_run: Floats) -> Estimate:
 
 
 def _describe(ratio: Ratio) -> str:
-    if ratio.value == math.inf:
-        return "more than the nothing that is left"
     value, low, high = (format_value(each, "fraction") for each in (ratio.value, *ratio.interval()))
     return (
         value if low == high or ratio.standard_error == math.inf else f"{value} ({low} to {high})"

@@ -9,10 +9,13 @@ from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.recording.resources import ResourceInfo
 from sim.results import measure
+from sim.results.steady import SHORTEST
 from sim.scenario.design import Design
 
 FULL = 0.95
 """Not 1, since a window in which saturation begins or ends has idle moments."""
+HOT = 1.5
+"""A node this many times busier than the mean is named. Chance alone makes less of a gap."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def saturation_of(
         column = int(by_node[0].argmax())
         hottest, together = by_node[:, column], by_node[:, 0]
         averages.append((hottest[0], together[0]))
-        hot_nodes.add(record.nodes[column - 1] if hottest[0] > 1.5 * together[0] else None)
+        hot_nodes.add(record.nodes[column - 1] if hottest[0] > HOT * together[0] else None)
         # A node is often busy for one whole window by chance. Saturation also makes work wait.
         queued = measure.sums(run, _backlog(run, info), spans) >= measure.seconds(run, spans)
         shed = measure.sums(run, record.shed, spans) > 0
@@ -77,7 +80,7 @@ def saturation_of(
         return Saturation(info)
     # Saturation that the design causes comes at the same time in most runs, or else it lasts.
     agreed, lengths = np.mean(moments, axis=0) > 0.5, np.array(moments) @ np.diff(edges)
-    if not agreed.any() and lengths.max() >= (design.duration - design.warmup) / 4:
+    if not agreed.any() and lengths.max() >= SHORTEST * (design.duration - design.warmup):
         agreed = moments[int(lengths.argmax())]
     stretches = np.cumsum(~agreed)
     inside = (np.array(edges[1:]) > during[0]) & (np.array(edges[:-1]) < during[1])

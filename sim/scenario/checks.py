@@ -31,9 +31,8 @@ def _times(design: Design) -> Iterator[Problem]:
 def _conditions(design: Design, timed: bool, linked: bool) -> Iterator[Problem]:
     for section, texts in (("slos", design.slos), ("alerts", design.alerts)):
         for index, text in enumerate(texts):
-            # A client's endpoints are not known until its calls lead somewhere.
-            of_endpoint = re.match(r"\s*([^.<>=]+)\.[^.<>=]+\.\D", text)
-            if not linked and of_endpoint and of_endpoint[1] in design.clients:
+            # Endpoints and callees are not known until all calls lead somewhere.
+            if not linked and re.match(r"\s*[^.<>=]+\.[^.<>=]+\.\D", text):
                 continue
             try:
                 condition = slo.read_condition(text, design, alert=section == "alerts")

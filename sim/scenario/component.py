@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from sim.scenario.base import Choice, OneOf, Settings
-from sim.scenario.calls import Link
+from sim.scenario.calls import CallOptions, Link
 from sim.scenario.distributions import Varying
 from sim.scenario.metrics import CALLS, COST, NODES, Catalog
 from sim.scenario.policies import RateLimit
@@ -160,3 +160,19 @@ class FleetSettings(ComponentSettings):
 
     def node_speed(self, index: int) -> float:
         return 1.0
+
+
+class ProxySettings(FleetSettings, CallOptions):
+    """Nodes that stand before another component, and pass its calls on."""
+
+    to: str
+    """A component, whose endpoints this one has too."""
+
+    def endpoint_names(self, design: Design) -> list[str]:
+        return design.components[self.to].endpoint_names(design)
+
+    def links(self, endpoint: str) -> Iterator[Link]:
+        yield Link(("to",), self.to, endpoint, self)
+
+    def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
+        return design.components[self.to].operation(endpoint, design)

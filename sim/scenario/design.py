@@ -95,6 +95,9 @@ class Design(Settings):
         first = self.clients.get(name) or self.components[name]
         return [first, *(change.settings for change in self._changes if change.name == name)]
 
+    def versions_of(self, component: str) -> list[ComponentSettings]:
+        return [each for each in self.versions(component) if isinstance(each, ComponentSettings)]
+
     def client_versions(self, name: str) -> list[Client]:
         return [each for each in self.versions(name) if isinstance(each, Client)]
 
@@ -138,7 +141,7 @@ class Design(Settings):
 
     def node_names(self, component: str) -> list[str]:
         """The nodes that a component has at any time."""
-        versions = [each for name, each in self.component_versions() if name == component]
+        versions = self.versions_of(component)
         return list(dict.fromkeys(node for each in versions for node in each.node_names()))
 
     def place_of(self, name: str) -> tuple[str, str]:
@@ -174,7 +177,7 @@ class Design(Settings):
         """Per hour; None where it changes during the run."""
         total = 0.0
         for name in self.components:
-            versions = [each for owner, each in self.component_versions() if owner == name]
+            versions = self.versions_of(name)
             prices = {(each.cost or 0) * each.paid_nodes() for each in versions}
             if len(prices) > 1 or (versions[0].cost and versions[0].scales_itself()):
                 return None
@@ -194,7 +197,7 @@ class Design(Settings):
 
     def has_link(self, component: str) -> bool:
         """Whether the bytes of its replies are counted."""
-        versions = (each for each in self.versions(component) if not isinstance(each, Client))
+        versions = self.versions_of(component)
         return any(each.bandwidth or each.reply_size is not None for each in versions)
 
     def reply_size(self, component: str, endpoint: str) -> float | None:
@@ -274,8 +277,7 @@ class Design(Settings):
                 entry = (client, link.component, endpoint, route.key_space, route.own_keys)
                 if entry not in entered:
                     entered.add(entry)
-                    for settings in self.versions(link.component):
-                        assert isinstance(settings, ComponentSettings)
+                    for settings in self.versions_of(link.component):
                         for onward in settings.links(endpoint):
                             follow(client, link.component, onward, route.key_space, route.own_keys)
 

@@ -130,6 +130,3 @@ def input_error(lines: Iterable[str]) -> InputError:
     if len(distinct) > len(shown):
         shown.append(f"... and {len(distinct) - len(shown)} more.")
     return InputError(*shown)
-
-
-refusal = input_error

@@ -11,7 +11,7 @@ from sim import units
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_WINDOWS
 from sim.scenario.metrics import Catalog, Metric, Unit, find_metric
-from sim.scenario.problems import closest, quoted, refusal, sentence, suggestion, unknown
+from sim.scenario.problems import closest, input_error, quoted, sentence, suggestion, unknown
 
 Comparison = Literal["<", "<=", ">", ">=", "=="]
 
@@ -22,10 +22,6 @@ _OPERATOR = re.compile(r"([<>=≤≥!]+)")
 _CLAUSE = re.compile(r" (during|in every|every|for)\b", re.IGNORECASE)
 _PERCENTILE = re.compile(r"(.*_)?p ?\(? ?([0-9]{1,9}(?:\.[0-9]{1,9})?) ?\)?")
 _SLACK = 1e-9
-
-
-class UnknownMetric(ValueError):
-    """A name that stands for no metric of the design."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +103,7 @@ def _find(name: str, design: Design) -> tuple[str, str, Metric]:
         for spelling in (_usual_spelling(rest), rest):
             if metric := find_metric(design.scopes.get(scope, {}), spelling):
                 return f"{scope}.{spelling}" if scope else spelling, scope, metric
-    raise UnknownMetric(_unknown_metric(name, design))
+    raise ValueError(_unknown_metric(name, design))
 
 
 def canonical_metric(name: str, design: Design) -> str:
@@ -115,7 +111,7 @@ def canonical_metric(name: str, design: Design) -> str:
     try:
         return _find(name.strip(), design)[0]
     except ValueError as error:
-        raise refusal([str(error)]) from None
+        raise input_error([str(error)]) from None
 
 
 def _parse_number(text: str) -> float:
@@ -202,12 +198,14 @@ def check_times(slo: Slo, design: Design) -> None:
 
 def _parse(text: str, design: Design, alert: bool) -> Slo:
     if not isinstance(text, str):
-        raise refusal([f'{quoted(text)} is not text. Give each SLO by itself, as "p99 < 200ms".'])
+        raise input_error(
+            [f'{quoted(text)} is not text. Give each SLO by itself, as "p99 < 200ms".']
+        )
     try:
         slo = read_condition(text, design, alert)
         check_times(slo, design)
     except ValueError as error:
-        raise refusal([sentence(f"{quoted(text)}: {error}")]) from None
+        raise input_error([sentence(f"{quoted(text)}: {error}")]) from None
     return slo
 
 
@@ -237,7 +235,7 @@ def window_edges(design: Design) -> list[float]:
         stated.update(slo.span(design))
         computed.update(slo.tile_edges(design))
         if len(computed) > MOST_WINDOWS + 1:
-            raise refusal([f"they make more than {MOST_WINDOWS:,} windows between them."])
+            raise input_error([f"they make more than {MOST_WINDOWS:,} windows between them."])
     edges = [0.0]
     for edge in sorted(stated | computed):
         if not math.isclose(edge, edges[-1], rel_tol=1e-12):

@@ -30,7 +30,7 @@ def sim(tmp_path, monkeypatch, capsys):
         ("sweep --vary app.nodes=1,2 --set slos=[]", 0, "no SLOs"),
         ("sweep --vary app.nodez=1,2", 2, 'Did you mean "nodes"'),
         ("sweep", 2, "--vary"),
-        ("size --vary app.nodes=1..3", 1, "bottleneck is app"),
+        ("size --vary app.nodes=1..3", 1, "bottleneck is the cores of app"),
         ("size --vary app.nodes=0..8", 2, "app.nodes=0 is no valid design"),
         ("limit --set app.nodes=6", 0, "headroom of 2"),
         ("limit --set slos=[]", 2, "needs SLOs"),

@@ -17,7 +17,8 @@ def test_the_bracket_holds_the_capacity_whether_or_not_the_file_passes(rate):
     assert limit.rate == pytest.approx(limit.passes_at * rate)
     assert limit.headroom == pytest.approx(40 / rate - 1, abs=1.3 / rate)
     assert limit.bottleneck == "app" and found.best == {"load_factor": limit.passes_at}
-    assert max(each.load for each in found.trials) < 60
+    # The first load tells where the limit is, so that no other lies far beyond it.
+    assert all(each.load < 60 or each.load == pytest.approx(rate) for each in found.trials)
 
 
 def test_the_headroom_is_over_the_files_own_load_factor():

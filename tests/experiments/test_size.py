@@ -12,6 +12,7 @@ def test_it_skips_what_is_overloaded_and_confirms_the_neighbour():
     found = sim.size(fleet(), {"app.nodes": "1..64"})
     assert found.best == found.document.best == {"app.nodes": 5}
     assert [(t.settings["app.nodes"], t.verdict, t.runs) for t in found.trials] == [
+        (1, "fail", 1),  # Its load of 475% rules out two and three.
         (4, "fail", 2),
         (5, "pass", 2),
     ]

@@ -19,12 +19,12 @@ def held(world):
     """The names of whatever still holds work."""
     now = world.env.now
     nodes = [node for component in world.components.values() for node in component.nodes]
-    places = [(node.name, slots) for node in nodes for slots in node.queues] + world.pools
-    before = [slots.busy_seconds() for _, slots in places]
+    places = [(node.name, slots) for node in nodes for slots in node.queues] + world.queues
+    before = [slots.work_done() for _, slots in places]
     world.env.advance(now + 1)
     for (name, slots), busy in zip(places, before, strict=True):
         # Whatever a store does in the background takes less than a whole place.
-        if slots.backlog() or slots.busy_seconds() - busy > 0.99:
+        if slots.backlog() or slots.work_done() - busy > 0.99:
             yield name
     for name, component in world.components.items():
         if any(length for _, length in component.backlog()):

@@ -85,7 +85,7 @@ def test_a_backlog_counts_as_waiting_for_its_consumers():
     found = run("jobs.max_age < 1s", components, {"rate": rate})
     assert (found.diagnosis.bottleneck, found.diagnosis.saturated_at) == ("workers", 2)
     assert "The backlog of jobs reached 20" in found.diagnosis.summary
-    assert found.warnings[0].message.startswith("The backlog of jobs is still growing")
+    assert found.overloaded_at == "jobs"
 
 
 JOBS = {"type": "queue", "to": "app", "visibility_timeout": "1s"}
@@ -115,7 +115,7 @@ def test_each_missed_slo_gets_its_own_cause():
         slos=["p99 < 1s", "availability >= 99%", "users.availability >= 99%"],
     )
     told = sim.run(source, runs=1).diagnosis.summary
-    assert told.count("the rate limit of api") == 1
+    assert told.count("rejected by the rate limit of api") == 1
     assert re.search(r"Of the requests of users, \S+ failed because app/0 was down", told)
 
 
@@ -141,8 +141,10 @@ def test_brief_saturation_is_a_bottleneck_only_if_an_slo_is_missed():
         events = [{"at": "4s", "for": "1s", "slow": "db", "by": 30}]
         return run(slo, {"db": QUICK}, events=events).diagnosis.summary
 
-    assert summary("p99 < 5s").startswith("Nothing stayed saturated, though db was for 1s, at 4s")
-    assert summary("p99 < 50ms").startswith("The bottleneck is db: it saturated at 4s (slow db")
+    assert summary("p99 < 5s").startswith("db was saturated for 1s, at 4s")
+    assert summary("p99 < 50ms").startswith(
+        "The bottleneck is the cores of db: saturated at 4s (slow db"
+    )
 
 
 def test_slow_requests_are_those_that_the_missed_slo_is_about():

@@ -21,10 +21,16 @@ def test_a_pool_that_a_saturated_store_fills_blames_the_store():
     assert (first.component, first.activity, first.blamed) == ("app", "pool", "db")
 
 
-def test_a_pool_that_a_slow_but_idle_store_fills_blames_the_store():
+def test_a_pool_before_a_slow_but_idle_store_is_the_bottleneck_and_says_what_holds_it():
     found = behind_a_pool({"wait": "200ms"})
-    assert found.bottleneck == "db"
-    assert "threads of app ran out" in found.summary
+    assert (found.bottleneck, found.resource) == ("app", "threads of app")
+    assert found.slow_requests[0].blamed == "db"
+
+
+def test_a_pool_that_a_paused_store_fills_blames_the_store():
+    pause = {"at": "4s", "for": "4s", "pause": "db"}
+    found = behind_a_pool({"cpu": "1ms"}, events=[pause], slos=["p90 < 1s"])
+    assert found.bottleneck == "db" and "nodes of db were paused" in found.summary
 
 
 def test_a_pool_that_its_own_io_fills_blames_itself():
@@ -75,11 +81,18 @@ def test_a_run_that_is_merely_worse_has_not_collapsed(served, split):
     assert ("split" in kinds(result(of, runs))) == split
 
 
-@pytest.mark.parametrize(("end", "warned"), [([40, 45, 50, 55], True), ([60, 60, 20, 5], False)])
-def test_a_queue_that_has_peaked_is_not_still_growing(end, warned):
-    of = design(runs=1, duration="16s", clients={"users": {"to": "app", "users": 100}})
-    run = recording(of, [0.01] * 100, app__waiting=[*range(0, 36, 3), *end])
-    assert ("growing_queue" in kinds(result(of, [run]))) == warned
+@pytest.mark.parametrize(
+    ("points", "warned"),
+    [
+        ({"0s": "50/s", "10s": "150/s"}, True),
+        ({"0s": "150/s", "4s": "150/s", "10s": "10/s"}, False),  # It has peaked.
+        ({"8s": "50/s", "9s": "100/s", "10s": "130/s"}, False),  # About six wait.
+    ],
+)
+def test_a_queue_that_is_still_growing_under_a_ramp(points, warned):
+    ramp = {"users.rate": {"ramp": points}, "users.arrivals": "even"}
+    found = sim.run(scenario(runs=1), set=ramp | {"app.endpoints.get.0.cpu": "10ms"})
+    assert ("growing_queue" in kinds(found)) == warned
 
 
 @pytest.mark.parametrize(
@@ -115,3 +128,78 @@ def test_a_percentile_with_too_few_samples():
 def test_a_missed_slo_on_a_components_latency_tells_where_its_time_went():
     source = scenario(duration="5s", runs=1, slos=["app.p90 < 1ms"])
     assert {each.component for each in sim.run(source, jobs=1).diagnosis.slow_requests} == {"app"}
+
+
+def steadily(rate, slo="p99 < 50ms", events=(), **app):
+    """Ten nodes that each keep up with exactly 10/s."""
+    parts = {
+        "edge": {"type": "load_balancer", "to": "app", **app.pop("edge", {})},
+        "app": {"type": "app", "nodes": 10, "endpoints": {"get": [{"cpu": "100ms"}]}, **app},
+    }
+    clients = {"users": {"to": "edge", "rate": rate, "arrivals": "even"}}
+    source = scenario(clients=clients, components=parts, events=list(events), slos=[slo])
+    return sim.run(source, runs=1, set={"duration": "20s"}).diagnosis
+
+
+CHECKED = {"health_check": {"every": "100ms"}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        (
+            {"events": [{"at": "0s", "crash": "app/[0-2]"}], "edge": CHECKED},
+            "3 of the 10 nodes of app were down",
+        ),
+        ({"events": [{"at": "0s", "slow": "app", "by": 2}]}, "the capacity of 5 of the 10 nodes"),
+        (
+            {"events": [{"at": "0s", "restart": "app", "batch": 3}], "boot": "1m"},
+            "3 of the 10 nodes of app were still booting",
+        ),
+        (
+            {
+                "events": [{"at": "0s", "for": "1s", "errors": "app"}],
+                "edge": {"ejection": {"max_share": "30%"}},
+            },
+            "3 of the 10 nodes of app were ejected",
+        ),
+        (
+            {
+                "endpoints": {"get": [{"cpu": "1ms"}, {"wait": "200ms"}]},
+                "max_concurrent": 1,
+                "autoscale": {"target": "60%", "min": 10, "max": 25, "every": "1s"},
+            },
+            "the autoscaler of app had stalled",
+        ),
+    ],
+)
+def test_where_the_capacity_went(changes, told):
+    found = steadily("90/s", **changes)
+    assert found.bottleneck == "app" and told in found.summary
+
+
+def test_a_slight_loss_of_capacity_is_not_told():
+    blip = [{"at": "5s", "for": "0.8s", "pause": "app"}]  # 4% of the time.
+    assert "paused" not in steadily("120/s", events=blip).summary
+
+
+def test_a_node_is_named_only_if_it_is_far_busier_than_the_rest():
+    assert "on app/0, against" in steadily("40/s", speeds=[0.4]).summary
+    assert "against" not in steadily("40/s", speeds=[0.8]).summary
+
+
+def test_a_queue_at_a_node_with_time_to_spare_is_no_saturation():
+    bursts = {"bursts": {"base": "0/s", "peak": "600/s", "for": "100ms", "every": "1s"}}
+    assert steadily(bursts).saturated_at is None  # 60% busy.
+
+
+def test_saturation_that_straddles_two_windows_is_brief():
+    slow = [{"at": "4s", "for": "1s", "slow": "app", "by": 3}]
+    assert steadily("60/s", "p99 < 1m", slow).summary.startswith("app was saturated for 2s")
+
+
+def test_a_wait_that_is_the_lesser_part_of_slow_requests_is_no_bottleneck():
+    steps = [{"cpu": {"exponential": "10ms"}}, {"wait": "80ms"}]
+    found = sim.run(scenario(slos=["p99 < 50ms"]), set={"app.endpoints.get": steps}).diagnosis
+    waited = sum(part.share for part in found.slow_requests if part.activity == "queue")
+    assert found.summary.startswith("Nothing stayed saturated") and waited > 0.25

@@ -17,7 +17,6 @@ class App(Fleet[ServerSettings]):
     def __init__(self, world: World, name: str, settings: ServerSettings) -> None:
         versions = world.design.versions(name)
         self._pooled = any(getattr(each, "max_concurrent", None) for each in versions)
-        self._threads: dict[Node, Pool] = {}
         super().__init__(world, name, settings)
 
     def equip(self, node: Node) -> None:
@@ -30,13 +29,14 @@ class App(Fleet[ServerSettings]):
         if self._pooled:
             threads = self.resource("threads", "max_concurrent", "nodes", held_for=self.name)
             size = settings.max_concurrent or _NO_LIMIT
-            self._threads[node] = node.add(Pool(node, threads, size, settings.queue))
+            node.add(Pool(node, threads, size, settings.queue))
 
     def serve(self, node: Node, endpoint: str) -> Service:
         steps = self.settings.steps()[endpoint]
         service = StepBuilder(self.world, node).sequence(steps, f"{self.name}.{endpoint}")
         if self._pooled:
-            return self._threads[node].holding(service)
+            threads: Pool = node.resources["threads"]
+            return threads.holding(service)
         assert node.cores is not None
         return unless_full(node.cores, service)
 
@@ -48,5 +48,5 @@ class App(Fleet[ServerSettings]):
         super().change(settings)
         for node in self.nodes:
             node.resize(settings.cores)
-        for threads in self._threads.values():
-            threads.resize(settings.max_concurrent or _NO_LIMIT)
+        for node in self.nodes if self._pooled else ():
+            node.resources["threads"].resize(settings.max_concurrent or _NO_LIMIT)

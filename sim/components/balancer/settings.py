@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
 from sim.scenario.base import OneOf, Settings, register
-from sim.scenario.calls import LIVE_CALL_OPTIONS, CallOptions, Link
-from sim.scenario.component import FleetSettings
+from sim.scenario.calls import LIVE_CALL_OPTIONS
+from sim.scenario.component import FleetSettings, ProxySettings
 from sim.scenario.metrics import CALLS, COST, NODES, Catalog, count
 from sim.scenario.policies import Balancing, RoundRobin, Sticky
 from sim.scenario.problems import Problem
@@ -47,7 +47,7 @@ class Ejection(Settings):
 
 
 @register("load_balancer")
-class BalancerSettings(FleetSettings, CallOptions):
+class BalancerSettings(ProxySettings):
     """Spreads calls over a component's nodes. Each of its own nodes sees only its own traffic."""
 
     live: ClassVar[frozenset[str]] = FleetSettings.live | LIVE_CALL_OPTIONS | {"policy", "weights"}
@@ -58,8 +58,6 @@ class BalancerSettings(FleetSettings, CallOptions):
         "ejections": count("ejections", "Times that a node was taken out as an outlier."),
     }
 
-    to: str
-    """A component. The balancer has the same endpoints."""
     policy: OneOf[Balancing] = RoundRobin()
     weights: list[Factor] | None = None
     """The first nodes' weights. The others weigh 1."""
@@ -76,15 +74,6 @@ class BalancerSettings(FleetSettings, CallOptions):
         from sim.components.balancer.model import LoadBalancer
 
         return LoadBalancer(world, name, self)
-
-    def endpoint_names(self, design: Design) -> list[str]:
-        return design.components[self.to].endpoint_names(design)
-
-    def links(self, endpoint: str) -> Iterator[Link]:
-        yield Link(("to",), self.to, endpoint, self)
-
-    def operation(self, endpoint: str, design: Design) -> Literal["read", "write"] | None:
-        return design.components[self.to].operation(endpoint, design)
 
     def needs_keys(self) -> bool:
         return self.policy.identity() == "key"

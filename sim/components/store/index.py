@@ -38,7 +38,7 @@ def _past(beginning: TupleKey) -> TupleKey:
     return (*beginning[:-1], nextafter(last, inf)) if last < inf else _past(beginning[:-1])
 
 
-class _Table:
+class _SortedKeys:
     """New keys are sorted only when the order is asked for, which for many tables is never."""
 
     def __init__(self) -> None:
@@ -53,11 +53,11 @@ class _Table:
         return self._sorted
 
 
-class Index:
+class KeyIndex:
     """Every key that any replica may hold. What a replica does hold is in its rows."""
 
     def __init__(self) -> None:
-        self._tables: dict[str, _Table] = defaultdict(_Table)
+        self._tables: dict[str, _SortedKeys] = defaultdict(_SortedKeys)
 
     def __iter__(self) -> Iterator[TupleKey]:
         for table in self._tables.values():

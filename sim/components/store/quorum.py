@@ -23,7 +23,7 @@ Gather = Callable[[ReplicaSet, Request, int], Work[Reply]]
 
 
 @dataclass(slots=True)
-class _Message:
+class _ReplicaWrite:
     """The payload of a write on its way to the replicas."""
 
     row: Reply
@@ -49,7 +49,7 @@ class Quorum:
         def call(request: Request) -> Work[Reply]:
             write, replica_set = request.payload or Write(), store.replica_set(request.key)
             twin = request.copy()
-            twin.payload = _Message(store.stamp(write), write, replica_set)
+            twin.payload = _ReplicaWrite(store.stamp(write), write, replica_set)
             return gather(replica_set, twin, needed)
 
         return call
@@ -99,7 +99,7 @@ class Quorum:
             if behind := tuple(each for each in seen if seen[each].version < best.version):
                 seen |= dict.fromkeys(behind, best)
                 repair = request.detached()
-                repair.payload = _Message(best, None, ())
+                repair.payload = _ReplicaWrite(best, None, ())
                 self._store.env.start(self._write(behind, repair, 1))
         return row
 
@@ -110,7 +110,7 @@ class Quorum:
             reply = yield from node.compute(next(seconds), request)
             if not reply.ok:
                 return reply
-            message: _Message = request.payload
+            message: _ReplicaWrite = request.payload
             key, row, sent_to = request.key, message.row, message.sent_to
             replica_set = store.replica_set(key)
             # A key that changed hands meanwhile is passed on, so that quorums still overlap.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sim.components.store.index import Index
+from sim.components.store.index import KeyIndex
 from sim.components.store.locks import RowLocks, Txn
 from sim.components.store.operations import OperationLog
 from sim.components.store.placement import Placement, ReplicaSet, scatter, unsalted
@@ -65,7 +65,7 @@ class ShardedStore(Component[D]):
         self.holds_values = False
         """Whether handlers use it. Their keys do not exist until they are written."""
         self.initial: dict[Hashable, Reply] = {}
-        self.index = Index()
+        self.index = KeyIndex()
         self.locks = RowLocks(self)
         versions = [each for each in world.design.versions(name) if isinstance(each, DataSettings)]
         self._log = OperationLog(self.env) if any(each.idempotency for each in versions) else None

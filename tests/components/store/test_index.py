@@ -3,7 +3,7 @@ from math import inf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim.components.store.index import Index, Scan
+from sim.components.store.index import KeyIndex, Scan
 
 KEYS = st.tuples(
     st.sampled_from(["t", "tt"]),
@@ -25,7 +25,7 @@ BOUNDS = st.none() | st.tuples(KEYS, st.integers(0, 4))
     st.booleans(),
 )
 def test_a_scan_covers_what_a_filter_would(added, others, key, length, after, before, reverse):
-    index, prefix = Index(), key[:length]
+    index, prefix = KeyIndex(), key[:length]
     after, before = (each and prefix + each[0][length : each[1]] for each in (after, before))
     for each in added:
         index.add(each)

@@ -62,11 +62,11 @@ def test_a_queue_for_connections_counts():
     assert run("130/s", set={"db": db, "app.endpoints.get": steps}).overloaded_at == "app"
 
 
-def test_a_backlog_fails_only_the_slos_of_its_queue():
+def test_a_backlog_fails_the_design_but_only_the_slos_of_its_queue():
     jobs = {"type": "queue", "to": "app.get", "consumers": 1}
     slos = [SLO, "jobs.max_age < 60s"]
     found = run("130/s", set={"jobs": jobs, "users.to": "jobs", "slos": slos})
-    assert ([each.verdict for each in found.slos], found.overloaded) == (["pass", "fail"], False)
+    assert ([each.verdict for each in found.slos], found.overloaded) == (["pass", "fail"], True)
 
 
 def queued(rate, errors=None, app=None, **queue):
@@ -96,31 +96,34 @@ def test_a_backlog_is_overload_only_if_a_longer_run_would_not_end_it(rate, chang
 
 def test_limit_says_why_a_backlog_within_its_slo_fails():
     source = queued("50/s").design.to_data()
-    assert "a backlog at jobs that grows without end" in sim.limit(source, jobs=1).summary
+    assert "is overloaded at jobs" in sim.limit(source, jobs=1).summary
 
 
-def test_a_backlog_that_no_slo_covers_is_a_warning_in_a_run_and_ends_a_search():
+def test_a_backlog_that_no_slo_covers_fails_in_every_command():
     jobs = {"type": "queue", "to": "app.get", "consumers": 4}
     source = run(set={"jobs": jobs, "users.to": "jobs"}, runs=2).design.to_data()
     found = sim.run(source, jobs=1)
-    assert found.passed and "backlog of jobs" in found.warnings[0].message
+    assert (found.verdict, found.overloaded_at) == ("fail", "jobs")
+    variants = {"variants": {"two": {"app.cores": 2}}}
+    assert sim.compare(source | variants, jobs=1).best.label == "two"
+    assert sim.sweep(source, {"app.cores": "1..2"}, jobs=1).best == {"app.cores": 2}
     searched = sim.limit(source, jobs=1)
-    assert 85 < searched.limit.rate < 101 and "a backlog at jobs" in searched.summary
+    assert 85 < searched.limit.rate < 101 and "overloaded at jobs" in searched.summary
     assert searched.limit.bottleneck == "app"
     assert sim.size(source, {"app.cores": "1..3"}, jobs=1).best == {"app.cores": 2}
-    assert sim.advise(source, jobs=1).summary.startswith("base has a backlog at jobs")
+    assert sim.advise(source, jobs=1).summary.startswith("base is overloaded at jobs")
 
 
 def test_a_queue_that_fills_up_late_is_not_called_endless():
     found = run("130/s", ["served_p99 < 60s"], {"app.queue": {"limit": 750}})
-    assert found.verdict == "inconclusive" and "when it is full" in found.slos[0].reason
+    assert found.verdict == "inconclusive" and "until its queue is full" in found.slos[0].reason
 
 
 def test_a_queue_behind_a_cache_that_is_still_warming_is_not_called_endless():
     cache = {"type": "cache", "to": "db", "capacity": 500_000}
     settings = {"cache": cache, "db": {"type": "store", "read": "10ms"}, "users.to": "cache.read"}
     found = run("260/s", set=settings | {"users.keys": {"count": 100_000, "zipf": 1.0}})
-    assert found.verdict == "inconclusive" and "under a falling load" in found.slos[0].reason
+    assert found.verdict == "inconclusive" and "cache is still warming up" in found.slos[0].reason
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,7 @@ def test_a_cache_that_warms_too_slowly_to_see_is_no_overload(cache, app, keeps_u
         "users.keys": {"count": 100_000},
     }
     found = run("140/s", ["failed == 0"], settings, runs=1)
-    assert (found.keeps_up, found.passed) == (keeps_up, keeps_up != "fail")
+    assert found.verdict == keeps_up
 
 
 def test_searches_stop_short_of_overload():
@@ -186,3 +189,89 @@ def bursts(peak, every="5s"):
 def test_a_repeating_load_is_judged_by_its_mean(rate, overloaded):
     found = run(rate)
     assert (found.overloaded, found.passed) == (overloaded, not overloaded)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [{"mtbf": "3s", "for": "20ms", "pause": "app"}],
+        [{"mtbf": "10s", "for": "200ms", "crash": "app"}],
+        [{"at": f"{at}s", "for": "20ms", "pause": "app"} for at in range(2, 30, 4)],
+        [{"at": "28s", "errors": "app", "share": "1%"}],
+    ],
+)
+def test_faults_do_not_hide_an_overload(events):
+    assert run("130/s", ["failed < 1M"], events=events).overloaded_at == "app"
+
+
+def test_random_faults_take_capacity():
+    # Paused a third of the time, so that 80/s meet a capacity of 67/s.
+    found = run("80/s", events=[{"mtbf": "400ms", "for": "200ms", "pause": "app"}])
+    assert found.resources[0].load.value == pytest.approx(1.2, rel=0.05) and found.overloaded
+
+
+def test_a_late_change_that_cures_an_overload_is_believed():
+    assert run("130/s", events=[{"at": "26s", "set": {"app.cores": 2}}]).passed
+
+
+def test_a_fault_that_lasts_for_less_than_a_quarter_of_the_run_is_not_judged():
+    def slow_from(at):
+        return run("80/s", events=[{"at": at, "slow": "app", "by": 2}]).overloaded
+
+    assert (slow_from("22s"), slow_from("25s")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("steps", "client", "overloaded"),
+    [
+        ([{"read": "db"}], {}, False),
+        ([{"read": "db"}], {"timeout": "50ms"}, True),
+        ([{"parallel": [{"read": "db"}], "wait_for": "none"}, {"wait": "50ms"}], {}, True),
+    ],
+)
+def test_a_closed_loop_overloads_only_what_it_does_not_wait_for(steps, client, overloaded):
+    settings = {"db": {"type": "store", "read": "10ms"}, "app.endpoints.get": steps}
+    settings |= {"users.users": 10, **{f"users.{name}": each for name, each in client.items()}}
+    assert run(None, ["failed == 0"], settings).overloaded_at == ("db" if overloaded else None)
+
+
+def test_an_autoscaler_is_judged_by_the_most_that_it_can_bring():
+    def scaled_to(most):
+        return run("250/s", set=SCALED | {"app.autoscale.max": most, "app.boot": "1m"})
+
+    assert (scaled_to(2).overloaded, scaled_to(4).overloaded) == (True, False)
+
+
+def test_a_handler_that_sheds_load_keeps_its_callee_up():
+    @sim.handler("at_most_twelve")
+    async def at_most_twelve(ctx: sim.Context, to: sim.Endpoint):
+        if ctx.state.setdefault("open", 0) >= 12:
+            return sim.Response(503)
+        ctx.state["open"] += 1
+        await to.call()
+        ctx.state["open"] -= 1
+
+    gate = {"type": "app", "endpoints": {"get": {"handler": "at_most_twelve", "to": "app"}}}
+    settings = {"gate": gate, "users.to": "gate"}
+    assert run("120/s", ["served_p99 < 1s"], settings, duration="20s").passed
+
+
+def test_waits_that_lengthen_a_little_are_no_overload():
+    @sim.handler("ever_slower")
+    async def ever_slower(ctx: sim.Context, pace: sim.Share):
+        await ctx.sleep(ctx.now * pace)
+
+    def at(pace):
+        return run("20/s", set={"app.endpoints.get": {"handler": "ever_slower", "pace": pace}})
+
+    assert (at("1.5%").overloaded, at("5%").overloaded) == (False, True)
+
+
+def test_one_message_in_ten_that_always_fails_piles_up():
+    @sim.handler("poisoned")
+    async def poisoned(ctx: sim.Context):
+        return sim.Response(500 if ctx.id % 10 == 0 else 200)
+
+    app = {"app.endpoints.get": {"handler": "poisoned"}}
+    assert queued("20/s", app=app).resources[0].name == "acknowledgements of jobs"
+    assert queued("20/s", app=app, dead_letter={"after": 3}).passed

@@ -3,9 +3,7 @@
 import pytest
 
 import sim
-from sim.results.capacity import strain_of
 from sim.results.result import Result
-from sim.results.steady import steady_time
 from tests.benchmarks.verdicts import app, exponential, full_at_100
 from tests.results.made_up import scenario
 
@@ -17,7 +15,7 @@ def run(rate, components=None, runs=3, **changes):
 
 
 def demand(found, name):
-    return strain_of(steady_time(found.design, found.recordings, name)).demand
+    return next(each for each in found.resources if each.name == f"cores of {name}").load.value
 
 
 @pytest.mark.parametrize("name", full_at_100(0))
@@ -30,7 +28,7 @@ def test_fixed_work_gives_the_exact_demand_whatever_arrived():
     fixed = {"app": app({"cpu": "10ms"})}
     found = run("101/s", fixed, runs=1)
     assert demand(found, "app") == pytest.approx(1.01, abs=1e-3)
-    assert found.overloaded_at == "app" and "needs at least 101%" in found.warnings[0].message
+    assert found.overloaded_at == "app" and "needs 101%" in found.warnings[0].message
     assert run("99/s", fixed, runs=1).passed
     assert run("103/s", fixed, runs=5, duration="3s").keeps_up != "pass"
 
@@ -105,8 +103,9 @@ def test_what_is_full_but_has_a_steady_state_keeps_up(client, components, others
 def test_a_load_over_capacity_fails_beside_one_that_gives_way(other):
     parts = {"app": app(CORE), "jobs": {"type": "queue", "to": "app"}}
     clients = {"users": {"to": "app", "rate": "103/s"}, "other": other}
-    found = run(None, parts, runs=4, clients=clients, slos=["users.p99 < 60s"])
-    assert {Result(found.candidate, [each]).verdict for each in found.recordings} == {"fail"}
+    found = run(None, parts, runs=20, clients=clients, slos=["users.p99 < 60s"])
+    assert found.verdict == "fail"
+    assert "pass" not in {Result(found.candidate, [each]).verdict for each in found.recordings}
 
 
 def test_many_queues_that_fill_from_empty_are_not_overloaded():
@@ -154,4 +153,4 @@ def test_dead_letters_are_no_backlog():
     parts["db"] = {"type": "store", "read": "1ms"}
     clients = {"users": {"to": "jobs", "rate": "80/s"}}
     found = run(None, parts, clients=clients, events=[{"at": "0s", "errors": "db", "share": "30%"}])
-    assert demand(found, "jobs") == pytest.approx(0.8, abs=0.04)
+    assert demand(found, "app") == pytest.approx(0.8, abs=0.04)

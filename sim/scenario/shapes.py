@@ -1,3 +1,0 @@
-"""The former home of `alternatives`."""
-
-from sim.scenario.base import alternatives as alternatives
