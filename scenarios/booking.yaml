@@ -19,7 +19,7 @@ components:
     endpoints:
       book:
         - cpu: {p50: 1ms, p99: 4ms}
-        # Looks for an overlap, and then inserts. The code is in sim/services/booking.py.
+        # Looks for an overlap, and then inserts. The code is in sim/case_studies/booking.py.
         - {handler: booking.book, db: db, lock: none}
       cancel: {handler: booking.cancel, db: db}
   db:

@@ -17,7 +17,7 @@ components:
     type: app
     network: {p50: 30ms, p99: 50ms}
     cost: 0.04/h
-    endpoints:                       # the code is in sim/services/bookmarks.py
+    endpoints:                       # the code is in sim/case_studies/bookmarks.py
       save:
         - cpu: {p50: 2ms, p99: 8ms}
         - {handler: bookmarks.save, db: db, unique: false, users: 10, saved: 400}

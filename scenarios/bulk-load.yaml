@@ -6,7 +6,7 @@ runs: 3
 clients:
   scheduler: {to: coordinator, rate: 12/m, arrivals: even}
 
-components:                          # the code is in sim/services/bulk_load.py
+components:                          # the code is in sim/case_studies/bulk_load.py
   coordinator:
     type: app
     endpoints:

@@ -29,7 +29,7 @@ slos:
   - users.p99 < 150ms
   - api.egress < 20Mbit/s            # the budget for traffic
 
-# The code is in sim/services/conditional_get.py. Sizes come from real JSON and real gzip.
+# The code is in sim/case_studies/conditional_get.py. Sizes come from real JSON and real gzip.
 # Whole feeds need more than the link has, so each transfer slows all the others.
 variants:
   # Fails: the link is relieved, but compressing every reply overloads the one core.

@@ -16,7 +16,7 @@ components:
   shop:
     type: app
     nodes: 2
-    endpoints:                       # the code is in sim/services/inventory.py
+    endpoints:                       # the code is in sim/case_studies/inventory.py
       order:
         handler: inventory.order
         db: db

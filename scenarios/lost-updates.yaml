@@ -11,7 +11,7 @@ components:
     type: app
     endpoints:
       add:
-        handler: counter.add         # the code is in sim/services/counter.py
+        handler: counter.add         # the code is in sim/case_studies/counter.py
         db: db
         method: read_then_write
         retry: {attempts: 1000, backoff: none, base: 10ms, cap: 2s}   # after a conflict

@@ -34,7 +34,7 @@ slos:
   - missed == 0
   - chat.offered < 80 in every 1s during 20s..40s   # the wave of reconnections
 
-# The code is in sim/services/realtime.py. The metric `connections` is how many the server holds.
+# The code is in sim/case_studies/realtime.py. The metric `connections` is how many the server holds.
 variants:
   # Prompt, but each message costs a request from every tab in its room.
   long-polling: {tabs.think: null, browsers.endpoints.tab.server: chat.hold}

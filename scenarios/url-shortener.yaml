@@ -9,7 +9,7 @@ clients:
   authors: {to: api, rate: 60/s, sessions: 500, timeout: 1s}
   spammer: {to: api, rate: 40/s, api_keys: spam}
 
-components:                          # the code is in sim/services/shortener.py
+components:                          # the code is in sim/case_studies/shortener.py
   web:
     type: app
     nodes: 2

@@ -65,15 +65,15 @@ _NAMES = {
     "handlers.registration": "handler",
     "scenario.quantities": "Bandwidth Count Duration Rate Share Size",
 }
-_HOMES = {name: f"sim.{home}" for home, names in _NAMES.items() for name in names.split()}
+_MODULES = {name: f"sim.{module}" for module, names in _NAMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:
-    __all__ = list(_HOMES)
+    __all__ = list(_MODULES)
 
     def __getattr__(name):
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'sim' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(import_module(_HOMES[name]), name))
+        return globals().setdefault(name, getattr(import_module(_MODULES[name]), name))
 
     def __dir__():
-        return [*_HOMES, "__version__"]
+        return [*_MODULES, "__version__"]

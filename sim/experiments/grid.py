@@ -47,9 +47,9 @@ _KINDS: Sequence[tuple[Callable[[object], float], Callable[[float], Any]]] = (
 
 def quantities(written: Sequence[Any]) -> tuple[list[float], Callable[[float], Any]] | None:
     """The sizes of quantities that are all of one kind, and how that kind is spelt."""
-    for parse, spell in _KINDS:
+    for parse, dump in _KINDS:
         with suppress(ValueError):
-            return [parse(each) for each in written], spell
+            return [parse(each) for each in written], dump
     return None
 
 

@@ -62,12 +62,12 @@ def deserialize(serialized: SerializedDesign) -> Design:
 
 
 def _not_installed() -> list[ModuleType]:
-    homes = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
     return [
         module
         for name, module in list(sys.modules.items())
         if type(module) is ModuleType and module.__name__ == name
         if name.partition(".")[0] != "sim"
         if (file := vars(module).get("__file__") or "").endswith(".py")
-        if not file.startswith(homes)
+        if not file.startswith(installed)
     ]

@@ -15,7 +15,7 @@ from sim.results.comparison import Comparison
 from sim.results.result import Candidate, Result
 from sim.scenario import Scenario, parse_assignment
 from sim.scenario.design import Design
-from sim.scenario.plugins import homes_of, load_files
+from sim.scenario.plugins import files_of, load_files
 from sim.text import printable
 
 Source = str | PathLike[str] | Mapping[str, Any] | Scenario
@@ -81,7 +81,7 @@ class Study(AbstractContextManager["Study"]):
 
     def _note_plugins(self, designs: Iterable[Design]) -> None:
         for design in designs:
-            self._plugins |= dict.fromkeys(homes_of(design.custom))
+            self._plugins |= dict.fromkeys(files_of(design.custom))
 
     def run(self, variant: str = "base") -> Result:
         return self.runner.evaluate([self.candidate(variant)])[0]

@@ -20,22 +20,27 @@ class Uplink:
     def __init__(self, world: World, info: ResourceInfo, bandwidth: float | None) -> None:
         self._world, self._name = world, info.component
         # Sharing a link is sharing one core, whose work is measured in bytes.
-        self._wire = SharedCores(Node(world, self._name, f"{self._name}/link"), info, 1)
+        self._transfers = SharedCores(Node(world, self._name, f"{self._name}/link"), info, 1)
         world.recorder.export(info.name, done="link_busy", capacity="link")
-        world.queues.append((self._wire.node, self._wire))
+        world.queues.append((self._transfers.node, self._transfers))
         self._bandwidth: float | None = None
         self.limit_to(bandwidth)
 
     def limit_to(self, bandwidth: float | None) -> None:
         """Transfers under way go on at the new pace, or at the old one if the limit is lifted."""
         self._bandwidth = bandwidth
-        self._wire.set_available(bool(bandwidth))
+        self._transfers.set_available(bool(bandwidth))
         if bandwidth:
-            self._wire.slow_by(1 / bandwidth)
+            self._transfers.slow_by(1 / bandwidth)
 
     def sending(self, fixed: float | None, inner: Service) -> Service:
         """A reply's size is `fixed`, or else its own. A failure has none."""
-        env, name, wire, recorder = self._world.env, self._name, self._wire, self._world.recorder
+        env, name, transfers, recorder = (
+            self._world.env,
+            self._name,
+            self._transfers,
+            self._world.recorder,
+        )
         sent, replies = recorder.counter(name, "bytes"), recorder.counter(name, "replies")
 
         def call(request: Request) -> Work[Reply]:
@@ -44,7 +49,7 @@ class Uplink:
                 return reply
             size = reply.size if fixed is None else fixed
             if size and self._bandwidth:
-                wire.run(size, request)
+                transfers.run(size, request)
                 if request.trace is not None:
                     request.trace.enter(name, "network")
                 yield None

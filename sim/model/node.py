@@ -1,4 +1,4 @@
-"""One machine: its cores, its memory, and the faults that befall it."""
+"""One machine: its cores, its memory, and the faults that strike it."""
 
 from __future__ import annotations
 

@@ -76,7 +76,7 @@ def draw_lines(plot: Plot, lines: Sequence[Line], band_label: str) -> None:
 def _dashes(
     plot: Plot, edges: np.ndarray, ys: np.ndarray, where: np.ndarray, look: LineStyle, width: float
 ) -> None:
-    """A level stroke, never too short to see, across each spell of stretches."""
+    """A level stroke, never too short to see, across each run of stretches."""
     starts, ends = np.flatnonzero(np.diff(np.r_[0, where, 0])).reshape(-1, 2).T
     if starts.size:
         gaps = np.full(starts.size, np.nan)

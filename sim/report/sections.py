@@ -20,7 +20,7 @@ from sim.report.diagram import diagram_of
 from sim.report.requests import tail_chart, time_spent_chart, waterfall
 from sim.report.timeline import Timeline
 from sim.report.variants import ShownVariants, metric_title
-from sim.results.document import Document, Variant
+from sim.results.document import Document, Resource, Variant
 from sim.results.wording import describe_durations, describe_runs, either
 from sim.scenario import dump_yaml
 
@@ -97,6 +97,19 @@ def _system(variant: Variant) -> Iterable[Block]:
     ]
     header = ["Component", *map(metric_title, _COMPONENT_METRICS)]
     yield Fold("Figures for each component", [Table(header, rows)])
+    loads = [
+        [Cell(each.name), verdict.estimate_cell(each.load), Cell(_state(each))]
+        for each in variant.resources
+    ]
+    if loads:
+        table = Table(["Resource", "Work asked for / capacity", "State"], loads)
+        yield Fold("The load on each resource, in the last steady time", [table])
+
+
+def _state(resource: Resource) -> str:
+    keeping_up = "turns work away" if resource.sheds else "keeps up"
+    states = {"pass": keeping_up, "inconclusive": "may be overloaded", "fail": "overloaded"}
+    return states[resource.keeps_up]
 
 
 def _requests(variant: Variant) -> Iterable[Block | None]:

@@ -100,7 +100,8 @@ def chosen_series(charted: ShownVariants) -> list[str]:
     )
     explaining = []
     for component in list(saturated)[:2]:
-        explaining += moving([f"{component}.max_utilization"], 0)
+        pools = [name for name in present if name.startswith(f"{component}.calls.")]
+        explaining += moving([f"{component}.max_utilization", *pools[:_MOST_ALIKE]], 0)
         explaining += moving([f"{component}.queue_length", f"{component}.offered"])
     fleets = (f"{name}.nodes" for name in components)
     explaining += particular[:5] + [n for n in fleets if any(_changes(v, n) for v in variants)][:3]

@@ -63,6 +63,9 @@ def figure_of(variant: Variant, name: str) -> float:
 def metric_title(name: str) -> str:
     """Such as `db: requests waiting`. A metric that is not known here is spelt out in words."""
     scope, metric = split_metric(name)
+    if ".calls." in scope:
+        noun = {"offered": "calls made", "pool_utilization": "connections in use"}.get(metric)
+        return f"{scope.replace('.calls.', ' → ')}: {noun or _NOUNS.get(metric, metric)}"
     if latency := re.fullmatch(r"(served_)?(p[\d.]+)", metric):
         noun = f"{latency[2]} latency{' of served requests' if latency[1] else ''}"
     else:

@@ -23,7 +23,7 @@ def watch(alert: Slo, design: Design, recordings: Sequence[Recording]) -> Alert:
 
 
 def _firings(alert: Slo, design: Design, run: Recording, index: int) -> Iterator[Firing]:
-    """A window without data ends a spell, as it does in Prometheus."""
+    """A window without data ends an episode, as it does in Prometheus."""
     if alert.every:
         spans = slo_spans(alert, design, run)
     else:
@@ -33,13 +33,13 @@ def _firings(alert: Slo, design: Design, run: Recording, index: int) -> Iterator
     holds = map(Bound(alert.comparison, alert.limit).met_by, values)
     faults = _faults(design, run)
     for holding, group in groupby(zip(holds, spans, strict=True), key=lambda pair: pair[0]):
-        spell = [span for _, span in group]
-        due = run.edges[spell[0].start] + (alert.hold or 0) - 1e-9
-        ends = [float(run.edges[span.stop]) for span in spell]
+        episode = [span for _, span in group]
+        due = run.edges[episode[0].start] + (alert.hold or 0) - 1e-9
+        ends = [float(run.edges[span.stop]) for span in episode]
         if not holding or ends[-1] < due:
             continue
         fired = next(end for end in ends if end >= due)
-        cleared = None if spell[-1] == spans[-1] else ends[-1]
+        cleared = None if episode[-1] == spans[-1] else ends[-1]
         before = [mark for mark in faults if mark.start < ends[0]]
         before = before or [mark for mark in faults if mark.start < fired]
         fault = max(before, key=lambda mark: mark.start, default=None)
@@ -65,7 +65,7 @@ def _faults(design: Design, run: Recording) -> list[Mark]:
 
 
 def _summary(by_run: list[list[Firing]]) -> str:
-    """Medians, over the runs, of the first incident: all spells that follow the same fault."""
+    """Medians, over the runs, of the first incident: all episodes that follow the same fault."""
     incidents = [
         [each for each in run if each.fault == run[0].fault and _onset(each) == _onset(run[0])]
         for run in by_run

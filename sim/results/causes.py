@@ -75,7 +75,7 @@ def unserved(
 def failed_deliveries(
     design: Design, recordings: Sequence[Recording], queue: str, span: tuple[float, float]
 ) -> list[Unserved]:
-    """`unserved` for what processes a queue's messages. Empty if that befell only other callers."""
+    """`unserved` for a queue's consumer. Empty if only its other callers were not served."""
     target, windows = consumer_of(design, queue), [measure.windows_between(recordings[0], *span)]
     calls = (run.traffic.get((queue, target), np.zeros(1)) for run in recordings)
     sent = sum(measure.sums(r, each, windows)[0] for r, each in zip(recordings, calls, strict=True))

@@ -41,6 +41,8 @@ def _series(
     found = {}
     for scope in design.scopes:
         listed = {} if "." in scope else measure.listed_metrics(design, scope, ("p50", "p99"))
+        # A callee's own series mostly repeat those of the calls to it.
+        listed = {n: m for n, m in listed.items() if ".calls." not in n or "pool" in m.series}
         asked = {slo.name: slo.metric for slo in slos if slo.scope == scope}
         listed |= asked
         lines = measure.over_time(recordings, scope, list(listed.values()), spans)

@@ -73,7 +73,7 @@ class Judgement(Estimate):
 
 
 class Firing(Part):
-    """One spell of an alert in one run."""
+    """One episode of an alert in one run."""
 
     run: int
     fired_at: Number
@@ -257,7 +257,7 @@ class Variant(Part):
     components: dict[str, str]
     """Each component's type."""
     scenario: dict[str, Any]
-    """The design as a file would spell it, with every default filled in."""
+    """The design as a file would give it, with every default filled in."""
     charts: Charts
 
     @property

@@ -260,13 +260,13 @@ def register(name: str) -> Callable[[type[C]], type[C]]:
         if not hasattr(member, "members"):
             raise InputError(f'"{name}" must subclass a family, such as sim.plugins.Eviction')
         module = member.__module__
-        home = getattr(sys.modules.get(module), "__file__", None)
-        home = os.path.realpath(home) if home else module
-        if (holder := member.members.get(name)) and REGISTERED.get(holder) != home:
+        origin = getattr(sys.modules.get(module), "__file__", None)
+        origin = os.path.realpath(origin) if origin else module
+        if (holder := member.members.get(name)) and REGISTERED.get(holder) != origin:
             where = f"registered by {REGISTERED[holder]}" if holder in REGISTERED else "built in"
             raise InputError(f'the {member.family} "{name}" is {where}. Choose another name.')
         if not is_built_in(member):
-            REGISTERED[member] = home
+            REGISTERED[member] = origin
         member.kind = name
         member.members[name] = member
         return member

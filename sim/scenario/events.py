@@ -46,7 +46,7 @@ class Event(KeyedChoice, family="event"):
 
 
 class Fault(Event):
-    """An event that befalls nodes, at a set time or at random."""
+    """An event that strikes nodes, at a set time or at random."""
 
     mtbf: Annotated[Duration, Field(ge=0.001)] | None = None
     """Strikes each node at random, after this much healthy time on average, from `at` on."""

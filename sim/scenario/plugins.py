@@ -44,8 +44,8 @@ def _execute(path: Path, source: bytes, shown: str) -> None:
         root, name = root.parent, f"{root.name}.{name}"
     if str(root) not in sys.path:
         sys.path.append(str(root))
-    for member, home in REGISTERED.items():
-        if home == str(path) and member.members.get(member.kind) is member:
+    for member, origin in REGISTERED.items():
+        if origin == str(path) and member.members.get(member.kind) is member:
             del member.members[member.kind]
     try:
         while not _is_free(name, path):
@@ -84,7 +84,7 @@ def load_installed() -> None:
             raise _users_error(heading, error) from error
 
 
-def homes_of(classes: Iterable[type[Any]]) -> list[str]:
+def files_of(classes: Iterable[type[Any]]) -> list[str]:
     """The files, or prompts, that register these classes. Those found unasked are left out."""
     return [
         REGISTERED[each]

@@ -178,20 +178,20 @@ def read_condition(text: str, design: Design, alert: bool) -> Slo:
 
 def check_times(slo: Slo, design: Design) -> None:
     """Raises ValueError unless its times lie within the measured part of the run."""
-    (start, end), spell = slo.span(design), units.dump_duration
+    (start, end), dump = slo.span(design), units.dump_duration
     if max(start, end) > design.duration:
-        raise ValueError(f'"during" goes past the duration, which is {spell(design.duration)}')
+        raise ValueError(f'"during" goes past the duration, which is {dump(design.duration)}')
     if start < design.warmup:
         raise ValueError(
             f'"during" reaches into the warm-up, which is not measured. Start it at'
-            f" {spell(design.warmup)} or later"
+            f" {dump(design.warmup)} or later"
         )
     if end <= start:
         raise ValueError('"during" must end after it starts')
     for word, length in (("in every", slo.every), ("for", slo.hold)):
         if length and length > (end - start) * (1 + _SLACK):
             covered = units.format_duration(end - start)
-            raise ValueError(f'"{word} {spell(length)}" is longer than the {covered} measured')
+            raise ValueError(f'"{word} {dump(length)}" is longer than the {covered} measured')
     if slo.every and (end - start) / slo.every > MOST_WINDOWS:
         raise ValueError(f'"in every" makes more than {MOST_WINDOWS:,} windows. Lengthen it')
 

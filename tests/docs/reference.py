@@ -185,6 +185,7 @@ def metrics_section() -> Iterator[str]:
         "the whole design": metrics.COST,
         **{kind: each.metrics for kind, each in members(ComponentSettings).items()},
         "any with `bandwidth` or `reply_size`": metrics.LINK,
+        "any that makes calls": metrics.calls_to("CALLEE", pooled=True),
     }
     owners: dict[tuple[str, str, str], list[str]] = {}
     for owner, catalog in catalogs.items():

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Monitor:
-    """Routing follows a failover at once, and a deposed primary accepts no more writes."""
+    """Routing follows a failover at once, and a demoted primary accepts no more writes."""
 
     def __init__(self, store: ShardedStore[Any], shard: Shard, detect: float) -> None:
         self._store = store
@@ -51,12 +51,12 @@ class Monitor:
 
     def _is_lost(self, leader: Replica) -> bool:
         """Silent, or cut off from most of the shard. The store's callers break a tie."""
-        world, copies = self._world, self._shard.replicas
+        world, replicas = self._world, self._shard.replicas
         if not leader.node.responsive or not world.network.is_cut:
             return not leader.node.responsive
         cut_off = sum(
             not world.network.reaches(replica.node, leader.node)
-            for replica in copies
+            for replica in replicas
             if replica is not leader
         )
         callers = [
@@ -69,7 +69,7 @@ class Monitor:
             )
         ]
         unheard = not any(world.network.reaches(node, leader.node) for node in callers)
-        return 2 * cut_off + unheard > len(copies)
+        return 2 * cut_off + unheard > len(replicas)
 
     def _successor(self) -> Replica | None:
         """The replica with the longest log. Only `async` settles for less than was acknowledged."""

@@ -45,9 +45,9 @@ def scatter(key: Any, purpose: int) -> float:
 class Placement:
     """The replica set of each key, its owner first, among a fixed list of shards."""
 
-    def __init__(self, sharding: Sharding, shards: list[Shard], copies: int, keys: Keys) -> None:
+    def __init__(self, sharding: Sharding, shards: list[Shard], factor: int, keys: Keys) -> None:
         self._scheme = sharding.build([shard.name for shard in shards])
-        self._copies = copies
+        self._factor = factor
         self._in_order = keys if isinstance(sharding, Range) and sharding.clustered else None
         self._keys = keys
         self._adopt(shards)
@@ -85,7 +85,7 @@ class Placement:
 
     @property
     def _hashes_in_bulk(self) -> bool:
-        by_hash = self._copies == 1 and not self._in_order
+        by_hash = self._factor == 1 and not self._in_order
         scheme = self._scheme
         return by_hash and isinstance(scheme, algorithms.Sharding) and scheme.hashes_in_bulk
 
@@ -104,6 +104,6 @@ class Placement:
             key = (key - space.first) / space.count
         elif key is None:
             key = 0
-        if self._copies == 1:
+        if self._factor == 1:
             return self._alone[self._scheme.get_node(key)]
-        return tuple([self._alone[name][0] for name in self._scheme.get_nodes(key, self._copies)])
+        return tuple([self._alone[name][0] for name in self._scheme.get_nodes(key, self._factor)])

@@ -1,4 +1,4 @@
-"""Which of a shard's copies serves a read."""
+"""Which of a shard's replicas serves a read."""
 
 from __future__ import annotations
 

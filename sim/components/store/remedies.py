@@ -37,8 +37,8 @@ def remedies(name: str, data: DataSettings, seen: Symptoms) -> Remedies:
 
 
 def _split_hot_keys(name: str, data: DataSettings, seen: Symptoms) -> Remedies:
-    troubled = seen.shortage(name) or seen.value(f"{name}.rejected")
-    if troubled and not data.salt and (skew := seen.value(f"{name}.imbalance")) > 1.5:
+    limited = seen.shortage(name) or seen.value(f"{name}.rejected")
+    if limited and not data.salt and (skew := seen.value(f"{name}.imbalance")) > 1.5:
         symptom = f"the busiest shard of {name} gets {skew:.1f} times its share of the calls"
         note = "A hot key's value can be split into parts, all of which a read must fetch."
         for ways in (4, 16):

@@ -65,7 +65,7 @@ class Replica:
         return self.node.supervise(self.node.compute(seconds, BACKGROUND))
 
     def reach(self, position: int) -> Work[None]:
-        """Wait until it has applied this much, or until something befalls the shard."""
+        """Wait until it has applied this much, or until a node or a link of the shard changes."""
         heappush(self._readers, (position, next(self._order), self.node.env.task))
         yield None
 

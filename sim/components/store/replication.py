@@ -1,4 +1,4 @@
-"""How a store keeps copies of its rows, and which of them a read goes to."""
+"""How a store replicates its rows, and which replica a read goes to."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -8,7 +8,7 @@ from sim.scenario.base import Choice, Settings, register
 from sim.scenario.distributions import Varying
 from sim.scenario.quantities import Count, PositiveDuration
 
-Copies = Annotated[Count, Field(le=100)]
+ReplicaCount = Annotated[Count, Field(le=100)]
 
 
 class Replication(Settings):
@@ -22,11 +22,11 @@ class Replication(Settings):
     """Of the messages that carry a write, where it differs from `delay`."""
     apply: Varying | None = None
     """A replica's work for each write, done in order on one core. Like a write unless given."""
-    n: Copies | None = None
+    n: ReplicaCount | None = None
     """For `quorum`: the nodes that hold a key, which are its owner and the next. 3 unless given."""
-    r: Copies | None = None
+    r: ReplicaCount | None = None
     """For `quorum`: the replies that a read waits for. A majority unless given."""
-    w: Copies | None = None
+    w: ReplicaCount | None = None
     """For `quorum`: the replies that a write waits for. A majority unless given."""
     read_repair: bool = False
     """For `quorum`: a read sends the newest row to the nodes that answered with an older one."""

@@ -78,6 +78,6 @@ class Scans:
         """Whether `row` is the key's newest, has no value, and is on every replica."""
         if row.value is not None or isinstance(row, Write):
             return False
-        copies = self._store.replica_set(key)[0].replicas
-        oldest = min(replica.rows.get(key, OK).version for replica in copies)
+        replicas = self._store.replica_set(key)[0].replicas
+        oldest = min(replica.rows.get(key, OK).version for replica in replicas)
         return oldest == self._store.held(key) == row.version

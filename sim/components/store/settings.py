@@ -207,7 +207,7 @@ class StoreSettings(DataSettings):
             if self.replicas or self.failover or self.read_from != Primary():
                 raise ValueError(
                     "a quorum has no primary, so replicas, failover and read_from do not apply."
-                    " Its copies are replication.n of the shards"
+                    " Its replicas are replication.n of the shards"
                 )
             if self.shards < self.replication.factor:
                 raise ValueError(

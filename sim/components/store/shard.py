@@ -112,7 +112,7 @@ class Shard:
             replica.keep(key, row)
 
     def replicated(self, request: Request) -> Work[Reply]:
-        """Wait until all that is committed may be acknowledged. Fails if the primary is deposed."""
+        """Wait until all that is committed may be acknowledged. Fails if the primary is demoted."""
         race: Race[Reply] = Race(self._env)
         self._writers.append((self.end, race))
         if request.trace is not None:
@@ -167,18 +167,18 @@ class Shard:
         self._release()
 
     def promote(self, successor: Replica) -> list[Entry]:
-        """Make a replica the primary. Gives the entries that it lacked, which all copies undo."""
-        deposed, cut = self.primary, successor.received
+        """Make a replica the primary. Gives the entries that it lacked, which all replicas undo."""
+        demoted, cut = self.primary, successor.received
         lost = [self._log.pop(position) for position in range(cut, self.end)]
         self.primary, self.end, self.opens_at = successor, cut, cut
         self.acknowledged = min(self.acknowledged, cut)
-        self.followers = [*(each for each in self.followers if each is not successor), deposed]
+        self.followers = [*(each for each in self.followers if each is not successor), demoted]
         self.readers = [each for each in self.readers if each is not successor]
         self._unshown = {
             self._log[position].key: self._log[position].row
             for position in range(successor.applied, cut)
         }
-        deposed.received, deposed.confirmed, deposed.awaited = cut, 0, False
+        demoted.received, demoted.confirmed, demoted.awaited = cut, 0, False
         for replica in self.followers:
             replica.received, replica.applied = (
                 min(replica.received, cut),

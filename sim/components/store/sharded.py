@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from sim.components.store.idempotency import OperationLog
 from sim.components.store.index import KeyIndex
 from sim.components.store.locks import RowLocks, Txn
-from sim.components.store.operations import OperationLog
 from sim.components.store.placement import Placement, ReplicaSet, scatter, unsalted
 from sim.components.store.replica import Replica, newest
 from sim.components.store.replication import Replication
@@ -235,7 +235,7 @@ class ShardedStore(Component[D]):
         return at_owner(self, ReplicaServices(self, write_row).at_primary)
 
     def acknowledge(self, shard: Shard, request: Request) -> Work[bool]:
-        """Wait until what is committed may be acknowledged. False if the primary is deposed."""
+        """Wait until what is committed may be acknowledged. False if the primary is demoted."""
         position = shard.end
         if shard.acknowledged < position and not (yield from shard.replicated(request)).ok:
             return False
