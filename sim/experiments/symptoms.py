@@ -26,6 +26,7 @@ TARGETS = (0.8, 0.55)
 _BUSY = 0.75
 """From here on a queue adds more to the latency than the work itself, three times over."""
 _PEAK_SECONDS = 5
+"""A shorter peak is mostly chance, or is absorbed by a queue."""
 
 
 @dataclass(frozen=True, eq=False)

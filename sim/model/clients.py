@@ -125,6 +125,8 @@ class ClientGroup:
         uniforms = self._world.streams.uniforms(f"{self.name}.hot_key")
         # Only where a step asks for the client's own space must the key be found again.
         notes_key = any(each.link.key_space == self.settings.key_space for each in design.routes)
+        if not (by_session or has_hot_key or notes_key):
+            return inner
 
         def call(request: Request) -> Work[Reply]:
             if by_session:

@@ -172,3 +172,23 @@ def test_a_race_is_laid_at_the_handlers_door():
     file = Path(__file__).parents[2] / "scenarios" / "booking.yaml"
     found = sim.advise(file, runs=1, set={"duration": "3s"})
     assert any("double_bookings in the handler's logic" in note for note in found.notes)
+
+
+def test_a_resource_that_is_half_used_gets_no_remedy():
+    assert len(sim.advise(fleet("10/s", slos=["p50 < 1ms"])).trials) == 1
+
+
+def test_a_spike_is_sized_for_as_far_as_a_few_seconds_of_queue_cannot_absorb_it():
+    # Its worst five seconds bring 46/s, which is 2.3 nodes' work.
+    spike = {"spike": {"base": "10/s", "peak": "100/s", "at": "4s", "for": "2s"}}
+    found = sim.advise(fleet(spike, duration="20s"))
+    assert "3 nodes of app" in [each.label for each in found.trials]
+
+
+def test_less_ejection_cures_a_stall_for_nothing():
+    source = fleet("100/s", duration="20s", slos=["availability >= 99% during 14s.."])
+    source["components"]["edge"] |= {"timeout": "1s", "ejection": {"max_share": "50%"}}
+    source["components"]["app"] = app({"cpu": "40ms"}, {"read": "db"}, nodes=6, cost="1/h")
+    source["components"]["db"] = {"type": "store", "read": "0.1ms"}
+    found = sim.advise(source | {"events": [{"at": "2s", "for": "3s", "pause": "db"}]})
+    assert list(found.best) == ["edge.ejection.max_share"]

@@ -199,7 +199,8 @@ def test_saturation_that_straddles_two_windows_is_brief():
 
 
 def test_a_wait_that_is_the_lesser_part_of_slow_requests_is_no_bottleneck():
-    steps = [{"cpu": {"exponential": "10ms"}}, {"wait": "80ms"}]
-    found = sim.run(scenario(slos=["p99 < 50ms"]), set={"app.endpoints.get": steps}).diagnosis
-    waited = sum(part.share for part in found.slow_requests if part.activity == "queue")
-    assert found.summary.startswith("Nothing stayed saturated") and waited > 0.25
+    app = {"type": "app", "endpoints": {"get": [{"cpu": "10ms"}, {"wait": "25ms"}, {"read": "db"}]}}
+    parts = {"app": app, "db": {"type": "store", "cores": 99, "read": "25ms"}}
+    found = sim.run(scenario(components=parts, slos=["p99 < 50ms"])).diagnosis
+    assert found.slow_requests[0].activity == "queue"
+    assert found.summary.startswith("Nothing stayed saturated")

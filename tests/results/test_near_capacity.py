@@ -154,3 +154,10 @@ def test_dead_letters_are_no_backlog():
     clients = {"users": {"to": "jobs", "rate": "80/s"}}
     found = run(None, parts, clients=clients, events=[{"at": "0s", "errors": "db", "share": "30%"}])
     assert demand(found, "app") == pytest.approx(0.8, abs=0.04)
+
+
+def test_a_handful_of_requests_raise_no_doubt_about_a_moderate_load():
+    found = run("1/s", {"app": app({"cpu": exponential(700)})}, runs=20)
+    alone = [Result(found.candidate, [each]).resources[0] for each in found.recordings]
+    wide = [each for each in alone if each.load.value < 0.9 and each.load.high > 1]
+    assert wide and {each.keeps_up for each in wide} == {"pass"}

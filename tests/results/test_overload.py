@@ -243,17 +243,19 @@ def test_an_autoscaler_is_judged_by_the_most_that_it_can_bring():
 
 
 def test_a_handler_that_sheds_load_keeps_its_callee_up():
-    @sim.handler("at_most_twelve")
-    async def at_most_twelve(ctx: sim.Context, to: sim.Endpoint):
-        if ctx.state.setdefault("open", 0) >= 12:
+    """Its limit moves, so the backlog strays by two or three. A free one would stray by ten."""
+
+    @sim.handler("shed")
+    async def shed(ctx: sim.Context, to: sim.Endpoint):
+        if ctx.state.setdefault("open", 0) >= 12 + int(ctx.now) % 9:
             return sim.Response(503)
         ctx.state["open"] += 1
         await to.call()
         ctx.state["open"] -= 1
 
-    gate = {"type": "app", "endpoints": {"get": {"handler": "at_most_twelve", "to": "app"}}}
+    gate = {"type": "app", "endpoints": {"get": {"handler": "shed", "to": "app"}}}
     settings = {"gate": gate, "users.to": "gate"}
-    assert run("120/s", ["served_p99 < 1s"], settings, duration="20s").passed
+    assert run("300/s", ["served_p99 < 1s"], settings, duration="20s").passed
 
 
 def test_waits_that_lengthen_a_little_are_no_overload():
