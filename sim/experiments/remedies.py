@@ -40,10 +40,17 @@ def add_capacity(seen: Symptoms, shortage: Shortage) -> Remedies:
         # Even where nothing queues, more of a rate makes each job quicker.
         enough = rounded(max(2, shortage.load / TARGETS[0]))
         values = [dump(amount * enough * times) for times in (1, 2, 5)]
-    nodes = path == f"{info.component}.nodes"
+    owner, setting = seen.design.components.get(info.component), path.partition(".")[2]
     for excess, value in enumerate(values):
-        name = f"{value} nodes of {info.component}" if nodes else f"{seen.by_name(path)}: {value}"
-        note = "" if nodes else f"Raising {seen.by_name(path)} costs nothing."
+        name, note = f"{value} {setting} of {info.component}", ""
+        if (
+            not owner
+            or owner.model_copy(update={setting: value}).paid_nodes() == owner.paid_nodes()
+        ):
+            name, note = (
+                f"{seen.by_name(path)}: {value}",
+                f"Raising {seen.by_name(path)} costs nothing.",
+            )
         yield Remedy(name, shortage.symptom, {path: value}, note, excess)
 
 

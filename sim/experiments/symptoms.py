@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sim.errors import InputError
 from sim.recording.histogram import Floats
 from sim.recording.resources import ResourceInfo
 from sim.results import measure
@@ -110,7 +112,10 @@ class Symptoms:
         return float(np.convolve(values, np.ones(width) / width, "valid").max())
 
     def written(self, path: str) -> Any:
-        return overrides.value_at(self._data, path)
+        """None for what only a `set` event brings."""
+        with suppress(InputError):
+            return overrides.value_at(self._data, path)
+        return None
 
     def by_name(self, path: str) -> str:
         return overrides.by_name(self._data, path)
@@ -166,7 +171,8 @@ class Symptoms:
         for load in self.result.loads:
             info, shortage = load.info, self._measure(load)
             saturated = info.name == diagnosis.resource and diagnosis.saturated_at is not None
-            waited_for = info.kind == "cores" and self.time_share(info.component, "queue") > 0.2
+            activity = "queue" if info.kind == "cores" else "pool" if info.held_for else ""
+            waited_for = self.time_share(info.component, activity) > 0.2
             if shortage.load > _BUSY or saturated or waited_for:
                 found.append(shortage)
         full = {e.info.component for e in found if e.info.kind == "cores" and e.load > NEAR}

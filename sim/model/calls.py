@@ -124,9 +124,15 @@ def pool_of(world: World, caller: Node, link: Link) -> Pool:
     terms, owner, target = link.options.pool, caller.owner, link.component
     assert terms is not None
     if not (pool := world.pools[owner].get((caller, target, terms))):
-        setting = ".".join(map(str, (owner, *link.path[:-1], "pool.size")))
         name = f"connections from {owner} to {target}"
-        info = ResourceInfo("connections", owner, name, (setting,), target, link.awaited)
+        info = ResourceInfo(
+            "connections",
+            owner,
+            name,
+            world.design.pool_paths.get((owner, target), ()),
+            target,
+            link.awaited,
+        )
         pool = Pool(caller, info, terms.size, Queue(limit=terms.queue))
         world.pools[owner][caller, target, terms] = pool
         world.queues.append((f"{caller.name}'s connections to {target}", pool))

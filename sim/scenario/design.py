@@ -289,6 +289,15 @@ class Design(Settings):
         return found
 
     @cached_property
+    def pool_paths(self) -> dict[tuple[str, str], tuple[str, ...]]:
+        """By caller and callee, where the sizes of their connection pools are written."""
+        found: dict[tuple[str, str], dict[str, None]] = {}
+        for route in (each for each in self.routes if each.link.options.pool):
+            path = ".".join(map(str, (route.caller, *route.link.path[:-1], "pool", "size")))
+            found.setdefault((route.caller, route.link.component), {})[path] = None
+        return {edge: tuple(paths) for edge, paths in found.items()}
+
+    @cached_property
     def scopes(self) -> dict[str, metrics.Catalog]:
         """What can stand before a metric's name, and the metrics there. `""` is all clients."""
         of_clients = {**metrics.CALLS, **metrics.CORRECTNESS}
