@@ -14,9 +14,9 @@ from sim.handlers.errors import Misuse
 from sim.handlers.gauges import Holding
 from sim.handlers.inputs import Inputs
 from sim.handlers.values import Body, detached
-from sim.handlers.waits import Wait
 from sim.kernel import Environment
 from sim.model.service import Request
+from sim.model.waits import Wait
 from sim.scenario.calls import Retry
 from sim.scenario.distributions import Distribution
 

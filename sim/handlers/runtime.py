@@ -6,7 +6,6 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -19,12 +18,13 @@ from sim.handlers.errors import Misuse, awaits_required, blame
 from sim.handlers.history import Violation, WriteHistory
 from sim.handlers.instance import HandlerInstance
 from sim.handlers.rows import Data, Rows
-from sim.handlers.waits import Waits
 from sim.handlers.watchdog import watchdog
 from sim.kernel import Work
 from sim.model.fleet import OnDemand
 from sim.model.node import Node
 from sim.model.service import Reply, Request, Service
+from sim.model.waits import Waits
+from sim.recording.resources import ResourceInfo
 from sim.scenario.handlers import CHECKED, TOLD, Handler, own_series
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Runtime:
         self._steps = steps
         self._ids = count(1)
         self._drivers: dict[Node, CoroutineDriver] = {}
-        self.waits = OnDemand(partial(Waits, world))
+        self.waits = OnDemand(self._waits_in)
         self._data: dict[str, Data] = {}
         self._told: Counter[Hashable] = Counter()
         self._open_requests = 0
@@ -63,6 +63,12 @@ class Runtime:
         if node not in self._drivers:
             self._drivers[node] = CoroutineDriver(self.world, node)
         return self._drivers[node]
+
+    def _waits_in(self, name: str) -> Waits:
+        """The sleeps and SimPy events of one component's handlers."""
+        nodes = (f"{name}.nodes",)
+        info = ResourceInfo("waits", name, f"waits in {name}", nodes, name, inferred=True)
+        return Waits(self.world.recorder, info)
 
     def data_behind(self, component: str) -> Data:
         """A cache has the data of the store that it leads to."""
@@ -104,8 +110,6 @@ class Runtime:
     def judge(self) -> None:
         """Violations go in the last window, and no other has data, so that none can be missed."""
         recorder = self.world.recorder
-        for waits in self.waits.values():
-            waits.finish()
         last_window = float(recorder.recording.edges[-2])
         for invariant, options in self._invariants:
             name = invariant.__name__

@@ -15,7 +15,7 @@ from sim.algorithms import CircuitBreaker, RetryBudget
 from sim.kernel import Work
 from sim.model import policies
 from sim.model.node import Node
-from sim.model.service import DURABLE, IGNORED, PACED, Reply, Request, Service, at_once
+from sim.model.service import IGNORED, Reply, Request, Service, at_once
 from sim.model.slots import Pool
 from sim.recording.resources import ResourceInfo
 from sim.scenario.calls import IGNORE, CallOptions, Link
@@ -111,9 +111,6 @@ def _counted_as_repeat(world: World, caller: Node, target: str, attempt: Service
             request.flow.count("repeats", request)
         world.livelock.turn(caller.owner, "retries")
         world.count_work(1)
-        if request.source == DURABLE:  # The message's work was counted at its first attempt.
-            request = request.copy()
-            request.source = PACED
         return attempt(request)
 
     return call

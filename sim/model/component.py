@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sim.algorithms import Limiter
@@ -12,6 +12,7 @@ from sim.model.link import Uplink
 from sim.model.node import Node
 from sim.model.resources import Quota
 from sim.model.service import Service
+from sim.model.waits import Waits
 from sim.recording.resources import ResourceInfo
 from sim.scenario.component import ComponentSettings
 from sim.scenario.distributions import Distribution
@@ -127,6 +128,11 @@ class Component(Generic[S]):
         paths = tuple(f"{self.name}.{setting}" for setting in settings)
         return ResourceInfo(kind, self.name, settings=paths, **more)
 
+    @cached_property
+    def _delays(self) -> Waits:
+        name = f"delays at the rate limit of {self.name}"
+        return Waits(self.world.recorder, self.resource("waits", name=name, inferred=True))
+
     def _rate_limited(self, limit: RateLimit, node: Node | None, inner: Service) -> Service:
         def build() -> Limiter:
             return limit.build(self.world.sources(f"{self.name}.rate_limit"))
@@ -139,4 +145,4 @@ class Component(Generic[S]):
             self._quotas[place] = Quota(self.world.recorder, self.resource("rate limit"), place)
         # With an allowance for each caller, there is no one capacity.
         self._quotas[place].resize((not limit.per and limit.sustained_rate()) or 0.0)
-        return rate_limited(limit, limiter, self._quotas[place], inner)
+        return rate_limited(limit, limiter, self._quotas[place], self._delays, inner)

@@ -77,7 +77,11 @@ class FaultInjector:
             if self._random_marks < _MOST_RANDOM_MARKS:
                 self._random_marks += 1
                 self._world.recorder.mark(f"{fault.kind} {node.name}", env.now, end)
+            self._world.recorder.counter(node.owner, "random_faults").add(env.now)
+            struck = self._world.recorder.level(node.owner, "struck_at_random")
+            struck.add(1)
             yield from self._strike(fault, node, stream, end)
+            struck.add(-1)
 
     def _begin(self, fault: Fault, node: Node, stream: str) -> Undo:
         match fault:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +12,7 @@ from sim.kernel import Environment, Work
 from sim.model.resources import Quota
 from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request, Service, at_once
 from sim.model.slots import Slots
+from sim.model.waits import Waits
 from sim.scenario.policies import Identity, LeakyBucket, RateLimit
 
 
@@ -23,14 +25,16 @@ def identify(identity: Identity | None) -> Callable[[Request], Any]:
     return lambda request: request.flow.identity(identity, request.session)
 
 
-def rate_limited(limit: RateLimit, limiter: Limiter, quota: Quota, inner: Service) -> Service:
+def rate_limited(
+    limit: RateLimit, limiter: Limiter, quota: Quota, waits: Waits, inner: Service
+) -> Service:
     component = quota.info.component
     who, refusal = identify(limit.per), Refusal("rejected", "rate_limit", component)
 
     def refusing(request: Request) -> Work[Reply]:
         account = quota.ask(request)
         if not limiter.allow(who(request)):
-            quota.drop(account, 1.0)
+            quota.drop(account, 1.0, request)
             return at_once(refusal)
         quota.admit()
         return inner(request)
@@ -39,9 +43,11 @@ def rate_limited(limit: RateLimit, limiter: Limiter, quota: Quota, inner: Servic
         assert isinstance(limiter, LeakyBucketLimiter)
         account = quota.ask(request, queues=quota.size > 0)
         if (delay := limiter.reserve(who(request))) is None:
-            quota.drop(account, 1.0)
+            quota.drop(account, 1.0, request)
             return refusal
         quota.admit(delay=delay)
+        if not quota.size:
+            waits.end(replace(waits.begin(request), seconds=delay))
         if delay:
             if request.trace is not None:
                 request.trace.enter(component, "backoff")

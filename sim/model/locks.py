@@ -68,13 +68,13 @@ class Locks(Resource, Generic[Owner]):
     def withdraw(self, key: Hashable, owner: Owner) -> None:
         """Stop waiting."""
         if (account := self._dequeue(key, owner).account) is not None:
-            self.drop(account)
+            self.drop(account, None)
 
     def release(self, key: Hashable) -> Owner | None:
         """Gives the next owner."""
         claim = self.held.pop(key)
         if claim.account is not None:
-            self.complete(claim.account, self._env.now - claim.since)
+            self.charge(claim.account, self._env.now - claim.since)
         if key in self._queues:
             self._grant(key, claim := self._dequeue(key, next(iter(self._queues[key]))))
             return claim.owner
@@ -91,6 +91,8 @@ class Locks(Resource, Generic[Owner]):
 
     def _grant(self, key: Hashable, claim: Claim[Owner]) -> None:
         self.held[key], claim.since = claim, self._env.now
+        if claim.account is not None:
+            claim.account = self.begin(claim.account)
         if key == self._hottest:
             self.in_use.set(1)
 

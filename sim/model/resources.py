@@ -5,7 +5,8 @@ from bisect import bisect_right
 
 import numpy as np
 
-from sim.model.service import DURABLE, OPEN, PACED, SOURCES, Request
+from sim.model.service import MESSAGE, OPEN, PACED, SOURCES, Request
+from sim.recording.histogram import Floats
 from sim.recording.recorder import Level, Recorder
 from sim.recording.resources import ResourceInfo, ResourceRecord
 
@@ -14,8 +15,8 @@ class Resource:
     """One node's share of a resource: `size` units of work each second, while it is available.
 
     A job's work goes to an account, which stands for the window in which it arrived and for its
-    request's source. Call `arrive` as a job comes and `complete` once its work is known, and keep
-    `in_use` and `queued` up to date. Subclasses that do the queueing see to all of that.
+    request's source. Call `arrive`, `begin` and `charge` for each job, and keep `in_use` and
+    `queued` up to date. Subclasses that do the queueing see to all of that.
     """
 
     def __init__(self, recorder: Recorder, info: ResourceInfo, node: str, size: float = 0) -> None:
@@ -30,39 +31,48 @@ class Resource:
         self._capacity = Level(recorder.clock)
         self._capacity.set(size)
         self._work = array("d", bytes(8 * SOURCES * len(self._edges)))
-        self._unmeasured = array("d", self._work)
-        """Jobs whose work is not known yet."""
-        self._arrivals = self._shed = 0.0
+        self._unbegun = array("d", self._work)
+        self._shed = array("d", bytes(8 * len(self._edges)))
+        self._arrivals = self._not_begun = 0.0
         self._readings = array("d", self._read() * (recorder.window + 1))
         recorder.add_resource(self)
 
-    def account_at(self, time: float, source: int = OPEN) -> int:
-        return SOURCES * (bisect_right(self._edges, time) - 1) + source
+    def account_at(self, time: float) -> int:
+        """For an open source."""
+        return SOURCES * (bisect_right(self._edges, time) - 1) + OPEN
 
     def arrive(self, account: int) -> None:
         self._arrivals += 1.0
-        self._unmeasured[account] += 1.0
+        self._not_begun += 1.0
+        self._unbegun[account] += 1.0
+
+    def begin(self, account: int) -> int:
+        """Gives the account to charge. Work that begins after the run meets another load."""
+        if self.account >= len(self._work) - SOURCES:
+            return self.account
+        self._not_begun -= 1.0
+        self._unbegun[account] -= 1.0
+        return account
 
     def charge(self, account: int, work: float) -> None:
-        """A part of a job's work."""
-        self._work[account] += work
-
-    def complete(self, account: int, work: float = 0.0) -> None:
-        self._unmeasured[account] -= 1.0
         self._work[account] += work
 
     def refuse(self, request: Request) -> None:
         """Turn a newcomer away."""
         self.arrive(account := self.account + request.source)
-        self.drop(account)
+        self.drop(account, None, request)
 
-    def drop(self, account: int, work: float | None = None) -> None:
+    def drop(self, account: int, work: float | None, request: Request | None = None) -> None:
         """A job that arrived will not be done. Give its work if that was known."""
-        if account % SOURCES != DURABLE:
-            ledger, amount = (self._unmeasured, 1.0) if work is None else (self._work, work)
-            ledger[account] -= amount
-            ledger[account - account % SOURCES + PACED] += amount
-            self._shed += 1.0
+        self._move_out(account, work, 1)
+        self._shed[account // SOURCES] += 1.0
+        if request and (drops := request.drops) is not None:
+            drops.append((self, account, work))
+
+    def take_back(self, account: int, work: float | None, *, first: bool) -> None:
+        """A job that was dropped will come again. Its work counts only the `first` time."""
+        self._move_out(account, work, -first)
+        self._shed[account // SOURCES] -= 1.0
 
     def resize(self, size: float) -> None:
         self.size = size
@@ -75,9 +85,6 @@ class Resource:
     def backlog(self) -> int:
         return int(self.queued.value)
 
-    def holders(self) -> float:
-        return self.in_use.value
-
     def work_done(self) -> float:
         return self.in_use.area()
 
@@ -89,23 +96,33 @@ class Resource:
         self._readings.extend(self._read())
 
     def record(self) -> ResourceRecord:
-        """Jobs whose work never became known are taken to be average ones."""
-        work, unmeasured = (
-            np.array(each).reshape(-1, SOURCES) for each in (self._work, self._unmeasured)
+        """A job that had not begun by the end counts as one of those that began as it waited."""
+        work, unbegun = (
+            np.array(e).reshape(-1, SOURCES)[:-1] for e in (self._charges(), self._unbegun)
         )
-        begun = self._arrivals - unmeasured.sum() + self.holders()
-        work = (work + unmeasured * max(work.sum(), self.work_done()) / max(begun, 1))[:-1]
-        work = work.clip(min=0)
         readings = np.array(self._readings).reshape(-1, 5)
         growth = np.zeros((len(work), 5))
         growth[: len(readings) - 1] = np.diff(readings, axis=0).round(9).clip(min=0)
-        asked, demand = work.sum(axis=1), work[:, OPEN] + work[:, DURABLE]
-        by_node = (each[:, None] for each in (asked, demand, *growth.T[:2]))
-        return ResourceRecord(self.info, [self.node], *by_node, *growth.T[2:])
+        done, capacity, arrivals, begun, waited = growth.T
+        shed = np.array(self._shed[:-1])
+        since = int((unbegun.sum(axis=1) > shed).argmax())
+        work = (work + unbegun * done[since:].sum() / max(begun[since:].sum(), 1)).clip(min=0)
+        by_node = work.sum(axis=1), work[:, OPEN] + work[:, MESSAGE], done, capacity
+        columns = np.array(by_node)[:, :, None]
+        return ResourceRecord(self.info, [self.node], *columns, *np.array([arrivals, shed, waited]))
+
+    def _charges(self) -> Floats:
+        return np.array(self._work)
 
     def _read(self) -> tuple[float, ...]:
-        done, waited = self.work_done(), self.time_waited()
-        return done, self._capacity.area(), self._arrivals, self._shed, waited
+        done, begun = self.work_done(), self._arrivals - self._not_begun
+        return done, self._capacity.area(), self._arrivals, begun, self.time_waited()
+
+    def _move_out(self, account: int, work: float | None, times: int) -> None:
+        """Of the demand, though it was still asked for."""
+        ledger, amount = (self._unbegun, times) if work is None else (self._work, times * work)
+        ledger[account] -= amount
+        ledger[account - account % SOURCES + PACED] += amount
 
     def _review_capacity(self) -> None:
         self._capacity.set(self.size * self._available)
@@ -118,7 +135,7 @@ class Quota(Resource):
 
     def ask(self, request: Request, amount: float = 1.0, *, queues: bool = False) -> int:
         """Gives the account. Unless it `queues`, only what comes back if refused can pile up."""
-        piles_up = queues or (request.source == DURABLE and self.size > 0)
+        piles_up = queues or (request.source == MESSAGE and self.size > 0)
         account = self.account + (request.source if piles_up else PACED)
         self._arrivals += 1.0
         self._work[account] += amount

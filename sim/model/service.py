@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 Outcome = Literal["served", "failed", "timed_out", "rejected"]
 
-OPEN, PACED, DURABLE = range(SOURCES := 3)
+OPEN, PACED, MESSAGE = range(SOURCES := 3)
 """What a request's source does when the system falls behind.
 
-An open one sends on. A paced one waits before it sends more, as a closed loop does. A durable one
-is a message, which comes back if it is refused.
+An open one sends on. A paced one waits before it sends more, as a closed loop does. A message
+at its first delivery is open, and may come back even from where it is refused.
 """
-_ABANDONED = "abandoned"
+_ABANDONED, _DROPS = "abandoned", "drops"
 
 
 class Reply:
@@ -122,6 +122,15 @@ class Request:
     @property
     def left_work_behind(self) -> bool:
         return self._notes is not None and _ABANDONED in self._notes
+
+    @property
+    def drops(self) -> list[Any] | None:
+        """Where resources note what they turn away, for a queue that may deliver it again."""
+        return self._notes.get(_DROPS) if self._notes else None
+
+    def note_drops(self) -> list[Any]:
+        self.notes[_DROPS] = drops = list[Any]()
+        return drops
 
     def detached(self) -> Request:
         """A copy for work that goes on by itself, after the request has been answered."""

@@ -1,5 +1,6 @@
 """Resources with a fixed number of places, and a queue for them: cores, threads, connections."""
 
+from array import array
 from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush
@@ -7,10 +8,13 @@ from itertools import count
 from math import inf
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sim.algorithms import CoDel
 from sim.kernel import Task, Work
 from sim.model.resources import Resource
 from sim.model.service import QUEUE_FULL, TIMED_OUT, Refusal, Reply, Request, Service
+from sim.recording.histogram import Floats
 from sim.recording.recording import Activity
 from sim.recording.resources import ResourceInfo
 from sim.scenario.component import Queue
@@ -77,9 +81,6 @@ class Slots(Resource):
     def backlog(self) -> int:
         return len(self.waiting)
 
-    def holders(self) -> float:
-        return self.size - self.free
-
     def work_done(self) -> float:
         return self._busy_mark + (self.size - self.free) * self._env.now
 
@@ -108,7 +109,7 @@ class Slots(Resource):
                     request.trace.enter(self._component, "service")
                 env.wake_at(now + work * self.slowdown if work else now, task)
                 return True
-            self.drop(account, work and work * self.slowdown)
+            self.drop(account, work and work * self.slowdown, request)
             env.wake(task)
         return False
 
@@ -161,7 +162,7 @@ class SharedCores(Cores):
         self._progress = self._since = self._pace = 0.0
         self._due = inf
 
-    backlog, holders = Resource.backlog, Resource.holders
+    backlog = Resource.backlog
     work_done, time_waited = Resource.work_done, Resource.time_waited
 
     def run(self, seconds: float, request: Request) -> None:
@@ -226,7 +227,16 @@ class Pool(Slots):
     """Places that are held across other work, such as threads and connections."""
 
     _waits_as = "pool"
-    _resets = 0
+
+    def __init__(
+        self, node: "Node", info: ResourceInfo, size: int, queue: Queue = PLAIN_QUEUE
+    ) -> None:
+        super().__init__(node, info, size, queue)
+        self._resets = 0
+        self._holders = array("d", self._work)
+        """By account."""
+        self._starts = array("d", self._work)
+        """The sum of theirs."""
 
     def holding(self, inner: Service) -> Service:
         """Holds a place for the whole of each call."""
@@ -249,7 +259,8 @@ class Pool(Slots):
         self.free -= 1
         self._busy_mark -= now
         self._arrivals += 1.0
-        self._unmeasured[account] += 1.0
+        self._starts[account] += now
+        self._holders[account] += 1.0
         if request.trace is not None:
             request.trace.enter(self._component, "service")
         return account, now, self._resets
@@ -265,13 +276,18 @@ class Pool(Slots):
         yield None
         if resets != self._resets:
             return TIMED_OUT
-        return self._refused.pop(self._env.task, None) or (account, self._env.now, resets)
+        if refusal := self._refused.pop(self._env.task, None):
+            return refusal
+        self._starts[account := self.begin(account)] += self._env.now
+        self._holders[account] += 1.0
+        return account, self._env.now, resets
 
     def release(self, lease: Lease) -> None:
-        (account, since, resets), now = lease, self._env.now
+        (account, start, resets), now = lease, self._env.now
         if resets == self._resets:
-            self._unmeasured[account] -= 1.0
-            self._work[account] += now - since
+            self._holders[account] -= 1.0
+            self._starts[account] -= start
+            self._work[account] += now - start
             if not (self.waiting and self.free == 0 and self._hand_over()):
                 self.free += 1
                 self._busy_mark += now
@@ -279,6 +295,17 @@ class Pool(Slots):
     def reset(self) -> None:
         """Calls outlive a crash of the node that sent them, so its waiters are told."""
         self._resets += 1
+        np.frombuffer(self._work)[:] += self._ages()
+        np.frombuffer(self._holders)[:] = np.frombuffer(self._starts)[:] = 0
         for waiter in self.waiting:
             self._env.wake(waiter[0])
         super().reset()
+
+    def _charges(self) -> Floats:
+        """By renewal theory, those that still hold have on average as long to go as they had."""
+        ages, holders = self._ages(), np.array(self._holders)
+        charges: Floats = super()._charges() + ages + holders * ages.sum() / max(holders.sum(), 1)
+        return charges
+
+    def _ages(self) -> Floats:
+        return np.asarray(np.array(self._holders) * self._env.now - self._starts)

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
 from sim.recording.resources import ResourceInfo
-from sim.results import measure
+from sim.results import measure, relief
 from sim.results.document import WORST_FIRST, Estimate, Resource, Verdict
-from sim.results.load import Ratio, Samples, hottest_nodes
-from sim.results.reach import downstream, upstream, waiting_for
+from sim.results.load import BATCHES, Ratio, Samples, hottest_nodes
+from sim.results.reach import connected, waiting_for
 from sim.results.steady import Steady, is_long, steady_time
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -80,12 +81,11 @@ def loads_of(design: Design, recordings: Sequence[Recording]) -> list[Load]:
     """Of each resource that was used, the worst first."""
     infos = {name: each.info for run in recordings for name, each in run.resources.items()}
     stopped = any(run.overload for run in recordings)
-    times = {
-        owner: None if stopped else steady_time(design, recordings, owner)
-        for owner in dict.fromkeys(info.component for info in infos.values())
-    }
+    steady = cache(partial(steady_time, design, recordings))
     found = (
-        _Assessment(design, recordings, info, times[info.component]).load()
+        _Assessment(
+            design, recordings, info, None if stopped else steady(info.component, info.awaited)
+        ).load()
         for info in infos.values()
     )
 
@@ -109,7 +109,7 @@ class _Assessment:
         self._runs = runs = [run for run in recordings if info.name in run.resources]
         self._records = [run.resources[info.name] for run in runs]
         self._spans = steady.spans if steady else _all_that_was_lived(design, runs)
-        self._holders_wait_for = downstream(design, info.held_for) if info.held_for else []
+        self._counted = self._clear_of_rare_faults()
 
     def load(self) -> Load | None:
         """None if there is nothing to tell of it."""
@@ -143,13 +143,16 @@ class _Assessment:
                 return "inconclusive", f"{self._need(before)}, until its queue is full"
         demand = samples.since(start).ratio()
         need = self._need(demand)
-        if demand.value <= NEAR or self._is_relieved_later():
+        is_floor = self._steady is not None and self._steady.rates is None
+        if demand.value <= NEAR or (is_floor and not demand.is_over) or self._is_relieved_later():
             return "pass", ""
         is_level = demand.interval()[1] <= 1 or shed[:, start:].any() or self._is_held_level(start)
         if is_level and not demand.is_over:
             return "pass", ""
-        if cache := self._warming_cache(demand):
-            return "inconclusive", f"{need}, while {cache} is still warming up"
+        if passing := relief.on_its_way(
+            self._design, self._runs, self._info, self._spans[-1], demand.value
+        ):
+            return "inconclusive", f"{need}, while {passing}"
         return "fail" if demand.is_over else "inconclusive", need
 
     def _need(self, demand: Ratio) -> str:
@@ -163,46 +166,52 @@ class _Assessment:
         self, work: str, capacity: str, *, with_reserve: bool = False
     ) -> tuple[Samples, int, float]:
         """Those of the hottest nodes, the span where their last level begins, and their skew."""
-        works = [self._by_span(getattr(each, work)) for each in self._records]
-        sizes = [getattr(each, capacity) for each in self._records]
-        if with_reserve:
-            sizes = [size * self._reserve(run) for size, run in zip(sizes, self._runs, strict=True)]
-        sizes = [self._by_span(size) for size in sizes]
-        totals = [[each.sum(axis=0) for each in amounts] for amounts in (works, sizes)]
-        job = sum(each.asked.sum() for each in self._records) / max(
-            1, sum(each.arrivals.sum() for each in self._records)
-        )
-        hot = hottest_nodes([each.nodes for each in self._records], totals[0], totals[1], job)
-        of_hot = [
-            np.array([a @ h for a, h in zip(amounts, hot, strict=True)])
-            for amounts in (works, sizes)
-        ]
-        samples = Samples(of_hot[0], of_hot[1], self._surplus())
+        design, runs, info, records = self._design, self._runs, self._info, self._records
+        works, sizes = [], []
+        for run, record, counted in zip(runs, records, self._counted[:, :, None], strict=True):
+            reserve = relief.reserve(design, run, info)[:, None] if with_reserve else 1.0
+            works.append(self._by_span(getattr(record, work)) * counted)
+            sizes.append(self._by_span(getattr(record, capacity) * reserve) * counted)
+        job = sum(r.asked.sum() for r in records) / max(1, sum(r.arrivals.sum() for r in records))
+        hot = hottest_nodes([each.nodes for each in records], works, sizes, job)
+        of_hot = [np.array(list(map(np.matmul, each, hot))) for each in (works, sizes)]
         shares = [
-            part.sum() / (sum(map(np.sum, whole)) or 1)
-            for part, whole in zip(of_hot, totals, strict=True)
+            a.sum() / (sum(map(np.sum, b)) or 1)
+            for a, b in zip(of_hot, (works, sizes), strict=True)
         ]
-        spans = len(self._spans)
-        least = next((n for n in range(1, spans) if self._is_long(spans - n)), spans)
-        start = samples.last_step(least) if self._steady else 0
+        samples, start = Samples(of_hot[0], of_hot[1], self._surplus() * self._counted, job), 0
+        if self._steady:
+            spans = len(self._spans)
+            start = samples.last_step(
+                next((n for n in range(1, spans) if self._is_long(spans - n)), spans)
+            )
+            if samples.since(start).ratio().value > NEAR:
+                lasting = relief.lasting_share(design, runs, info, self._spans[start:])
+                samples = replace(samples, work=samples.work * lasting)
         return samples, start, float(shares[0] / (shares[1] or 1))
+
+    def _clear_of_rare_faults(self) -> Floats:
+        """Runs × spans, as 1 or 0. Random faults count unless they are too few to average out."""
+        counted = np.ones((len(self._runs), len(self._spans)))
+        for name in connected(self._design, self._info.component) if self._steady else ():
+            if 0 < sum(run.values(name, "random_faults").sum() for run in self._runs) < BATCHES:
+                struck = (
+                    np.array(
+                        [self._by_span(r.values(name, "struck_at_random")) for r in self._runs]
+                    )
+                    > 0
+                )
+                struck[:, 1:] |= struck[:, :-1]
+                counted[struck] = 0
+        return counted
 
     def _surplus(self) -> Floats:
         surplus: Floats = np.zeros((len(self._runs), len(self._spans)))
-        if steady := self._steady:
-            surplus -= steady.rate * self._by_span(np.diff(self._runs[0].edges))
-            for client in steady.clients:
-                surplus += [self._by_span(run.values(client, "offered")) for run in self._runs]
+        seconds = self._by_span(np.diff(self._runs[0].edges))
+        for client, rate in ((self._steady and self._steady.rates) or {}).items():
+            offered = np.array([self._by_span(run.values(client, "offered")) for run in self._runs])
+            surplus += offered - rate * seconds
         return surplus
-
-    def _reserve(self, run: Recording) -> Floats:
-        """By window, how many times its capacity the nodes that are being added can bring."""
-        owner = self._info.component
-        on_nodes = run.resources[self._info.name].nodes[0] in run.node_names.get(owner, ())
-        growing = [*self._holders_wait_for, *[owner] * on_nodes]
-        reserves = [0 * run.edges[1:], *(run.values(name, "reserve") for name in growing)]
-        factors: Floats = 1 + np.max(reserves, axis=0) / np.diff(run.edges)
-        return factors[:, None]
 
     def _is_relieved_later(self) -> bool:
         """By a change that came too late to be judged by itself."""
@@ -229,17 +238,6 @@ class _Assessment:
             for r in self._records
         )
         return bool(busy > NEAR and strays < LEVEL * math.sqrt(arrivals.sum(axis=1).mean()))
-
-    def _warming_cache(self, demand: Ratio) -> str | None:
-        """One whose vacant entries, once filled, may spare it enough calls."""
-        design, owner = self._design, self._info.component
-        near = (upstream(design.routes, owner) - {owner}) | {*self._holders_wait_for}
-        [calls] = measure.pooled(self._runs, [owner], "offered", self._spans[-1:])
-        for name in (each for each in design.components if each in near):
-            [misses] = measure.pooled(self._runs, [name], "warming", self._spans[-1:])
-            if misses and demand.value * (calls - misses) < calls:
-                return name
-        return None
 
     def _is_long(self, start: int) -> bool:
         return is_long(self._design, self._runs[0], self._spans[start:])
@@ -269,7 +267,7 @@ def _estimate(ratio: Ratio, by_run: Floats) -> Estimate:
         return Estimate(
             state="infinite", value=math.inf, runs=[math.inf] * len(by_run), unit="fraction"
         )
-    low, high = ratio.interval() if ratio.standard_error < math.inf else (None, None)
+    low, high = ratio.interval()
     return Estimate(
         state="ok", value=ratio.value, low=low, high=high, runs=by_run.tolist(), unit="fraction"
     )
@@ -277,6 +275,4 @@ def _estimate(ratio: Ratio, by_run: Floats) -> Estimate:
 
 def _describe(ratio: Ratio) -> str:
     value, low, high = (format_value(each, "fraction") for each in (ratio.value, *ratio.interval()))
-    return (
-        value if low == high or ratio.standard_error == math.inf else f"{value} ({low} to {high})"
-    )
+    return value if low == high else f"{value} ({low} to {high})"

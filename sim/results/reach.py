@@ -45,6 +45,12 @@ def clients_of(design: Design, name: str) -> list[str]:
     return list(dict.fromkeys(route.client for route in routes))
 
 
+def connected(design: Design, name: str) -> set[str]:
+    """The clients and components that calls join it to, in either direction."""
+    edges = [(route.caller, route.link.component) for route in design.routes]
+    return set(_reached([name], [*edges, *(edge[::-1] for edge in edges)]))
+
+
 def _reached(starts: Sequence[str], edges: Sequence[tuple[str, str]]) -> list[str]:
     reached = list(starts)
     for name in reached:

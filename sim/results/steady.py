@@ -1,7 +1,7 @@
 """The time in which the load on a client or a component is as it would stay."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from sim.recording.recording import Recording
 from sim.results import measure
-from sim.results.reach import clients_of
+from sim.results.load import Chosen
+from sim.results.reach import clients_of, connected
 from sim.scenario.design import Design
 from sim.scenario.events import Fault
 
@@ -22,12 +23,14 @@ class Steady:
     """Spans that all get the same load, in order: windows of the grid, or whole cycles."""
 
     spans: list[range]
-    clients: list[str]
-    """The open loops among those that bring the load."""
-    rate: float
-    """Of their requests together, in the long run."""
     later: range
     """What follows a lasting change that came too late to be judged. Otherwise empty."""
+    rates: dict[str, float] | None
+    """Of the open loops, in the long run.
+
+    None where the load is not level after all, and the spans are those that get no more of it than
+    will last. They can show an overload, but not that there is none.
+    """
 
 
 def is_long(design: Design, run: Recording, spans: Sequence[range]) -> bool:
@@ -35,36 +38,87 @@ def is_long(design: Design, run: Recording, spans: Sequence[range]) -> bool:
     return bool(seconds >= SHORTEST * (design.duration - design.warmup) - 1e-9)
 
 
-def steady_time(design: Design, recordings: Sequence[Recording], name: str) -> Steady | None:
-    """Random faults are part of it. Faults and changes that pass are left out."""
+def steady_time(
+    design: Design, recordings: Sequence[Recording], name: str, awaited: bool
+) -> Steady | None:
+    """For a resource of `name`. Faults and changes that pass are left out."""
     run, clients = recordings[0], clients_of(design, name)
+    if awaited:  # Such a resource sets closed loops aside itself.
+        clients = [each for each in clients if not design.clients[each].requests]
     since = max([design.warmup, *(_level_since(design, recordings, each) for each in clients)])
-    lasting, passing = set[float](), []
+    period = max((cycle[1] for each in clients if (cycle := _cycle(design, each))), default=0.0)
+    rates = {each: _lasting_rate(design, each) for each in clients if design.clients[each].rate}
+    for spans, later in _stretches(design, run, name, since, period):
+        if is_long(design, run, spans):
+            return Steady(spans, later, rates)
+    light = np.ones(len(run.edges) - 1, bool)
+    for client in clients:
+        light &= _is_light(design, recordings, client)
+    for spans, later in _stretches(design, run, name, design.warmup, 0.0):
+        if is_long(design, run, spans := [span for span in spans if light[span].all()]):
+            return Steady(spans, later, None)
+    return None
+
+
+def _stretches(
+    design: Design, run: Recording, name: str, since: float, period: float
+) -> Iterator[tuple[list[range], range]]:
+    """The spans that might be judged, the best choice first, each with what comes later."""
+    near = connected(design, name)
+    lasting, passing = {since}, []
     for event in design.events:
-        start = event.at or 0.0
+        start, targets = event.at or 0.0, event.targets()
+        if targets and not near.intersection(each.partition("/")[0] for each in targets):
+            continue
         if event.length and not (isinstance(event, Fault) and event.mtbf):
-            # What a fault held up arrives all at once, just after it.
-            passing.append((start, start + event.length + design.window))
+            passing.append((start, start + event.length))
         elif event.lasts and start > since:
             lasting.add(start)
-    open_loops = [each for each in clients if design.client_versions(each)[-1].rate]
-    period = max((cycle[1] for each in clients if (cycle := _cycle(design, each))), default=0.0)
-    rate = sum(_mean_rate(design, each) for each in open_loops)
-    for start, end in reversed(list(pairwise(sorted({since, *lasting, design.duration})))):
-        if end > design.duration:
-            break
-        spans = _equal_spans(design, run, start, end, period)
-        quiet = [
+
+    def clear_of(faults: list[tuple[float, float]], spans: list[range]) -> list[range]:
+        # What a fault held up arrives all at once, just after it.
+        times = [(run.edges[span.start] - design.window, run.edges[span.stop]) for span in spans]
+        return [
             span
-            for span in spans
-            if not any(run.edges[span.start] < b and a < run.edges[span.stop] for a, b in passing)
+            for span, (start, end) in zip(spans, times, strict=True)
+            if not any(start < over and began < end for began, over in faults)
         ]
-        last_fault = max((span.stop for span in spans if span not in quiet), default=0)
-        for chosen in ([span for span in quiet if span.start >= last_fault], quiet):
-            if is_long(design, run, chosen):
-                later = measure.windows_between(run, end, design.duration)
-                return Steady(chosen, open_loops, rate, later)
-    return None
+
+    if since >= design.duration:
+        return
+    for start, end in reversed(list(pairwise([*sorted(lasting), design.duration]))):
+        spans = _equal_spans(design, run, start, end, period)
+        quiet, later = clear_of(passing, spans), measure.windows_between(run, end, design.duration)
+        last_fault = max((span.stop for span in set(spans) - set(quiet)), default=0)
+        yield [span for span in quiet if span.start >= last_fault], later
+        yield quiet, later
+    # Changes and brief faults that leave no long stretch between them are how the system runs.
+    long_faults = [(start, end) for start, end in passing if end - start >= design.window]
+    spans = clear_of(long_faults, _equal_spans(design, run, since, design.duration, period))
+    last_change = max(lasting - {since}, default=design.duration)
+    yield spans, measure.windows_between(run, last_change, design.duration)
+
+
+def _is_light(design: Design, recordings: Sequence[Recording], client: str) -> Chosen:
+    """By window, whether a client asks for no more than it will in the long run."""
+    settings, edges = design.clients[client], recordings[0].edges
+    if settings.rate:
+        stretches = list(design.load(client, design.duration))
+        ends = [0.0, *(each.end for each in stretches)]
+        totals = np.cumsum([0.0, *(each.expected_arrivals for each in stretches)])
+        # Within a ramp, the rate at a window's middle is its mean.
+        rates = np.diff(np.interp(edges, ends, totals)) / np.diff(edges)
+        for each in (s for s in stretches if s.first_rate != s.last_rate):
+            inside = (edges[:-1] >= each.start) & (edges[1:] <= each.end)
+            middles = (edges[:-1] + edges[1:])[inside] / 2
+            rates[inside] = np.interp(middles, each[:2], each[2:])
+        return np.asarray(rates <= _lasting_rate(design, client) * (1 + 1e-9))
+    offered = np.mean([run.values(client, "offered") for run in recordings], axis=0)
+    # A log stands for traffic that goes on at its mean rate, whereas a batch ends.
+    lasting = (
+        offered.sum() / design.duration if settings.replay else 0 if settings.requests else math.inf
+    )
+    return np.asarray(offered / np.diff(edges) <= lasting * (1 + 1e-9))
 
 
 def _equal_spans(
@@ -80,15 +134,22 @@ def _equal_spans(
     return [span for span in measure.spans_of(run, cuts) if span]
 
 
+def _horizon(design: Design) -> float:
+    """As far as the load is followed."""
+    return design.duration + max(design.drain, design.window)
+
+
 def _cycle(design: Design, client: str) -> tuple[float, float] | None:
     rate = design.client_versions(client)[-1].rate
     return rate.cycle() if rate else None
 
 
-def _mean_rate(design: Design, client: str) -> float:
-    cycle = _cycle(design, client)
-    start, length = design.duration, cycle[1] if cycle else design.window
-    return design.expected_requests(client, start, start + length) / length
+def _lasting_rate(design: Design, client: str) -> float:
+    """The mean of a cycle, or else the last rate of all."""
+    if cycle := _cycle(design, client):
+        start = max(design.duration, cycle[0])
+        return design.expected_requests(client, start, start + cycle[1]) / cycle[1]
+    return [0.0, *(each.last_rate for each in design.load(client, _horizon(design)))][-1]
 
 
 def _level_since(design: Design, recordings: Sequence[Recording], client: str) -> float:
@@ -99,6 +160,6 @@ def _level_since(design: Design, recordings: Sequence[Recording], client: str) -
         # A log or a batch comes to an end, and so does any backlog that it makes.
         active = np.flatnonzero(sum(run.values(client, "offered") for run in recordings))
         return float(recordings[0].edges[active[-1] + 1]) if active.size else 0.0
-    stretches = list(design.load(client, design.duration + max(design.drain, design.window)))
+    stretches = list(design.load(client, _horizon(design)))
     other = (s.end for s in stretches if not s.first_rate == s.last_rate == stretches[-1].last_rate)
     return max(other, default=0.0)

@@ -115,7 +115,11 @@ def _still_rising(recordings: Sequence[Recording], loads: Sequence[Load]) -> Ite
     """Where no steady time lasts to the end: a backlog that is at its longest then."""
     last_window = len(recordings[0].edges) - 1
     for load in loads:
-        if load.steady and load.steady.spans[-1].stop == last_window:
+        if (
+            load.steady
+            and load.steady.rates is not None
+            and load.steady.spans[-1].stop == last_window
+        ):
             continue
         runs = [run for run in recordings if load.info.name in run.resources]
         backlogs = np.array(

@@ -52,9 +52,7 @@ def test_a_full_link_is_named_as_the_bottleneck_and_slos_take_units():
         runs=1,
     )
     assert [each.verdict for each in result.slos] == ["pass", "fail"]
-    assert (
-        "The bottleneck is the link of app" in result.explain() and "its link " in result.explain()
-    )
+    assert "The bottleneck is the link of app: saturated at 0s" in result.explain()
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,10 @@ def test_only_the_last_level_counts_and_noise_is_no_step():
 
 def test_equal_nodes_are_taken_together_and_a_hot_one_alone():
     rng, names = np.random.default_rng(5), [[f"app/{n}" for n in range(50)]]
-    work = np.array([rng.exponential(0.01, n).sum() for n in rng.poisson(1000, 50)])
-    assert hottest_nodes(names, [work], [np.full(50, 20.0)], 0.01)[0].all()
-    work[7] *= 2
-    [chosen] = hottest_nodes(names, [work], [np.full(50, 20.0)], 0.01)
-    assert np.flatnonzero(chosen).tolist() == [7]
+    work, capacity = rng.gamma(rng.poisson(50, (20, 50)), 0.01), np.ones((20, 50))
+    assert hottest_nodes(names, [work], [capacity], 0.01)[0].all()
+    long_job = np.zeros_like(work)
+    long_job[3, 9] = 30
+    assert hottest_nodes(names, [work + long_job], [capacity], 0.01)[0].all()
+    work[:, 7] *= 2
+    assert np.flatnonzero(hottest_nodes(names, [work], [capacity], 0.01)[0]).tolist() == [7]

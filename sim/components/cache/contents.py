@@ -12,6 +12,7 @@ from sim.model.service import Reply, Request
 
 if TYPE_CHECKING:
     from sim.components.cache.model import Cache
+    from sim.model.node import Node
 
 
 class Renewable(NamedTuple):
@@ -43,8 +44,9 @@ class Unsent:
 class Contents:
     """Keys are any hashable."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, node: Node) -> None:
         self._cache = cache
+        self.node = node
         settings, world = cache.settings, cache.world
         self.entries = settings.eviction.build(settings.capacity, world.sources(cache.name))
         self.renews = bool(settings.early_refresh or settings.stale_while_revalidate)

@@ -181,7 +181,6 @@ class Cache(Component[CacheSettings]):
             # The most popular go in last, and so are the last to be evicted.
             for key in reversed(keys[:capacity]):
                 server.contents.fill(key, unwritten(key))
-            self.warmth.preloaded(server.contents, len(keys))
 
 
 def _by_popularity(space: Space) -> Iterator[tuple[float, int]]:

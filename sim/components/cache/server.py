@@ -29,7 +29,7 @@ class Server:
         world, settings = cache.world, cache.settings
         self.cache = cache
         self.node = node = cache.add_node(label)
-        self.contents = Contents(cache)
+        self.contents = Contents(cache, node)
         node.on_wipe.append(self.contents.lose)
         if settings.cores:
             node.fit_cores(

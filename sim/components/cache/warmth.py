@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sized
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,29 +12,31 @@ if TYPE_CHECKING:
 
 
 class Warmth:
-    """Records as `warming` the misses that had a vacant entry to fill."""
+    """Records as `warming` the misses of a cache that has entries yet to fill."""
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._vacant: dict[Contents, float] = {}
-        self._cold_until = self._misses = self._warming = 0.0
+        self._emptied: dict[Contents, tuple[float, int]] = {}
+        """When, and after how many of the cache's misses."""
+        self._misses = self._warming = 0
         cache.world.recorder.poll(cache.name, "warming", self._total)
 
     def emptied(self, contents: Contents) -> None:
-        cache, settings = self._cache, self._cache.settings
-        keys = sum(space.count for space in cache.world.keys.reaching(cache.name)) or math.inf
-        self._vacant[contents] = min(settings.capacity, keys / settings.nodes)
-        # After one TTL, entries go as fast as they come.
-        self._cold_until = cache.env.now + (settings.ttl or math.inf)
-
-    def preloaded(self, contents: Contents, entries: int) -> None:
-        self._vacant[contents] = max(0.0, self._vacant[contents] - entries)
+        self._emptied[contents] = self._cache.env.now, self._cache.counts.misses
 
     def _total(self) -> float:
-        misses, vacant = self._cache.counts.misses - self._misses, sum(self._vacant.values())
-        self._misses += misses
-        if vacant and self._cache.env.now <= self._cold_until:
-            self._warming += min(misses, vacant)
-            left = max(0.0, 1 - misses / vacant)
-            self._vacant = {contents: each * left for contents, each in self._vacant.items()}
+        misses = self._cache.counts.misses
+        if misses > self._misses and any(map(self._is_filling, self._emptied)):
+            self._warming += misses - self._misses
+        self._misses = misses
         return self._warming
+
+    def _is_filling(self, contents: Contents) -> bool:
+        cache, settings = self._cache, self._cache.settings
+        since, misses = self._emptied[contents]
+        # After one TTL, entries go as fast as they come. Preloaded ones first all go together.
+        settles = since + (settings.ttl or math.inf) * (1 + settings.preload)
+        entries = contents.entries  # A plugin's need have no length.
+        held = len(entries) if isinstance(entries, Sized) else cache.counts.misses - misses
+        serves = not contents.node.down and (contents.node.in_service or settings.local)
+        return serves and cache.env.now <= settles and held < settings.capacity

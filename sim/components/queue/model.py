@@ -18,11 +18,11 @@ from sim.model.component import Component
 from sim.model.fleet import Fleet, Member, OnDemand
 from sim.model.resources import Resource
 from sim.model.service import (
-    DURABLE,
+    MESSAGE,
     OK,
     OPEN,
-    PACED,
     QUEUE_FULL,
+    SOURCES,
     Reply,
     Request,
     Service,
@@ -132,8 +132,7 @@ class MessageQueue(Component[QueueSettings]):
         if limit and self._backlog.value >= limit:
             self._resource.refuse(kept)
             return QUEUE_FULL
-        # What a consumer refuses comes back for ever, unless it becomes a dead letter.
-        kept.source = PACED if self.settings.dead_letter else DURABLE
+        kept.source = MESSAGE
         self._resource.arrive(account := self._resource.account + OPEN)
         self._fresh.append(Message(kept, now, account))
         self._last_progress = now
@@ -228,10 +227,11 @@ class MessageQueue(Component[QueueSettings]):
             self.world.recorder.counter(self.name, "redeliveries").add(self.env.now)
             self.world.livelock.turn(self.name, "redeliveries")
             message.request = message.request.copy()
-            message.request.source = PACED  # Its work was counted at its first delivery.
+            message.request.source = OPEN
         else:
             message = self._fresh.popleft()
             self._taken[message] = None
+            message.account = self._resource.begin(message.account)
         message.deliveries += 1
         return message
 
@@ -263,8 +263,11 @@ class MessageQueue(Component[QueueSettings]):
                     break
                 # Under a backlog every batch is full, so that is the overhead to count.
                 began = self.env.now - overhead / self.settings.batch
+                drops = message.request.note_drops()
                 if (yield from self._deliveries[member](message.request)).ok:
                     done.append(message)
+                elif not self.settings.dead_letter:
+                    _take_back(drops)
                 self._resource.charge(message.account, self.env.now - began)
             return [] if member and member.node.crashes != crashes else done
 
@@ -303,7 +306,6 @@ class MessageQueue(Component[QueueSettings]):
         self._last_progress = now = self.env.now
         self._max_age.raise_to(now, now - message.published)
         del self._taken[message]
-        self._resource.complete(message.account)
         self._returned.pop(message, None)
         self._backlog.add(-1)
 
@@ -314,3 +316,12 @@ class MessageQueue(Component[QueueSettings]):
             if oldest := next(iter(self._taken or self._fresh), None):
                 self._max_age.raise_to(start, end - oldest.published)
                 self._max_backlog.raise_to(end, self._backlog.value)
+
+
+def _take_back(drops: list[tuple[Resource, int, float | None]]) -> None:
+    """What refused a message has shed nothing, as it comes back until it is processed."""
+    counted = set()
+    for resource, account, work in drops:
+        first = account % SOURCES == MESSAGE and resource.info.name not in counted
+        resource.take_back(account, work, first=first)
+        counted.add(resource.info.name)

@@ -264,7 +264,7 @@ class Shard:
                 reply = yield from replica.work(sum(islice(self._store.applies, entries)))
                 thread.in_use.set(0)
                 if reply.ok and replica.applied < replica.received and self._is_member(replica):
-                    thread.complete(thread.account_at(entry.at), env.now - began)
+                    thread.charge(thread.begin(thread.account_at(entry.at)), env.now - began)
                     self._apply_next(replica)
 
     def _is_member(self, replica: Replica) -> bool:

@@ -140,7 +140,7 @@ class Table(ShardedStore[TableSettings]):
         for limit, amount in charges:
             account = limit.ask(request, amount)
             if not limit.has_room():
-                limit.drop(account, amount)
+                limit.drop(account, amount, request)
                 admitted = False
         if admitted:
             for limit, amount in charges:

@@ -1,18 +1,18 @@
-"""Finds a queue that users' code keeps for itself, as in a SimPy resource."""
+"""Stands in for a resource that the model cannot see, such as a SimPy one in users' code."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim.model.service import PACED, Request
-from sim.model.world import World
 from sim.recording.histogram import Floats
+from sim.recording.recorder import Recorder
 from sim.recording.resources import ResourceInfo, ResourceRecord
 
 
 @dataclass(slots=True)
 class Wait:
-    """All the waiting of one run of a handler."""
+    """All the waiting of one call."""
 
     since: float
     weight: float
@@ -21,17 +21,15 @@ class Wait:
 
 
 class Waits:
-    """The sleeps and SimPy events that the handlers of one component wait for.
+    """Behind a queue at 130% of its capacity, each second makes the wait 0.3 seconds longer."""
 
-    Behind a queue at 130% of its capacity, each second makes the wait 0.3 seconds longer.
-    """
-
-    def __init__(self, world: World, component: str) -> None:
-        self._env, self._recorder, self._component = world.env, world.recorder, component
-        self._begun, self._ended, self._seconds = (world.recorder.new_counter() for _ in range(3))
+    def __init__(self, recorder: Recorder, info: ResourceInfo) -> None:
+        self._recorder, self._info = recorder, info
+        self._begun, self._ended, self._seconds = (recorder.new_counter() for _ in range(3))
+        recorder.add_resource(self)
 
     def begin(self, request: Request) -> Wait:
-        wait = Wait(self._env.now, float(request.source != PACED))
+        wait = Wait(self._recorder.clock(), float(request.source != PACED))
         self._begun.add(wait.since, wait.weight)
         return wait
 
@@ -39,7 +37,10 @@ class Waits:
         self._ended.add(wait.since, wait.weight)
         self._seconds.add(wait.since, wait.weight * wait.seconds)
 
-    def finish(self) -> None:
+    def close_window(self) -> None:
+        pass
+
+    def record(self) -> ResourceRecord:
         counters = self._begun, self._ended, self._seconds
         begun, ended, seconds = (np.array(each.values[:-1]) for each in counters)
         edges = np.array(self._recorder.edges)
@@ -52,9 +53,4 @@ class Waits:
             slopes[known] = [rises[0], *rises]
             # Waits that outlast the run have gone on as the others did.
             slopes[(ended < begun) & (edges[:-1] > middles[-1])] = rises.mean()
-        name = self._component
-        info = ResourceInfo(
-            "waits", name, f"waits in {name}", (f"{name}.nodes",), name, inferred=True
-        )
-        record = ResourceRecord.inferred(info, lengths * (1 + slopes), lengths, seconds)
-        self._recorder.recording.resources[info.name] = record
+        return ResourceRecord.inferred(self._info, lengths * (1 + slopes), lengths, seconds)

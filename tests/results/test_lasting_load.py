@@ -1,0 +1,149 @@
+"""Which load lasts, in designs where that is hard to see. Each load is worked out beside it."""
+
+import pytest
+
+import sim
+
+
+def app(*steps, **settings):
+    return {"type": "app", "endpoints": {"get": list(steps)}, **settings}
+
+
+def cpu(mean):
+    return {"cpu": {"exponential": mean}}
+
+
+def queue(to="app", **settings):
+    return {"type": "queue", "to": to, **settings}
+
+
+def fullest(rate, components, others=(), **file):
+    clients = {"users": {"to": next(iter(components)), "rate": rate, "keys": {"count": 1000}}}
+    clients["users"] |= file.pop("client", {})
+    source = {"duration": "60s", "runs": 3, "components": components, **file}
+    return sim.run(source | {"clients": clients | dict(others)}, jobs=1).resources[0]
+
+
+def assert_fails_at(resource, name, load):
+    assert (resource.name, resource.keeps_up) == (name, "fail")
+    assert resource.load.value == pytest.approx(load, rel=0.1)
+
+
+ONE_CORE = {"app": app(cpu("10ms"))}
+BALANCER = {"balancer": {"type": "load_balancer", "to": "app"}}
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"rate": {"bursts": {"base": "0/s", "peak": "10/s", "for": "1s", "every": "5m"}}},
+        {"rate": {"daily": {"low": "1/s", "high": "2/s"}}},
+        {"rate": {"ramp": {"0s": "1/s", "10m": "2/s"}}},
+        {"users": 1, "think": "1s", "requests": 1000},
+    ],
+)
+def test_a_small_client_that_is_never_level_hides_no_overload(other):
+    found = fullest("130/s", ONE_CORE, {"other": {"to": "app", **other}})
+    assert_fails_at(found, "cores of app", 1.3)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"resolution": "60s", "runs": 1},
+        {"events": [{"at": "5s", "for": "50s", "slow": "apart", "by": 2}]},
+        {"events": [{"at": f"{at}s", "set": {"app.cost": f"{at}/h"}} for at in (12, 24, 36, 48)]},
+    ],
+)
+def test_what_has_no_bearing_on_an_overload_does_not_hide_it(file):
+    other = {"other": {"to": "apart", "rate": "1/s"}}
+    found = fullest("130/s", ONE_CORE | {"apart": app(cpu("1ms"))}, other, **file)
+    assert_fails_at(found, "cores of app", 1.3)
+
+
+def test_a_ramp_that_ends_above_capacity_is_an_overload():
+    def up_to(rate):
+        return fullest({"ramp": {"0s": "50/s", "60s": rate}}, ONE_CORE).keeps_up
+
+    assert (up_to("95/s"), up_to("150/s")) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("drain", ["0s", "30s"])
+def test_calls_that_are_still_open_at_the_end_count_whole(drain):
+    threads = {"app": app({"wait": {"exponential": "10s"}}, max_concurrent=100)}
+    found = fullest("13/s", threads, duration="120s", drain=drain, runs=10)
+    assert_fails_at(found, "threads of app", 13 * 10 / 100)
+
+
+def test_a_replica_whose_reads_leave_it_no_time_to_apply_writes_falls_behind():
+    """Reads take 60% of its core, and writes need another 60%."""
+    times = {"read": {"exponential": "4ms"}, "write": {"exponential": "3ms"}}
+    db = {"type": "store", "replicas": 1, "read_from": "replicas", **times}
+    readers = {"readers": {"to": "db.read", "rate": "150/s", "keys": {"count": 1000}}}
+    found = fullest("200/s", {"db": db}, readers, client={"to": "db.write"})
+    assert (found.name, found.keeps_up) == ("apply thread of db", "fail")
+
+
+def test_one_slow_node_in_twenty_is_found_though_its_jobs_are_few():
+    fleet = BALANCER | {"app": app({"cpu": "1s"}, nodes=20, speeds=[0.6])}
+    assert_fails_at(fullest("16/s", fleet), "cores of app", 16 / 20 / 0.6)
+
+
+def test_work_that_consumers_gave_up_on_still_piles_up():
+    jobs = queue(consumers=10, timeout="20ms", dead_letter={"after": 1})
+    assert_fails_at(fullest("130/s", {"jobs": jobs} | ONE_CORE), "cores of app", 1.3)
+
+
+def test_delays_pile_up_at_leaky_buckets_that_are_kept_by_key():
+    limit = {"type": "leaky_bucket", "rate": "5/s", "burst": 100_000, "per": "session"}
+    found = fullest("100/s", {"app": app(cpu("1ms"), rate_limit=limit)}, client={"sessions": 10})
+    assert_fails_at(found, "delays at the rate limit of app", 100 / 10 / 5)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"call": "limited", "fallback": "ignore"},
+        {"parallel": [{"call": "limited"}], "wait_for": "none"},
+    ],
+)
+def test_a_refusal_that_does_not_fail_its_message_sheds_load(step):
+    parts = {"jobs": queue(consumers=20), "app": app(step), "limited": app(rate_limit="100/s")}
+    found = fullest("130/s", parts)
+    assert (found.name, found.keeps_up, found.sheds) == ("rate limit of limited", "pass", True)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"app": app(cpu("7ms"), {"call": "next"})},
+        {
+            "jobs": queue(consumers=1),
+            "app": app(cpu("7ms"), {"call": "more"}),
+            "more": queue("next"),
+        },
+    ],
+)
+def test_a_backlog_that_drains_into_the_next_component_is_no_overload_there(parts):
+    spike = {"spike": {"base": "20/s", "peak": "1000/s", "at": "5s", "for": "10s"}}
+    found = fullest(spike, parts | {"next": app(cpu("10ms"))})
+    assert found.keeps_up == "pass" and found.load.value == pytest.approx(0.2, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_crash_does_not_stand_for_the_long_run(seed):
+    fleet = {"balancer": BALANCER["balancer"] | {"health_check": {"every": "1s"}}}
+    fleet["app"] = app(cpu("10ms"), nodes=2)
+    crashes = [{"crash": "app", "mtbf": "300s", "for": "30s"}]
+    assert fullest("130/s", fleet, events=crashes, runs=1, seed=seed).keeps_up == "pass"
+
+
+def test_nodes_that_are_booting_count_as_capacity():
+    fleet = BALANCER | {"app": app(cpu("10ms"), nodes=3, boot="15s")}
+    assert fullest("240/s", fleet, events=[{"at": "15s", "restart": "app"}]).keeps_up == "pass"
+
+
+def test_a_node_that_is_ejected_for_now_leaves_the_verdict_open():
+    fleet = {"balancer": BALANCER["balancer"] | {"ejection": {}}, "app": app(cpu("10ms"), nodes=2)}
+    found = fullest("130/s", fleet, events=[{"at": "30s", "for": "2s", "crash": "app/0"}])
+    assert found.keeps_up == "inconclusive"
