@@ -49,9 +49,9 @@ class Samples:
     job: float = 0.0
     """One job's mean work."""
 
-    def since(self, span: int) -> Self:
+    def __getitem__(self, spans: slice) -> Self:
         return type(self)(
-            self.work[:, span:], self.capacity[:, span:], self.surplus[:, span:], self.job
+            self.work[:, spans], self.capacity[:, spans], self.surplus[:, spans], self.job
         )
 
     def ratio(self) -> Ratio:

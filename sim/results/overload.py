@@ -119,7 +119,7 @@ class _Assessment:
         # Where the capacity is not known, it shows only in what is admitted once some is refused.
         known = info.inferred or any(each.capacity.any() for each in self._records)
         asked, start, skew = self._samples("asked", "capacity" if known else "done")
-        ratio, steady = asked.since(start).ratio(), self._steady
+        ratio, steady = asked[start:].ratio(), self._steady
         verdict, reason = self._judge() if steady and known and ratio.value > NEAR else ("pass", "")
         if (info.inferred and verdict != "fail") or not (known or sheds):
             return None
@@ -141,11 +141,15 @@ class _Assessment:
                 start = max(start, full)
             elif (before := samples.ratio()).is_over:
                 return "inconclusive", f"{self._need(before)}, until its queue is full"
-        demand = samples.since(start).ratio()
+        demand = samples[start:].ratio()
         need = self._need(demand)
-        is_floor = self._steady is not None and self._steady.rates is None
-        if demand.value <= NEAR or (is_floor and not demand.is_over) or self._is_relieved_later():
+        if demand.value <= NEAR or self._is_relieved_later():
             return "pass", ""
+        if self._steady and self._steady.rates is None:
+            # A ramp that climbs past the capacity is a surge. One that begins above it is not.
+            first = samples[: self._fewest_spans()].ratio()
+            if not (first.is_over and demand.is_over):
+                return "pass", ""
         is_level = demand.interval()[1] <= 1 or shed[:, start:].any() or self._is_held_level(start)
         if is_level and not demand.is_over:
             return "pass", ""
@@ -181,11 +185,8 @@ class _Assessment:
         ]
         samples, start = Samples(of_hot[0], of_hot[1], self._surplus() * self._counted, job), 0
         if self._steady:
-            spans = len(self._spans)
-            start = samples.last_step(
-                next((n for n in range(1, spans) if self._is_long(spans - n)), spans)
-            )
-            if samples.since(start).ratio().value > NEAR:
+            start = samples.last_step(self._fewest_spans())
+            if samples[start:].ratio().value > NEAR:
                 lasting = relief.lasting_share(design, runs, info, self._spans[start:])
                 samples = replace(samples, work=samples.work * lasting)
         return samples, start, float(shares[0] / (shares[1] or 1))
@@ -238,6 +239,11 @@ class _Assessment:
             for r in self._records
         )
         return bool(busy > NEAR and strays < LEVEL * math.sqrt(arrivals.sum(axis=1).mean()))
+
+    def _fewest_spans(self) -> int:
+        """That are long enough to be judged."""
+        spans = len(self._spans)
+        return next((n for n in range(1, spans) if self._is_long(spans - n)), spans)
 
     def _is_long(self, start: int) -> bool:
         return is_long(self._design, self._runs[0], self._spans[start:])

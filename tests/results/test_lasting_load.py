@@ -61,11 +61,11 @@ def test_what_has_no_bearing_on_an_overload_does_not_hide_it(file):
     assert_fails_at(found, "cores of app", 1.3)
 
 
-def test_a_ramp_that_ends_above_capacity_is_an_overload():
-    def up_to(rate):
-        return fullest({"ramp": {"0s": "50/s", "60s": rate}}, ONE_CORE).keeps_up
+def test_a_ramp_is_an_overload_only_if_it_begins_and_ends_above_capacity():
+    def ramp(first, last):
+        return fullest({"ramp": {"0s": f"{first}/s", "60s": f"{last}/s"}}, ONE_CORE).keeps_up
 
-    assert (up_to("95/s"), up_to("150/s")) == ("pass", "fail")
+    assert (ramp(50, 200), ramp(200, 50), ramp(120, 200)) == ("pass", "pass", "fail")
 
 
 @pytest.mark.parametrize("drain", ["0s", "30s"])
@@ -147,3 +147,11 @@ def test_a_node_that_is_ejected_for_now_leaves_the_verdict_open():
     fleet = {"balancer": BALANCER["balancer"] | {"ejection": {}}, "app": app(cpu("10ms"), nodes=2)}
     found = fullest("130/s", fleet, events=[{"at": "30s", "for": "2s", "crash": "app/0"}])
     assert found.keeps_up == "inconclusive"
+
+
+def test_reads_that_go_around_a_dead_cache_node_warm_nothing():
+    cache = {"type": "cache", "to": "db", "nodes": 2, "sharding": "modulo", "capacity": 1000}
+    parts = {"cache": cache | {"preload": True}, "db": {"type": "store", "read": "10ms"}}
+    crash = [{"at": "10s", "crash": "cache/1"}]
+    found = fullest("300/s", parts, events=crash, client={"to": "cache.read"})
+    assert_fails_at(found, "cores of db", 300 / 2 / 100)

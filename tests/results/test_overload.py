@@ -35,7 +35,7 @@ def test_an_overloaded_design_fails_though_its_slos_overlook_that():
     "changes",
     [
         {"rate": "95/s"},
-        {"rate": {"ramp": {"0s": "50/s", "25s": "150/s", "31s": "50/s"}}},
+        {"rate": {"ramp": {"0s": "50/s", "30s": "150/s"}}},
         {"rate": {"spike": {"base": "50/s", "peak": "130/s", "at": "5s", "for": "30s"}}},
         {"rate": "80/s", "events": [{"at": "27s", "slow": "app", "by": 3}]},
         {"rate": "80/s", "events": [{"at": "10s", "for": "25s", "slow": "app", "by": 2}]},

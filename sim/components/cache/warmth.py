@@ -22,10 +22,14 @@ class Warmth:
         cache.world.recorder.poll(cache.name, "warming", self._total)
 
     def emptied(self, contents: Contents) -> None:
-        self._emptied[contents] = self._cache.env.now, self._cache.counts.misses
+        self._emptied[contents] = self._cache.env.now, self._fills()
+
+    def _fills(self) -> int:
+        """A read that goes around the cache fills nothing."""
+        return self._cache.counts.misses - self._cache.counts.bypassed
 
     def _total(self) -> float:
-        misses = self._cache.counts.misses
+        misses = self._fills()
         if misses > self._misses and any(map(self._is_filling, self._emptied)):
             self._warming += misses - self._misses
         self._misses = misses
@@ -37,6 +41,6 @@ class Warmth:
         # After one TTL, entries go as fast as they come. Preloaded ones first all go together.
         settles = since + (settings.ttl or math.inf) * (1 + settings.preload)
         entries = contents.entries  # A plugin's need have no length.
-        held = len(entries) if isinstance(entries, Sized) else cache.counts.misses - misses
+        held = len(entries) if isinstance(entries, Sized) else self._fills() - misses
         serves = not contents.node.down and (contents.node.in_service or settings.local)
         return serves and cache.env.now <= settles and held < settings.capacity
