@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from sim.experiments.grid import quantities
 from sim.experiments.symptoms import TARGETS, Remedies, Remedy, Shortage, Symptoms, rounded, sizes
@@ -31,27 +32,33 @@ def remedies_for(result: Result) -> list[Remedy]:
 
 def add_capacity(seen: Symptoms, shortage: Shortage) -> Remedies:
     info, path = shortage.info, shortage.info.settings[0]
-    if not (found := quantities([now := seen.written(path)])):
-        return
-    [amount], dump = found
-    if isinstance(now, int):
-        values = sizes(now, shortage.load)
-    else:
-        # Even where nothing queues, more of a rate makes each job quicker.
-        enough = rounded(max(2, shortage.load / TARGETS[0]))
-        values = [dump(amount * enough * times) for times in (1, 2, 5)]
     owner, setting = seen.design.components.get(info.component), path.partition(".")[2]
-    for excess, value in enumerate(values):
-        name, note = f"{value} {setting} of {info.component}", ""
+    # Calls share a pool only for as long as they give it the same size.
+    paths = [each for each in info.settings if each.split(".")[-1] == path.split(".")[-1]]
+    choices = zip(*(_larger(seen.written(each), shortage.load) for each in paths), strict=False)
+    for excess, values in enumerate(choices):
+        value, note = values[0], ""
+        counts = isinstance(value, int) and "." not in setting
+        name = (
+            f"{value} {setting} of {info.component}" if counts else f"{seen.by_name(path)}: {value}"
+        )
         if (
             not owner
             or owner.model_copy(update={setting: value}).paid_nodes() == owner.paid_nodes()
         ):
-            name, note = (
-                f"{seen.by_name(path)}: {value}",
-                f"Raising {seen.by_name(path)} costs nothing.",
-            )
-        yield Remedy(name, shortage.symptom, {path: value}, note, excess)
+            note = f"Raising {seen.by_name(path)} costs nothing."
+        yield Remedy(name, shortage.symptom, dict(zip(paths, values, strict=True)), note, excess)
+
+
+def _larger(now: Any, load: float) -> list[Any]:
+    if not (found := quantities([now])):
+        return []
+    if isinstance(now, int):
+        return sizes(now, load)
+    [amount], dump = found
+    # Even where nothing queues, more of a rate makes each job quicker.
+    enough = rounded(max(2, load / TARGETS[0]))
+    return [dump(amount * enough * times) for times in (1, 2, 5)]
 
 
 def limit_queue(seen: Symptoms, name: str, queue: Queue, cores: int) -> Remedies:
@@ -84,7 +91,9 @@ def limit_abusers(seen: Symptoms) -> Remedies:
     abuser = max(rates, key=rates.__getitem__)
     fair = math.ceil(rounded(max([5, *(2 * r for name, r in rates.items() if name != abuser)])))
     harmful = seen.shortages or seen.value("rejected")
-    if len(clients) == 1 or not harmful or rates[abuser] < 1.5 * fair:
+    missed = (each.metric for each in seen.result.slos if each.verdict != "pass")
+    is_victim = any(metric.startswith(f"{abuser}.") for metric in missed)
+    if len(clients) == 1 or not harmful or is_victim or rates[abuser] < 1.5 * fair:
         return
     entry = split_target(clients[abuser].to)[0]
     symptom = f"a user of {abuser} sends {format_value(rates[abuser], 'per_second')}"

@@ -170,7 +170,8 @@ class Symptoms:
         diagnosis, found = self.result.diagnosis, []
         for load in self.result.loads:
             info, shortage = load.info, self._measure(load)
-            saturated = info.name == diagnosis.resource and diagnosis.saturated_at is not None
+            runs_out = load.sheds or diagnosis.saturated_at is not None
+            saturated = info.name == diagnosis.resource and runs_out
             activity = "queue" if info.kind == "cores" else "pool" if info.held_for else ""
             waited_for = self.time_share(info.component, activity) > 0.2
             if shortage.load > _BUSY or saturated or waited_for:

@@ -174,6 +174,8 @@ def pooled(
         if isinstance(lease, Reply):
             return lease
         reply = yield from inner(request) if patience == inf else until(give_up_at, request)
+        if env.now >= give_up_at:
+            pool.shed(lease[0])  # Waiting left it too little time, which bounds the backlog.
         pool.release(lease)
         return reply
 

@@ -65,9 +65,12 @@ class Resource:
     def drop(self, account: int, work: float | None, request: Request | None = None) -> None:
         """A job that arrived will not be done. Give its work if that was known."""
         self._move_out(account, work, 1)
-        self._shed[account // SOURCES] += 1.0
+        self.shed(account)
         if request and (drops := request.drops) is not None:
             drops.append((self, account, work))
+
+    def shed(self, account: int) -> None:
+        self._shed[account // SOURCES] += 1.0
 
     def take_back(self, account: int, work: float | None, *, first: bool) -> None:
         """A job that was dropped will come again. Its work counts only the `first` time."""
@@ -109,7 +112,9 @@ class Resource:
         work = (work + unbegun * done[since:].sum() / max(begun[since:].sum(), 1)).clip(min=0)
         by_node = work.sum(axis=1), work[:, OPEN] + work[:, MESSAGE], done, capacity
         columns = np.array(by_node)[:, :, None]
-        return ResourceRecord(self.info, [self.node], *columns, *np.array([arrivals, shed, waited]))
+        return ResourceRecord(
+            self.info, [self.node], *columns, *np.array([arrivals, begun, shed, waited])
+        )
 
     def _charges(self) -> Floats:
         return np.array(self._work)

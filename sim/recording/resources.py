@@ -1,7 +1,7 @@
 """What a run recorded of each thing that has a capacity."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,7 +29,9 @@ class ResourceInfo:
     name: str = ""
     """`KIND of COMPONENT` unless given."""
     settings: tuple[str, ...] = ()
-    """The paths of those that its capacity is in proportion to. Advice raises the first."""
+    """The paths of those that its capacity is in proportion to. Advice raises the first, and any
+    that have the same name.
+    """
     held_for: str | None = None
     """For what is held across other work: the component that its holders wait for."""
     awaited: bool = True
@@ -59,6 +61,8 @@ class ResourceRecord:
     """Zero where it is not known, as for a limit on each caller."""
     arrivals: Floats
     """Jobs."""
+    begun: Floats
+    """Jobs whose work became known: at a pool, that is when they get a place."""
     shed: Floats
     """Jobs that it turned away for good."""
     waited: Floats
@@ -68,7 +72,7 @@ class ResourceRecord:
     def joined(cls, records: Sequence[Self]) -> Self:
         """Those of several nodes."""
         by_node = ([each.asked, each.demand, each.done, each.capacity] for each in records)
-        totals = ([each.arrivals, each.shed, each.waited] for each in records)
+        totals = ([each.arrivals, each.begun, each.shed, each.waited] for each in records)
         return cls(
             records[0].info,
             [node for each in records for node in each.nodes],
@@ -76,9 +80,21 @@ class ResourceRecord:
             *(np.sum(series, axis=0) for series in zip(*totals, strict=True)),
         )
 
+    def behind(self, pool: Self) -> Self:
+        """As it would be if the jobs that wait for `pool` waited here."""
+        held_back = (pool.arrivals - pool.begun - pool.shed)[:, None] / max(pool.begun.sum(), 1)
+        return replace(
+            self,
+            demand=self.demand + held_back * self.demand.sum(axis=0),
+            shed=self.shed + pool.shed,
+            waited=self.waited + pool.waited,
+        )
+
     @classmethod
     def inferred(cls, info: ResourceInfo, demand: Floats, done: Floats, waited: Floats) -> Self:
         """For a backlog behind which lies no resource that the model knows."""
         asked, done = demand[:, None], done[:, None]
         capacity = done * (1 + INFERRED_MARGIN)
-        return cls(info, [info.component], asked, asked, done, capacity, demand, 0 * demand, waited)
+        return cls(
+            info, [info.component], asked, asked, done, capacity, demand, demand, 0 * demand, waited
+        )

@@ -102,6 +102,21 @@ def describe_unserved(
     return f"Of {whose if scope else 'all requests'}{when}, {' and '.join(fates)}."
 
 
+def describe_calls(design: Design, recordings: Sequence[Recording], slo: Slo, callee: str) -> str:
+    """As their caller saw them end. Empty if all were served."""
+    windows = [measure.windows_between(recordings[0], *slo.span(design))]
+    offered, *counts = (
+        measure.pooled(recordings, [slo.scope], f"calls.{callee}.{name}", windows)[0]
+        for name in ("offered", "failed", "timed_out", "rejected")
+    )
+    fates = [
+        f"{format_value(float(count / offered), 'fraction')} {fate}"
+        for count, fate in zip(counts, ("failed", "timed out", "were rejected"), strict=True)
+        if count
+    ]
+    return f"Of the calls from {slo.scope} to {callee}, {' and '.join(fates)}." if fates else ""
+
+
 def describe_imbalance(design: Design, recordings: Sequence[Recording], name: str) -> str:
     """Empty unless one partition of a table gets far more than its share."""
     span = measure.after_warmup(recordings[0], design)
@@ -196,9 +211,15 @@ def describe_losses(
     design: Design, recordings: Sequence[Recording], name: str, span: tuple[float, float]
 ) -> Iterator[str]:
     """Where a component's capacity went."""
-    for cause, lost in losses_of(recordings, name, span).items():
-        windows = measure.windows_between(recordings[0], *span)
+    first = recordings[0]
+    within = measure.windows_between(first, *span)
+    for cause in losses_of(recordings, name, span):
+        levels = np.max([run.values(name, f"lost_{cause}") for run in recordings], axis=0)
+        [struck] = np.nonzero(levels[within] > 1e-9)
+        windows = within[struck[0] : struck[-1] + 1]
+        start, end = first.edges[[windows.start, windows.stop]].tolist()
+        lost = losses_of(recordings, name, (start, end))[cause]
         nodes = measure.overall(recordings, name, NODES["nodes"], windows)
-        amounts = (f"{round(each, 1 if each >= 0.1 else 2):g}" for each in (lost, nodes))
+        amounts = [f"{round(each, 1 if each >= 0.1 else 2):g}" for each in (lost, nodes)]
         text = _LOSSES[cause].format(*amounts, name=name)
-        yield f"From {describe_time(span[0])} to {describe_time(span[1])}, {text}."
+        yield f"From {describe_time(start)} to {describe_time(end)}, {text}."

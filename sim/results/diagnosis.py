@@ -23,7 +23,7 @@ _OUTCOMES = ("served", "completed", "failed", "timed_out", "rejected", "unfinish
 _TIMES = ("latency", "latency_sum")
 _FROM_SLOWNESS = ("timeout", "unfinished", "full_queue", "shed", "breaker")
 """Reasons for going unserved that themselves need explaining."""
-_FROM_LIMITS = ("rate_limit", "throttled")
+_FROM_LIMITS = ("rate_limit", "throttled", "full_queue")
 
 
 @dataclass
@@ -75,8 +75,12 @@ def _explain(design: Design, recordings: Sequence[Recording], missed: Missed) ->
         )
         if wants_better and counts_unserved:
             tail = 1 - metric.share if slow else 0
-            # Causes are counted where calls arrive, and not for each caller.
-            if "." not in metric.series and (parts := tell_unserved(slo.scope, during, tail / 10)):
+            scope = slo.scope
+            if metric.series.startswith("calls."):
+                # Causes are counted where calls arrive, and not for each caller.
+                scope = metric.series.split(".")[1]
+                found.sentences.append(causes.describe_calls(design, recordings, slo, scope))
+            if parts := tell_unserved(scope, during, tail / 10):
                 found.unserved = found.unserved or parts
                 late = sum(part.share for part in parts if part.reason in _FROM_SLOWNESS)
                 outright = sum(part.share for part in parts) - late
@@ -151,7 +155,7 @@ def _describe_bottleneck(
     design: Design, recordings: Sequence[Recording], ranking: Ranking
 ) -> Iterator[str]:
     top, name = ranking.top, ranking.component
-    if top is None:
+    if top is None or (top.at is None and len(ranking.chain) > 1):
         yield f"The bottleneck is {name}."
     else:
         facts = [_busy(top)] if top.utilization else []

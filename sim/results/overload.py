@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -13,7 +14,7 @@ from sim.recording.resources import ResourceInfo
 from sim.results import measure, relief
 from sim.results.document import WORST_FIRST, Estimate, Resource, Verdict
 from sim.results.load import BATCHES, Ratio, Samples, hottest_nodes
-from sim.results.reach import connected, waiting_for
+from sim.results.reach import connected, downstream, waiting_for
 from sim.results.steady import Steady, is_long, steady_time
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -55,7 +56,7 @@ class Load:
         """Whether the SLO is met only because the run is no longer."""
         metric, owner = slo.metric, slo.scope.partition(".")[0]
         if self.waiters:
-            waits = not owner or owner in self.waiters
+            waits = not self.waiters.isdisjoint([owner] if owner else design.clients)
         else:
             waits = owner == self.info.component and metric.series not in _OF_CALLS
         worsens = metric.unit == "seconds" or (metric.per or "").endswith("offered")
@@ -120,7 +121,10 @@ class _Assessment:
         known = info.inferred or any(each.capacity.any() for each in self._records)
         asked, start, skew = self._samples("asked", "capacity" if known else "done")
         ratio, steady = asked[start:].ratio(), self._steady
-        verdict, reason = self._judge() if steady and known and ratio.value > NEAR else ("pass", "")
+        in_question = steady and known and ratio.value > NEAR
+        verdict, reason = self._judge() if in_question else ("pass", "")
+        if in_question and verdict == "pass" and info.awaited and not info.held_for:
+            verdict, reason = self._judge_behind_pools()
         if (info.inferred and verdict != "fail") or not (known or sheds):
             return None
         by_run = measure.ratio(
@@ -158,6 +162,22 @@ class _Assessment:
         ):
             return "inconclusive", f"{need}, while {passing}"
         return "fail" if demand.is_over else "inconclusive", need
+
+    def _judge_behind_pools(self) -> tuple[Verdict, str]:
+        """A pool lets no more through than can be done, and so hides a slight overload.
+
+        That is only a doubt here, since it is the pool's backlog that would grow.
+        """
+        whole, info = copy(self), self._info
+        whole._records = []
+        for run, record in zip(self._runs, self._records, strict=True):
+            for pool in run.resources.values():
+                callee = pool.info.held_for
+                if callee and info.component in downstream(self._design, callee):
+                    record = record.behind(pool)
+            whole._records.append(record)
+        verdict, reason = whole._judge()
+        return "pass" if verdict == "pass" else "inconclusive", reason
 
     def _need(self, demand: Ratio) -> str:
         if self._info.inferred:

@@ -199,3 +199,13 @@ def test_a_pool_that_slow_requests_wait_for_is_widened_though_it_is_seldom_full(
     source["clients"]["users"]["rate"] = "90/s"
     source["components"]["app"] = app({"name": "load", "read": "db", "pool": {"size": 2}})
     assert list(sim.advise(source).best) == ["app.endpoints.get.load.pool.size"]
+
+
+@pytest.mark.parametrize("pool", [{"size": 2}, {"size": 2, "queue": 0}])
+def test_a_pool_that_two_steps_share_is_widened_in_both(pool):
+    source = stack({"cores": 16, "read": "10ms"}, slos=["p99 < 100ms"])
+    source["clients"]["users"]["rate"] = "110/s"
+    source["components"]["app"] = app(*({"name": n, "read": "db", "pool": pool} for n in "ab"))
+    best = sim.advise(source).best
+    assert list(best) == [f"app.endpoints.get.{step}.pool.size" for step in "ab"]
+    assert len(set(best.values())) == 1

@@ -191,3 +191,24 @@ def test_what_is_behind_a_missed_correctness_slo(slo, components, client, event,
     assert found.diagnosis.summary.startswith(told)
     assert "saturated" not in found.diagnosis.summary
     assert "Slow requests" not in found.diagnosis.summary
+
+
+def test_a_missed_slo_on_calls_is_explained_at_the_caller_and_at_the_callee():
+    front = {"type": "app", "endpoints": {"get": [{"call": "db", "fallback": "ignore"}]}}
+    parts, events = {"app": front, "db": QUICK}, [FAULT | {"crash": "db"}]
+    told = run("app.calls.db.availability >= 99%", parts, events=events, warmup="0s").explain()
+    assert "Of the calls from app to db, 20% failed." in told and "because db/0 was down" in told
+
+
+def test_a_full_message_queue_is_put_down_to_its_consumers():
+    jobs = {"type": "queue", "to": "app", "consumers": 1, "limit": 5}
+    app = {"type": "app", "endpoints": {"get": [{"wait": "50ms"}]}}
+    found = run("availability >= 99%", {"jobs": jobs, "app": app}).diagnosis
+    assert "The bottleneck is the consumers of jobs" in found.summary
+
+
+def test_a_slowdown_that_fills_a_pool_is_told_with_its_own_span():
+    front = {"type": "app", "endpoints": {"get": [{"read": "db", "pool": {"size": 1}}]}}
+    parts, events = {"app": front, "db": STORE}, [FAULT | {"slow": "db", "by": 200}]
+    told = run("p99 < 100ms", parts, {"keys": {"count": 10}}, events=events).diagnosis.summary
+    assert "The bottleneck is db." in told and "From 4s to 6s, a slowdown" in told

@@ -155,3 +155,15 @@ def test_reads_that_go_around_a_dead_cache_node_warm_nothing():
     crash = [{"at": "10s", "crash": "cache/1"}]
     found = fullest("300/s", parts, events=crash, client={"to": "cache.read"})
     assert_fails_at(found, "cores of db", 300 / 2 / 100)
+
+
+@pytest.mark.parametrize(("rate", "keeps_up"), [("95/s", "pass"), ("100/s", "inconclusive")])
+def test_a_pool_does_not_hide_that_the_cores_behind_it_are_at_their_limit(rate, keeps_up):
+    parts = {"jobs": queue(consumers=2), "app": app({"cpu": "30ms"}, nodes=3)}
+    assert fullest(rate, parts, duration="20s", runs=5).keeps_up == keeps_up
+
+
+def test_callers_that_time_out_for_want_of_a_connection_bound_its_backlog():
+    client = {"timeout": "1s", "pool": {"size": 1}}
+    found = fullest("200/s", {"app": app({"wait": "10ms"})}, client=client)
+    assert (found.kind, found.keeps_up, found.sheds) == ("connections", "pass", True)
