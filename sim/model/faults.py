@@ -71,17 +71,18 @@ class FaultInjector:
     def _strike_at_random(self, fault: Fault, node: Node, stream: str) -> Task:
         env, rng = self._env, self._world.streams.generator(f"{stream}.mtbf")
         yield from env.sleep_until(fault.at or 0.0)
+        level = partial(self._world.recorder.level, node.owner)
+        if fault.length and fault.mtbf:
+            level("struck_on_average").add(fault.length / (fault.length + fault.mtbf))
         while True:
             yield rng.exponential(fault.mtbf or 0.0)
             end = env.now + fault.length if fault.length else None
             if self._random_marks < _MOST_RANDOM_MARKS:
                 self._random_marks += 1
                 self._world.recorder.mark(f"{fault.kind} {node.name}", env.now, end)
-            self._world.recorder.counter(node.owner, "random_faults").add(env.now)
-            struck = self._world.recorder.level(node.owner, "struck_at_random")
-            struck.add(1)
+            level("struck_at_random").add(1)
             yield from self._strike(fault, node, stream, end)
-            struck.add(-1)
+            level("struck_at_random").add(-1)
 
     def _begin(self, fault: Fault, node: Node, stream: str) -> Undo:
         match fault:

@@ -113,9 +113,9 @@ def hottest_nodes(
     every = np.unique(np.concatenate(names))
     columns = [every.searchsorted(nodes) for nodes in names]
     pooled = np.zeros((2, len(names), len(work[0]), len(every)))
-    for run, keep in enumerate(chosen):
+    for run, places in enumerate(columns):
         for total, amounts in zip(pooled[:, run], (work[run], capacity[run]), strict=True):
-            np.add.at(total.T, columns[run][keep], amounts.T[keep])
+            np.add.at(total.T, places, amounts.T)
     all_work, all_capacity = pooled.reshape(2, -1, len(every))
     always = _hottest(all_work, all_capacity, job)
     narrowed = [keep & always[places] for keep, places in zip(chosen, columns, strict=True)]

@@ -45,8 +45,8 @@ def on_its_way(
 
     owner, sources = info.component, _sources_of_capacity(design, runs[0], info)
     near = upstream(design.routes, owner) - {owner} | {*sources} - {owner}
-    calls = total(owner, "offered")
     for name in (each for each in design.components if each in near):
+        calls = total(name if name in sources else owner, "offered")
         if (misses := total(name, "warming")) and load * (calls - misses) < calls:
             return f"{name} is still warming up"
     for name in sources:
@@ -59,14 +59,17 @@ def on_its_way(
 def lasting_share(
     design: Design, runs: Sequence[Recording], info: ResourceInfo, spans: Sequence[range]
 ) -> float:
-    """Of the calls that reach a resource. The rest come from backlogs that are draining."""
+    """How many times as many calls will reach a resource in the long run.
+
+    Fewer where a backlog upstream is draining, and more where it waits for nodes on their way.
+    """
     whole = range(spans[0].start, spans[-1].stop)
     ends = [whole[:1], whole[-1:]]
 
     @cache
     def fresh(name: str, but: str = "") -> float:
         """Of the work that leaves a client or a component, as far as its own backlogs go."""
-        shares = [1.0]
+        shares = []
         for key in {
             k for run in runs for k, r in run.resources.items() if r.info.component == name
         } - {but}:
@@ -76,9 +79,13 @@ def lasting_share(
                 measure.sums(r, e.waited, ends) / measure.seconds(r, ends) for r, e in records
             ]
             first, last = np.sum(backlogs, axis=0)
-            if first > last and not records[0][1].info.inferred:
-                shares.append(arrivals / (arrivals + first - last))
-        return min(shares)
+            ahead = records[0][1].info
+            grows_for_now = last > first and any(
+                reserve(design, run, ahead)[whole[-1]] > 1 for run, _ in records
+            )
+            if (first > last or grows_for_now) and not ahead.inferred:
+                shares.append(arrivals / max(1, arrivals + first - last))
+        return min(shares, default=1.0)
 
     known: dict[str, float] = {}
 
@@ -93,4 +100,6 @@ def lasting_share(
         return known[name]
 
     own = 1.0 if info.awaited else fresh(info.component, info.name)
-    return own * lasting(info.component)
+    share = own * lasting(info.component)
+    # More calls would also reveal more of a capacity that is only inferred.
+    return min(share, 1) if info.inferred else share

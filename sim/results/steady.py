@@ -65,7 +65,7 @@ def _stretches(
 ) -> Iterator[tuple[list[range], range]]:
     """The spans that might be judged, the best choice first, each with what comes later."""
     near = connected(design, name)
-    lasting, passing = {since}, []
+    lasting, passing, last_change = {since}, [], 0.0
     for event in design.events:
         start, targets = event.at or 0.0, event.targets()
         if targets and not near.intersection(each.partition("/")[0] for each in targets):
@@ -74,6 +74,13 @@ def _stretches(
             passing.append((start, start + event.length))
         elif event.lasts and start > since:
             lasting.add(start)
+            last_change = last_change if isinstance(event, Fault) else max(last_change, start)
+
+    def after(time: float) -> range:
+        """Empty unless a setting changes: a fault that spares a resource its work is no cure."""
+        return (
+            measure.windows_between(run, time, design.duration) if last_change >= time else range(0)
+        )
 
     def clear_of(faults: list[tuple[float, float]], spans: list[range]) -> list[range]:
         # What a fault held up arrives all at once, just after it.
@@ -88,15 +95,14 @@ def _stretches(
         return
     for start, end in reversed(list(pairwise([*sorted(lasting), design.duration]))):
         spans = _equal_spans(design, run, start, end, period)
-        quiet, later = clear_of(passing, spans), measure.windows_between(run, end, design.duration)
+        quiet, later = clear_of(passing, spans), after(end)
         last_fault = max((span.stop for span in set(spans) - set(quiet)), default=0)
         yield [span for span in quiet if span.start >= last_fault], later
         yield quiet, later
     # Changes and brief faults that leave no long stretch between them are how the system runs.
     long_faults = [(start, end) for start, end in passing if end - start >= design.window]
     spans = clear_of(long_faults, _equal_spans(design, run, since, design.duration, period))
-    last_change = max(lasting - {since}, default=design.duration)
-    yield spans, measure.windows_between(run, last_change, design.duration)
+    yield spans, after(max(lasting - {since}, default=design.duration))
 
 
 def _is_light(design: Design, recordings: Sequence[Recording], client: str) -> Chosen:

@@ -167,3 +167,38 @@ def test_callers_that_time_out_for_want_of_a_connection_bound_its_backlog():
     client = {"timeout": "1s", "pool": {"size": 1}}
     found = fullest("200/s", {"app": app({"wait": "10ms"})}, client=client)
     assert (found.kind, found.keeps_up, found.sheds) == ("connections", "pass", True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "load"), [({"pause": "app"}, 1.6), ({"slow": "app", "by": 5}, 2.4)]
+)
+def test_a_few_long_random_faults_count_for_their_share_of_the_time(fault, load):
+    found = fullest("80/s", ONE_CORE, events=[{"mtbf": "10s", "for": "10s", **fault}], runs=5)
+    assert found.keeps_up != "pass" and found.load.value == pytest.approx(load, rel=0.15)
+
+
+def test_a_late_fault_that_fails_every_request_cures_no_overload():
+    errors = [{"at": "50s", "errors": "app", "share": "100%"}]
+    assert_fails_at(fullest("130/s", ONE_CORE, events=errors), "cores of app", 1.3)
+
+
+def test_nodes_on_their_way_will_pass_their_backlog_on():
+    scaling = {"boot": "90s", "autoscale": {"target": "60%", "max": 10}}
+    parts = BALANCER | {"app": app(cpu("15ms"), {"read": "db"}, **scaling)}
+    found = fullest("200/s", parts | {"db": {"type": "store", "read": "10ms"}})
+    assert_fails_at(found, "cores of db", 2)
+
+
+def test_a_shard_that_stands_out_only_in_some_runs_is_hot_in_all():
+    db, hot = {"type": "store", "read": "250ms", "shards": 32}, {"hot_key": "users", "share": "2%"}
+    client = {"to": "db.read", "keys": {"count": 100_000}}
+    found = fullest("100/s", {"db": db}, client=client, events=[{"at": "0s", **hot}])
+    assert_fails_at(found, "cores of db", (2 + 98 / 32) * 0.25)
+
+
+def test_threads_that_wait_for_a_cold_cache_leave_the_verdict_open():
+    cache = {"type": "cache", "to": "db", "capacity": 5000}
+    parts = {"app": app({"read": "cache"}, max_concurrent=16), "cache": cache}
+    parts["db"] = {"type": "store", "read": "10ms"}
+    found = fullest("300/s", parts, client={"keys": {"count": 5000}}, duration="30s")
+    assert found.keeps_up == "inconclusive"
