@@ -30,7 +30,7 @@ class Resource:
         self._available = True
         self._capacity = Level(recorder.clock)
         self._capacity.set(size)
-        self._work = array("d", bytes(8 * SOURCES * len(self._edges)))
+        self._work = [0.0] * SOURCES * len(self._edges)  # Quicker to add to than an array.
         self._unbegun = array("d", self._work)
         self._shed = array("d", bytes(8 * len(self._edges)))
         self._arrivals = self._not_begun = 0.0

@@ -1,10 +1,9 @@
 """Resources with a fixed number of places, and a queue for them: cores, threads, connections."""
 
-from array import array
 from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush
-from itertools import count
+from itertools import compress, count
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -233,9 +232,9 @@ class Pool(Slots):
     ) -> None:
         super().__init__(node, info, size, queue)
         self._resets = 0
-        self._holders = array("d", self._work)
+        self._holders = self._work.copy()
         """By account."""
-        self._starts = array("d", self._work)
+        self._starts = self._work.copy()
         """The sum of theirs."""
 
     def holding(self, inner: Service) -> Service:
@@ -295,17 +294,16 @@ class Pool(Slots):
     def reset(self) -> None:
         """Calls outlive a crash of the node that sent them, so its waiters are told."""
         self._resets += 1
-        np.frombuffer(self._work)[:] += self._ages()
-        np.frombuffer(self._holders)[:] = np.frombuffer(self._starts)[:] = 0
+        for account in compress(count(), self._holders):
+            self._work[account] += self._holders[account] * self._env.now - self._starts[account]
+            self._holders[account] = self._starts[account] = 0.0
         for waiter in self.waiting:
             self._env.wake(waiter[0])
         super().reset()
 
     def _charges(self) -> Floats:
         """By renewal theory, those that still hold have on average as long to go as they had."""
-        ages, holders = self._ages(), np.array(self._holders)
-        charges: Floats = super()._charges() + ages + holders * ages.sum() / max(holders.sum(), 1)
+        holders = np.array(self._holders)
+        ages = holders * self._env.now - self._starts
+        charges: Floats = self._work + ages + holders * ages.sum() / max(holders.sum(), 1)
         return charges
-
-    def _ages(self) -> Floats:
-        return np.asarray(np.array(self._holders) * self._env.now - self._starts)
