@@ -145,15 +145,16 @@ class ClientGroup:
             return inner
         uniforms = self._world.streams.uniforms(f"{self.name}.traces")
 
-        def call(request: Request) -> Work[Reply]:
-            followed = None
-            if (drawn := next(uniforms)) < traces.share:
-                followed = traces.follow(request.flow.scope, drawn)
-                request.trace = followed.trace
+        def follow(request: Request, drawn: float) -> Work[Reply]:
+            followed = traces.follow(request.flow.scope, drawn)
+            request.trace = followed.trace
             reply = yield from inner(request)
-            if followed is not None:
-                followed.end, followed.outcome = env.now, reply.outcome
+            followed.end, followed.outcome = env.now, reply.outcome
             return reply
+
+        def call(request: Request) -> Work[Reply]:
+            drawn = next(uniforms)
+            return follow(request, drawn) if drawn < traces.share else inner(request)
 
         return call
 
