@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from sim.recording.recording import Recording
+from sim.recording.resources import LOSSES
+from sim.results import measure
 from sim.results.causes import losses_of
 from sim.results.document import TimeSpent
-from sim.results.overload import Load
+from sim.results.overload import NEAR, Load
 from sim.results.reach import downstream, within_reach
 from sim.results.saturation import Saturation, saturation_of
 from sim.results.slow import holder, sampled_requests, slow_requests, time_spent
@@ -151,20 +155,24 @@ class Ranking:
                 if each not in chain and each.info.component in below
             ]
             behind = [each for each in rest if each in self._full and each.info.awaited]
-            # A component that a fault has struck holds its callers up without being busy.
-            span = self._span_of(chain[-1])
-            if (
-                not behind
-                and at
-                and at != pool.component
-                and span
-                and losses_of(self._recordings, at, span)
-            ):
+            if not behind and at and at != pool.component and self._fault_fills(chain[-1], at):
                 behind = rest
             if not behind:
                 break
             chain.append(max(behind, key=_fullness))
         return chain
+
+    def _fault_fills(self, pool: Saturation, name: str) -> bool:
+        """A component that is struck holds its callers up without being busy."""
+        if not ((span := self._span_of(pool)) and losses_of(self._recordings, name, span)):
+            return False
+        otherwise: list[float] = []
+        for run in self._recordings:
+            if record := run.resources.get(pool.info.name):
+                healthy = np.max([run.values(name, f"lost_{c}") for c in LOSSES], axis=0) < 1e-9
+                loads = measure.ratio(record.asked.sum(axis=1), record.capacity.sum(axis=1))
+                otherwise += np.nan_to_num(loads[healthy]).tolist()
+        return not otherwise or bool(np.median(otherwise) <= NEAR)
 
     def _blamed_for_pool(self, name: str) -> str:
         """Where a chain of pools ends, each held by requests that wait for the next."""

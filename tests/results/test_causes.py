@@ -212,3 +212,10 @@ def test_a_slowdown_that_fills_a_pool_is_told_with_its_own_span():
     parts, events = {"app": front, "db": STORE}, [FAULT | {"slow": "db", "by": 200}]
     told = run("p99 < 100ms", parts, {"keys": {"count": 10}}, events=events).diagnosis.summary
     assert "The bottleneck is db." in told and "From 4s to 6s, a slowdown" in told
+
+
+def test_a_pool_that_is_too_small_anyway_keeps_the_blame_though_its_callee_pauses():
+    front = {"type": "app", "endpoints": {"get": [{"read": "db", "pool": {"size": 1}}]}}
+    parts = {"app": front, "db": STORE | {"read": "22ms"}}
+    found = run("p99 < 100ms", parts, {"keys": {"count": 10}}, events=[FAULT | {"pause": "db"}])
+    assert found.diagnosis.resource == "connections from app to db"
