@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sim.recording.recorder import UNSERVED
 from sim.recording.recording import Recording, covers
 from sim.recording.resources import LOSSES
 from sim.results import measure
@@ -107,7 +108,7 @@ def describe_calls(design: Design, recordings: Sequence[Recording], slo: Slo, ca
     windows = [measure.windows_between(recordings[0], *slo.span(design))]
     offered, *counts = (
         measure.pooled(recordings, [slo.scope], f"calls.{callee}.{name}", windows)[0]
-        for name in ("offered", "failed", "timed_out", "rejected")
+        for name in ("offered", *UNSERVED)
     )
     fates = [
         f"{format_value(float(count / offered), 'fraction')} {fate}"

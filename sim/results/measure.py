@@ -32,11 +32,6 @@ def after_warmup(recording: Recording, design: Design) -> range:
     return windows_between(recording, design.warmup, design.duration)
 
 
-def equal_parts(span: range, count: int) -> list[range]:
-    cuts = np.linspace(span.start, span.stop, count + 1).round().astype(int).tolist()
-    return [range(*pair) for pair in pairwise(cuts)]
-
-
 def grid_edges(design: Design) -> list[float]:
     """The regular grid, with a shorter last window where the duration asks for one."""
     count = max(1, math.ceil((design.duration - _SAME_TIME) / design.window))

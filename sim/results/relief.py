@@ -1,4 +1,4 @@
-"""What makes a resource seem fuller than it will stay."""
+"""What will change a resource's load after the run: nodes on their way, caches and backlogs."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -70,9 +70,8 @@ def lasting_share(
     def fresh(name: str, but: str = "") -> float:
         """Of the work that leaves a client or a component, as far as its own backlogs go."""
         shares = []
-        for key in {
-            k for run in runs for k, r in run.resources.items() if r.info.component == name
-        } - {but}:
+        owned = {k for run in runs for k, r in run.resources.items() if r.info.component == name}
+        for key in owned - {but}:
             records = [(run, run.resources[key]) for run in runs if key in run.resources]
             arrivals = sum(record.arrivals[whole].sum() for _, record in records)
             backlogs = [
