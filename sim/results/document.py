@@ -180,6 +180,8 @@ class Variant(Part):
     """The queue that stopped a run, or the component whose backlog grows without end."""
     resources: list[Resource] = Field(default_factory=list)
     """The worst first."""
+    simulated_share: Number = 1.0
+    """Of the duration. Below 1, the quiet stretches were sampled."""
     longer_run: LongerRun | None = None
     idle_settings: list[str] = Field(default_factory=list)
     """The paths of those that never acted in any run."""

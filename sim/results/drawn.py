@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from sim.results.numbers import Number, Part, Points
 from sim.scenario.metrics import Unit
 
@@ -47,17 +49,35 @@ class Span(Part):
     attempt: int
 
 
+class Call(Part):
+    """One attempt by one caller. Times count from the start of the request."""
+
+    parent: int | None
+    """The index of the call that made it, or None for the client's own."""
+    component: str
+    endpoint: str
+    start: Number
+    end: Number
+    outcome: str
+    attempt: int
+
+
 class Request(Part):
     scope: str
     start: Number
     latency: Number
     outcome: str
     spans: list[Span]
+    """Its critical path."""
+    calls: list[Call] = Field(default_factory=list)
+    """All that it led to, parallel branches too. A call comes after its parent."""
 
 
 class Charts(Part):
     edges: list[Number]
     """The boundaries of the grid's windows, from 0 to the duration."""
+    simulated: Points | None = None
+    """For a sampled run, the share of each window that was simulated."""
     series: dict[str, Series]
     """By the metric's full name. Those that are zero or empty throughout are left out."""
     tail: TailCurve
