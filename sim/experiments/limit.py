@@ -20,6 +20,7 @@ from sim.results.result import Candidate, Result
 from sim.results.verdicts import slo_ratio
 from sim.units import format_value
 
+OVERLOAD = "overload"
 PRECISION = 1.03
 """Each end is found to within this factor."""
 _PAST_FULL = 1.05
@@ -196,15 +197,16 @@ class LoadSearch(Search[float]):
             rate=low and trials.offered_rate(ends[0]),
             headroom=low and low - 1,
             bottleneck=ends[-1].diagnosis.bottleneck if high else None,
+            set_by=self._set_by(high) if high else None,
         )
         exploration = Exploration(
             varied=["load_factor"],
             trials=[self._trial(load) for load in sorted(self.results)],
-            notes=list(self._notes(low, high)),
+            notes=list(self._notes(low, high, estimate)),
             limit=found,
         )
         options = ["--up-to", f"{self._up_to:g}"] if self._up_to else []
-        return self.findings(self._summary(low, high, estimate), low, ends, exploration, options)
+        return self.findings(self._summary(found), low, ends, exploration, options)
 
     def _trial(self, load: float) -> Trial:
         trial = self.attempts[load].trial
@@ -215,32 +217,51 @@ class LoadSearch(Search[float]):
     def _rate(self, load: float) -> str:
         return format_value(trials.offered_rate(self.results[load]), "per_second")
 
-    def _summary(self, low: float | None, high: float | None, estimate: float | None) -> str:
+    def _set_by(self, high: float) -> str | None:
+        """By the lowest load that missed, since far enough beyond the limit everything does."""
+        above = (r for load, r in sorted(self.results.items()) if (self._low or 0) < load < high)
+        result = next(filter(_too_much, above), self.results[high])
+        if missed := _missed(result.decisive):
+            worst = max(missed, key=lambda slo: (slo.verdict == "fail", slo_ratio(slo)))
+            if slo_ratio(worst) > 1 or result.keeps_up == "pass":
+                return worst.slo
+        return None if result.keeps_up == "pass" else OVERLOAD
+
+    def _summary(self, found: LoadLimit) -> str:
+        low, high = self._low, self._high
         if not low:
             assert high
-            miss = trials.describe_miss(self.results[high])
-            return f"No load that was tried meets every SLO. At {high:g}× the file's it {miss}."
-        load = f"{self._rate(low)}, {low:g}× the file's load"
+            return f"No load that was tried meets every SLO, down to {self._rate(high)}."
         if not high:
-            advice = "" if self._too_large else " To go on, raise --up-to."
-            return f"No limit found: it still meets every SLO at {load}.{advice}"
-        text = f"It meets every SLO up to {load}: a headroom of {low - 1:.0%}."
+            return f"No limit found: it still meets every SLO at {self._load(low)}."
+        beyond = {None: "", OVERLOAD: f", and beyond that {found.bottleneck or 'it'} is overloaded"}
+        then = beyond.get(found.set_by, f", and beyond that it misses {found.set_by}")
         if low < 1:
-            text = f"There is no headroom: it meets every SLO only up to {load}."
+            return f"There is no headroom: it meets every SLO only up to {self._load(low)}{then}."
+        return f"It meets every SLO up to {self._rate(low)}, a headroom of {low - 1:.0%}{then}."
+
+    def _load(self, load: float) -> str:
+        return f"{self._rate(load)} ({load:g}× the file's load)"
+
+    def _beyond(self, low: float | None, high: float, estimate: float | None) -> str:
         result = self.results[high]
-        text += f" At {self._rate(high)}, {high:g}×, it {trials.describe_miss(result)}."
-        if _fails(result) and any(low < each < high for each in self.results):
-            text += " Between the two it would take longer runs to tell"
+        text = f"At {self._load(high)} it {trials.describe_miss(result)}."
+        if low and _fails(result) and any(low < each < high for each in self.results):
+            text += f" From {self._rate(low)} to there it would take longer runs to tell"
             if estimate:
                 rates = [trials.offered_rate(self.results[end]) for end in (low, high)]
                 rate = format_value(float(np.interp(estimate, [low, high], rates)), "per_second")
                 text += f", but the figures put the limit near {rate}, {estimate:g}×"
             text += "."
-        if result.diagnosis.saturated_at is not None or (result.diagnosis.utilization or 0) > 0.5:
-            text += f" {result.diagnosis.bottleneck} saturates first."
         return text
 
-    def _notes(self, low: float | None, high: float | None) -> Iterator[str]:
+    def _notes(
+        self, low: float | None, high: float | None, estimate: float | None
+    ) -> Iterator[str]:
+        if high:
+            yield self._beyond(low, high, estimate)
+        elif not self._too_large:
+            yield "To go on, raise --up-to."
         diagnosis = self.results[high or low or 1].diagnosis
         if diagnosis.summary:
             yield f"At {high or low:g}×: {diagnosis.summary}"

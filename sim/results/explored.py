@@ -43,6 +43,8 @@ class LoadLimit(Part):
     headroom: Number | None
     """Over the file's load: 0.5 is half as much again, and below zero the file does not pass."""
     bottleneck: str | None
+    set_by: str | None = None
+    """The SLO that is missed first, as the file gives it, or `overload` if that comes sooner."""
 
 
 class FaultTrial(Part):
@@ -84,6 +86,8 @@ class Exploration(Part):
     trials: list[Trial]
     notes: list[str]
     limit: LoadLimit | None = None
+    headroom: Number | None = None
+    """From `size`: how much more than the file's load the answer was shown to take."""
     paste: str | None = None
     """The advice as a variant, in YAML."""
     faults: list[FaultTrial] = Field(default_factory=list)

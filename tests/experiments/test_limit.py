@@ -21,6 +21,21 @@ def test_the_bracket_holds_the_capacity_whether_or_not_the_file_passes(rate):
     assert all(each.load < 60 or each.load == pytest.approx(rate) for each in found.trials)
 
 
+@pytest.mark.parametrize(
+    ("slos", "set_by"),
+    [
+        (["p50 < 1m", "app.utilization < 50%"], "app.utilization < 50%"),
+        (["p50 < 1m"], "overload"),
+    ],
+)
+def test_it_tells_what_sets_the_limit(slos, set_by):
+    source = fleet("5/s", duration="10s", slos=slos)
+    del source["clients"]["users"]["timeout"]
+    found = sim.limit(source)
+    assert found.limit.set_by == set_by and set_by in found.summary
+    assert ". " not in found.summary
+
+
 def test_the_headroom_is_over_the_files_own_load_factor():
     limit = sim.limit(fleet("5/s", load_factor=2, duration="10s")).limit
     assert limit.passes_at == pytest.approx(4, rel=0.03)
@@ -75,7 +90,7 @@ def test_the_bracket_holds_a_latency_boundary_and_the_estimate_is_near_it():
     assert 50 * limit.estimate == pytest.approx(60, rel=0.05)
     assert sim.run(source, set={"load_factor": limit.fails_at}, jobs=1).verdict == "fail"
     assert sim.run(source, set=found.best, jobs=1).passed
-    assert "put the limit near" in found.summary
+    assert "put the limit near" in found.notes[0]
 
 
 def test_a_load_too_large_to_simulate_ends_the_search_and_keeps_its_answer():
