@@ -88,7 +88,7 @@ class ClientGroup:
         size = (
             min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS and design.is_traced else 0
         )
-        self.traces = TraceSample(world.env.clock, size, expected)
+        self.traces = TraceSample(world.env, size, expected)
 
     def start(self) -> None:
         self.change(self.settings)

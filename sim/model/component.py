@@ -145,7 +145,7 @@ class Component(Generic[S]):
         meter = self.world.recorder.meter(self.name)
         if not self.is_reached and self.world.design.events:
             inner = self._noting_reach(inner)
-        return self.world.network.ingress(self.name, meter, inner, delays, delays)
+        return self.world.network.ingress(self.name, meter, inner, delays, delays, endpoint)
 
     def at_node(self, node: Node, inner: Service) -> Service:
         """The node's faults and its own rate limit. Build it again when the node is wiped."""

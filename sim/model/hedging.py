@@ -36,13 +36,14 @@ class _Copies(Race[Reply]):
         super().__init__(env := policy.caller.env)
         self._policy, self._request, self._crashes = policy, request, policy.caller.crashes
         self._give_up_at = min(request.deadline, env.now + policy.deadline) - ROUNDING
-        self._turns = 1
+        self._turns, self._sent = 1, 0
         self._under_way: list[Cancellation | None] = []
 
     def send(self, service: Service, fork: Request) -> None:
         if self._policy.cancels:
             fork = fork.copy()
             fork.cancellation = Cancellation(fork.cancellation)
+        self._sent += 1
         self._under_way.append(fork.cancellation)
         self._env.start(self._run(service, fork))
         self._wait_for_next()
@@ -65,8 +66,8 @@ class _Copies(Race[Reply]):
             self._wait_for_next()
             return
         fork = request.fork()
-        if fork.trace and policy.hedge.after:
-            fork.trace.attempt += 1
+        if fork.trace:
+            fork.trace.attempt += self._sent
         self.send(policy.again, fork)
 
     def _is_within_budget(self) -> bool:

@@ -180,14 +180,20 @@ class Network:
         inner: Service,
         there: Iterator[float] | None = None,
         back: Iterator[float] | None = None,
+        endpoint: str | None = None,
     ) -> Service:
-        """The usual delay to a component. The meter is on its side, and so leaves that out."""
+        """The usual delay to a component. The meter is on its side, and so leaves that out.
+
+        A call to an `endpoint` is one of those that a trace lists.
+        """
         env = self._env
 
         def call(request: Request) -> Work[Reply]:
+            if (trace := request.trace) is not None:
+                begun = None if endpoint is None else trace.begin_call(name, endpoint)
+                if there is not None:
+                    trace.enter(name, "network")
             if there is not None:
-                if request.trace is not None:
-                    request.trace.enter(name, "network")
                 yield next(there)
             if meter is None:
                 reply = yield from inner(request)
@@ -201,9 +207,11 @@ class Network:
                     reply = with_cause(reply, name)
                     meter.count_unserved(start, reply.outcome, reply.cause)
             if back is not None:
-                if request.trace is not None:
-                    request.trace.enter(name, "network")
+                if trace is not None:
+                    trace.enter(name, "network")
                 yield next(back)
+            if trace is not None and begun:
+                trace.end_call(begun, reply.outcome)
             return reply
 
         return call

@@ -10,7 +10,7 @@ from sim.kernel import Race, Signal, Work
 from sim.model.in_flight import InFlightTasks
 from sim.model.paced import PacedCores
 from sim.model.resources import Resource
-from sim.model.service import OK, Reply, Request, Service, spawn_and_wait
+from sim.model.service import OK, Reply, Request, Service
 from sim.model.slots import Cores, Slots
 from sim.model.usage import Usage
 from sim.scenario.cpu import ComputeSettings
@@ -169,12 +169,15 @@ class Node:
         """Lets an outgoing call run on, whatever becomes of this node."""
         if not self.can_halt:
             return inner
-        env, racing = self.env, spawn_and_wait(self.env, inner)
+        env = self.env
 
         def call(request: Request) -> Work[Reply]:
             if env.now > self.safe_after:
                 return (yield from inner(request))
-            return (yield from racing(request, Race(env)))
+            race: Race[Reply] = Race(env)
+            env.start(race.call(inner, request if request.trace is None else request.followed()))
+            yield None
+            return race.outcome
 
         return call
 

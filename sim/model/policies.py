@@ -11,7 +11,7 @@ from typing import TypeVar
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
 from sim.kernel import Environment, Expiry, Race, Work
 from sim.model.node import Node
-from sim.model.service import TIMED_OUT, Call, Refusal, Reply, Request, Service, spawn_and_wait
+from sim.model.service import TIMED_OUT, Call, Refusal, Reply, Request, Service
 from sim.model.slots import ROUNDING, Lease, Pool
 from sim.scenario.calls import Retry
 
@@ -67,8 +67,6 @@ def heeding_deadline(env: Environment, inner: Service) -> Service:
 
 
 def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[Reply]]:
-    racing = spawn_and_wait(env, inner)
-
     def call(time: float, request: Request) -> Work[Reply]:
         if env.now >= time or request.is_cancelled:
             return TIMED_OUT
@@ -77,9 +75,11 @@ def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[
             env.wake_at(time + ROUNDING, race.give(TIMED_OUT))
         if request.cancellation:
             request.cancellation.listeners.append(partial(race.settle, TIMED_OUT))
-        if (reply := (yield from racing(request, race))) is TIMED_OUT:
+        env.start(race.call(inner, request := request.followed()))
+        yield None
+        if race.outcome is TIMED_OUT:
             request.abandon()
-        return reply
+        return race.outcome
 
     return call
 
@@ -132,6 +132,7 @@ def retrying(
         give_up_at = min(request.deadline, began + deadline) - ROUNDING
         budget = budgets(request) if budgets else None
         delays = islice(backoff.delays(), rules.attempts - 1)
+        attempt = request.trace.attempt if request.trace else 0
         while reply.ok or (reply.outcome in rules.when and not request.is_cancelled):
             if budget:
                 budget.record(reply.ok)
@@ -150,8 +151,11 @@ def retrying(
             if caller.paused:
                 yield from caller.until_responsive()
             if env.now >= give_up_at or caller.crashes != crashes or request.is_cancelled:
-                return TIMED_OUT
+                reply = TIMED_OUT
+                break
             reply = yield from again(request)
+        if request.trace:
+            request.trace.attempt = attempt
         return reply
 
     return call

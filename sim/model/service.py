@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from sim.kernel import Environment, Race, Work
+from sim.kernel import Work
 from sim.recording.recording import Cause, Reason
 from sim.recording.traces import Trace
 from sim.scenario.zones import Place
@@ -172,8 +172,10 @@ class Request:
         return self._notes
 
     def abandon(self) -> None:
-        """A caller has stopped waiting for some of its work."""
+        """A caller has stopped waiting for the work that this `followed` request was given to."""
         self.notes[_ABANDONED] = True
+        if self.trace is not None:
+            self.trace.give_up("cancelled" if self.is_cancelled else "timed_out")
 
     @property
     def left_work_behind(self) -> bool:
@@ -229,9 +231,10 @@ class Request:
 
     def followed(self) -> Request:
         """A fork that this request now waits for."""
-        twin = self.fork()
-        if self.trace and twin.trace:
-            self.trace.follow(twin.trace)
+        if self.trace is None:
+            return self
+        twin = self.copy()
+        twin.trace = self.trace.followed()
         return twin
 
 
@@ -250,20 +253,6 @@ def untried(nodes: Sequence[T], call: Call, uniform: float) -> T:
 def at_once(reply: Reply) -> Work[Reply]:
     return reply
     yield
-
-
-def spawn_and_wait(
-    env: Environment, inner: Service
-) -> Callable[[Request, Race[Reply]], Work[Reply]]:
-    """Enters `inner` in a race, as a task of its own, which runs on whatever the caller does."""
-    start = env.start
-
-    def call(request: Request, race: Race[Reply]) -> Work[Reply]:
-        start(race.call(inner, request if request.trace is None else request.followed()))
-        yield None
-        return race.outcome
-
-    return call
 
 
 def never() -> Work[Reply]:

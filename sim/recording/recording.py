@@ -1,8 +1,8 @@
 """What one run leaves behind. Plain data: it pickles, and refers to no running model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,19 @@ class Span(NamedTuple):
     attempt: int
 
 
+class Attempt(NamedTuple):
+    """One call as its caller saw it, from when it was sent until the reply or the timeout."""
+
+    parent: int | None
+    """The index of the call that made it."""
+    component: str
+    endpoint: str
+    start: float
+    end: float | None
+    outcome: str
+    attempt: int
+
+
 class SampledRequest(NamedTuple):
     """The critical path of one request, from a sample that takes no notice of the outcome."""
 
@@ -51,6 +64,8 @@ class SampledRequest(NamedTuple):
     spans: list[Span]
     weight: float
     """How many requests it stands for."""
+    calls: Sequence[Sequence[Any]] = ()
+    """The fields of each `Attempt` that it led to, left bare since few are ever read."""
 
 
 class Mark(NamedTuple):

@@ -1,62 +1,121 @@
-"""Where a sample of requests spend their time."""
+"""Where a sample of requests spend their time, and the calls that they lead to."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 from sim.recording.recording import Activity, SampledRequest, Span
+
+_span = partial(tuple.__new__, Span)
+"""From a tuple, in half the time that its own constructor takes."""
+_END, _OUTCOME = 4, 5
+_Attempt = list[Any]
+"""The fields of an `Attempt`, of which the end and the outcome are filled in later."""
+_Place = tuple[int | None, int, tuple[list[_Attempt], ...]]
+"""The index of the call that a task serves and `Trace.attempt` as that began, and then for each
+wait since then that may be given up, the calls that it is for."""
+
+
+class Clock(Protocol):
+    now: float
 
 
 class Trace:
     """What one task does for a request. Work that runs beside it gets a `fork`."""
 
-    __slots__ = ("_clock", "_halts", "_steps", "attempt")
+    __slots__ = ("_awaited", "_clock", "_halts", "_place", "_steps", "attempt", "calls")
 
-    def __init__(self, clock: Callable[[], float], attempt: int = 1) -> None:
+    _awaited: list[_Attempt]
+
+    def __init__(
+        self, clock: Clock, calls: list[_Attempt], place: _Place = (None, 1, ()), attempt: int = 1
+    ) -> None:
         self._clock = clock
-        self._steps: list[tuple[float, Trace | tuple[str, Activity, int]]] = []
+        self._steps: list[tuple[float, Any, Activity | None, int]] = []
+        """When each began, and then its component and activity, or else a fork."""
         self._halts: tuple[Span, ...] = ()
+        self._place = place
+        self.calls = calls
+        """Of the whole request, in the order in which they began."""
         self.attempt = attempt
+        """One more than the repeats of all the calls that it is within."""
 
     def enter(self, component: str, activity: Activity) -> None:
         """The request does this from now until it does something else."""
-        self._steps.append((self._clock(), (component, activity, self.attempt)))
+        self._steps.append((self._clock.now, component, activity, self.attempt))
+
+    def begin_call(self, component: str, endpoint: str) -> tuple[_Attempt, _Place]:
+        """Gives what `end_call` needs."""
+        parent, first, waits = place = self._place
+        attempt = self.attempt - first + 1
+        call = [parent, component, endpoint, self._clock.now, None, "unfinished", attempt]
+        self._place = len(self.calls), self.attempt, ()
+        self.calls.append(call)
+        for awaited in waits:
+            awaited.append(call)
+        return call, place
+
+    def end_call(self, begun: tuple[_Attempt, _Place], outcome: str) -> None:
+        call, self._place = begun
+        if call[_END] is None:
+            call[_END], call[_OUTCOME] = self._clock.now, outcome
 
     def fork(self) -> "Trace":
-        return Trace(self._clock, self.attempt)
+        return Trace(self._clock, self.calls, self._place, self.attempt)
 
-    def follow(self, fork: "Trace", since: float | None = None) -> None:
-        """The request waits for what `fork` does."""
-        self._steps.append((self._clock() if since is None else since, fork))
+    def followed(self) -> "Trace":
+        """A fork that the request waits for from now, and may `give_up` on."""
+        parent, first, waits = self._place
+        awaited: list[_Attempt] = []
+        fork = Trace(self._clock, self.calls, (parent, first, (*waits, awaited)), self.attempt)
+        fork._awaited = awaited
+        self._steps.append((self._clock.now, fork, None, 0))
+        return fork
+
+    def follow(self, fork: "Trace", since: float) -> None:
+        """It turns out that the request has been waiting for what `fork` does."""
+        self._steps.append((since, fork, None, 0))
+
+    def give_up(self, outcome: str) -> None:
+        """For their caller, the calls that this fork has open end now. Their callees work on."""
+        for call in self._awaited:
+            if call[_END] is None:
+                call[_END], call[_OUTCOME] = self._clock.now, outcome
 
     def halt(self, component: str) -> None:
         """Whatever the request seems to do until `resume`, a paused node holds it."""
-        self._halts += (Span(component, "paused", self._clock(), math.inf, self.attempt),)
+        self._halts += (Span(component, "paused", self._clock.now, math.inf, self.attempt),)
 
     def resume(self, component: str) -> None:
-        self._halts = tuple(
-            each._replace(end=min(each.end, self._clock())) if each.component == component else each
-            for each in self._halts
-        )
+        if self._halts:
+            self._halts = tuple(
+                e._replace(end=min(e.end, self._clock.now)) if e.component == component else e
+                for e in self._halts
+            )
 
     def spans(self, until: float) -> list[Span]:
+        """The critical path."""
         spans: list[Span] = []
-        end = until
-        for start, step in reversed(self._steps):
-            if start < end:
-                if isinstance(step, Trace):
-                    spans += reversed(step.spans(end))
-                else:
-                    spans.append(Span(step[0], step[1], start, end, step[2]))
-            end = start if start < until else until
+        self._add_latest_first(spans, until)
         spans.reverse()
-        for halt in self._halts:
-            before = [each._replace(end=min(each.end, halt.start)) for each in spans]
-            after = [each._replace(start=max(each.start, halt.end)) for each in spans]
-            held = halt._replace(end=min(halt.end, until))
-            spans = [each for each in (*before, held, *after) if each.start < each.end]
         return spans
+
+    def _add_latest_first(self, spans: list[Span], until: float) -> None:
+        first, end = len(spans), until
+        for start, what, activity, attempt in reversed(self._steps):
+            if start < end:
+                if activity:
+                    spans.append(_span((what, activity, start, end, attempt)))
+                else:
+                    what._add_latest_first(spans, end)
+            end = start if start < until else until
+        for halt in self._halts:
+            after = [each._replace(start=max(each.start, halt.end)) for each in spans[first:]]
+            before = [each._replace(end=min(each.end, halt.start)) for each in spans[first:]]
+            held = halt._replace(end=min(halt.end, until))
+            spans[first:] = [each for each in (*after, held, *before) if each.start < each.end]
 
 
 @dataclass(slots=True)
@@ -72,14 +131,14 @@ class Followed:
 class TraceSample:
     """A uniform sample of bounded size: a request is in it while its draw is below `share`."""
 
-    def __init__(self, clock: Callable[[], float], size: int, expected: float) -> None:
+    def __init__(self, clock: Clock, size: int, expected: float) -> None:
         self._clock = clock
         self._size = size
         self._followed: list[Followed] = []
         self.share = size / max(size, expected, 1)
 
     def follow(self, scope: str, draw: float) -> Followed:
-        followed = Followed(draw, scope, self._clock(), Trace(self._clock))
+        followed = Followed(draw, scope, self._clock.now, Trace(self._clock, []))
         self._followed.append(followed)
         if len(self._followed) > 2 * self._size:
             self.share /= 2
@@ -91,8 +150,8 @@ class TraceSample:
         followed, self._followed = self._followed, []
         for each in followed:
             if each.start < duration:
-                end = self._clock() if each.end is None else each.end
-                spans = each.trace.spans(end)
+                end = self._clock.now if each.end is None else each.end
+                spans, calls = each.trace.spans(end), each.trace.calls
                 yield SampledRequest(
-                    each.scope, each.start, end, each.outcome, spans, 1 / self.share
+                    each.scope, each.start, end, each.outcome, spans, 1 / self.share, calls
                 )

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from sim.recording.recording import Recording, SampledRequest
+from sim.recording.recording import Attempt, Recording, SampledRequest
 from sim.results import measure
-from sim.results.drawn import Charts, NodeLoad, Request, Series, Span, TailCurve, Traffic
+from sim.results.drawn import Call, Charts, NodeLoad, Request, Series, Span, TailCurve, Traffic
 from sim.results.slow import sampled_requests, slowest
 from sim.scenario import Slo
 from sim.scenario.design import Design
@@ -15,7 +15,7 @@ from sim.scenario.metrics import CALLS, Metric, Unit
 
 _MOST_NODE_CELLS = 10_000
 _MOST_NODE_COLUMNS = 120
-_MOST_SPANS = 200
+_MOST_SPANS = _MOST_CALLS = 200
 
 
 def series_unit(metric: Metric) -> Unit:
@@ -111,7 +111,37 @@ def _middle(traces: list[SampledRequest]) -> Request:
         )
         for span in trace.spans[:_MOST_SPANS]
     ]
-    latency = round(trace.end - trace.start, 9)
+    calls = _calls(trace)
     return Request(
-        scope=trace.scope, start=trace.start, latency=latency, outcome=trace.outcome, spans=spans
+        scope=trace.scope,
+        start=trace.start,
+        latency=round(trace.end - trace.start, 9),
+        outcome=trace.outcome,
+        spans=spans,
+        calls=calls,
+        calls_left_out=len(trace.calls) - len(calls),
     )
+
+
+def _calls(trace: SampledRequest) -> list[Call]:
+    """The longest, with the calls that made them. One that never ended lasts as the request did."""
+    calls = list(map(Attempt._make, trace.calls))
+    ends = [max(call.start, trace.end) if call.end is None else call.end for call in calls]
+    longest = [end - call.start for call, end in zip(calls, ends, strict=True)]
+    for index in reversed(range(len(calls))):
+        if (parent := calls[index].parent) is not None:
+            longest[parent] = max(longest[parent], longest[index])
+    kept = sorted(sorted(range(len(calls)), key=lambda index: -longest[index])[:_MOST_CALLS])
+    places: dict[int | None, int] = {index: place for place, index in enumerate(kept)}
+    return [
+        Call(
+            parent=places.get(calls[index].parent),
+            component=calls[index].component,
+            endpoint=calls[index].endpoint.removeprefix("/"),
+            start=round(calls[index].start - trace.start, 9),
+            end=round(ends[index] - trace.start, 9),
+            outcome=calls[index].outcome,
+            attempt=calls[index].attempt,
+        )
+        for index in kept
+    ]

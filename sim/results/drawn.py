@@ -70,7 +70,13 @@ class Request(Part):
     spans: list[Span]
     """Its critical path."""
     calls: list[Call] = Field(default_factory=list)
-    """All that it led to, parallel branches too. A call comes after its parent."""
+    """All that it led to, parallel branches too. A call comes after its parent.
+
+    One that was given up on ends then, though its own calls may go on. Its outcome is a request's,
+    or `cancelled` for a hedge's loser.
+    """
+    calls_left_out: int = 0
+    """Of a request with very many, the shortest are."""
 
 
 class Charts(Part):
