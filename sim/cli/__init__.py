@@ -1,5 +1,7 @@
 """The `sim` command. Modules here import the simulator only inside the commands that use it."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,7 @@ from sim.experiments.errors import WorkerLostError
 from sim.text import printable_lines
 
 BAD_INPUT, OUR_FAULT, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
+_NEW_OBJECTS = 200_000
 
 
 class _Commands(typer.core.TyperGroup):
@@ -94,6 +97,10 @@ def main(arguments: list[str] | None = None) -> None:
     """Always ends by raising `SystemExit`."""
     # No matrix is ever multiplied here, and idle BLAS threads take CPU time from the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:
+        # The process is ours. Imports make objects that last, so walking them frees nothing.
+        gc.set_threshold(_NEW_OBJECTS)
+        atexit.register(gc.freeze)
     sys.stdout = sys.stdout or io.StringIO()  # It is None after `>&-`.
     try:
         app(arguments, prog_name="sim")

@@ -3,8 +3,8 @@
 import inspect
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -17,7 +17,6 @@ from sim.errors import InputError
 from sim.text import printable
 
 if TYPE_CHECKING:
-    from sim.experiments.runner import Progress
     from sim.experiments.study import Study
     from sim.results.document import Document
 
@@ -37,6 +36,8 @@ Out = Annotated[
 ]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Write no files.")]
 Png = Annotated[bool, typer.Option("--png", help="Also write each chart as a PNG, in charts/.")]
+_SEARCHES = ("size", "limit", "advise", "chaos")
+"""Commands that choose their next runs from the last ones."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def simulating(command: Callable[..., "Document"], file_is: Any = File) -> Calla
     @wraps(command)
     def wrapper(**given: Any) -> None:
         options = Shared(**{name: given.pop(name) for name in shared})
-        _carry_out(options, lambda study: command(study, **given))
+        _carry_out(command.__name__, options, lambda study: command(study, **given))
 
     file, *rest = shared.values()
     file = file.replace(annotation=file_is)
@@ -93,7 +94,8 @@ def simulating(command: Callable[..., "Document"], file_is: Any = File) -> Calla
     return wrapper
 
 
-def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None:
+def _carry_out(name: str, options: Shared, answer: Callable[["Study"], "Document"]) -> None:
+    from sim.cli.progress import showing_progress
     from sim.experiments.study import Study
     from sim.report.output import write_report
     from sim.report.terminal import print_summary
@@ -106,7 +108,6 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
         logging.disable(logging.ERROR)  # Dask logs a traceback for what we report in one line.
     # The report is written while the runs are still saved, so that a full disk loses none.
     with (
-        _progress_bar() as progress,
         redirect_stdout(sys.stderr if options.as_json else sys.stdout),  # Plugins may print.
         Study(
             options.file,
@@ -116,8 +117,8 @@ def _carry_out(options: Shared, answer: Callable[["Study"], "Document"]) -> None
             jobs=options.jobs,
             cluster=options.cluster,
             plugins=options.plugins,
-            progress=progress,
         ) as study,
+        showing_progress(study.runner, is_search=name in _SEARCHES),
     ):
         if not options.no_report:
             _check_writable(folder)
@@ -145,19 +146,3 @@ def _check_writable(folder: Path) -> None:
             f"{folder}: cannot write the report there ({error.strerror}). Use --out or --no-report."
         ) from None
     check_folder(folder)
-
-
-@contextmanager
-def _progress_bar() -> Iterator["Progress | None"]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = ("Simulating", progress.BarColumn(), "{task.completed:.0f} of {task.total:.0f} runs")
-    with progress.Progress(
-        *columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True
-    ) as bar:
-        task = bar.add_task("", total=1, visible=False)
-        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)

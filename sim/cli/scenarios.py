@@ -22,16 +22,20 @@ def check(
     assignments: Assignments = None,
     plugins: Plugins = None,
 ) -> None:
-    """Validate a file, and print it with every default filled in."""
+    """Validate a file, and print it with every default filled in. Says if it will take long."""
+    from sim.cli.progress import describe_times
     from sim.scenario import Scenario, dump_yaml
     from sim.scenario.plugins import load_files
     from sim.scenario.pools import accidental_pools
 
     load_files(plugins or ())
-    design = Scenario.of(file).resolve(variant, overrides_of(assignments))
+    scenario, overrides = Scenario.of(file), overrides_of(assignments)
+    design = scenario.resolve(variant, overrides)
     typer.echo(dump_yaml(design.to_data()), nl=False)
     for message in accidental_pools(design):
         typer.echo(printable(f"Warning: {message}"), err=True)
+    if times := describe_times(design, len(scenario.variants)):
+        typer.echo(times, err=True)
 
 
 def new(

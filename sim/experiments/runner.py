@@ -10,6 +10,7 @@ from types import TracebackType
 from sim.errors import InputError
 from sim.experiments.cluster import DaskExecutor
 from sim.experiments.errors import TooMuchWorkError
+from sim.experiments.forecast import Forecast
 from sim.experiments.jobs import Executor, Job
 from sim.experiments.local import LocalExecutor, default_jobs
 from sim.experiments.longer import LongerRuns
@@ -44,7 +45,8 @@ class Runner(AbstractContextManager["Runner"]):
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs must be at least 1, not {jobs}")
         self._jobs, self._cluster = jobs or default_jobs(), cluster
-        self._progress = progress or (lambda done, total: None)
+        self.progress = progress or (lambda done, total: None)
+        self.forecast = Forecast(None if cluster else min(self._jobs, default_jobs()))
         self._saved = SavedRuns()
         self._asked = self._made = 0
         self._steps = 0.0
@@ -101,11 +103,17 @@ class Runner(AbstractContextManager["Runner"]):
     def _make(
         self, jobs: Mapping[int, Job], names: Sequence[tuple[str | None, int]]
     ) -> Iterator[tuple[int, Recording]]:
-        return self._executor.run(
-            jobs,
-            lambda index, recording: self._saved.save(*names[index], recording),
-            lambda done: self._progress(self._asked - len(jobs) + done, self._asked),
-        )
+        def save(index: int, recording: Recording) -> None:
+            self.forecast.finish(index)
+            self._saved.save(*names[index], recording)
+
+        def advance(done: float) -> None:
+            self.forecast.share = done % 1
+            self.progress(self._asked - len(jobs) + done, self._asked)
+
+        self.forecast.begin({index: job.design for index, job in jobs.items()})
+        advance(0)
+        return self._executor.run(jobs, save, advance)
 
     def evaluate_each(self, candidates: Sequence[Candidate]) -> Iterator[tuple[int, Result]]:
         """Yield each candidate's index and result once its `runs` rule is met, and let go of it.
@@ -115,11 +123,7 @@ class Runner(AbstractContextManager["Runner"]):
         check_work(candidates)
         longer = [LongerRuns() for _ in candidates]
         made: dict[int, dict[int, Recording]] = {index: {} for index in range(len(candidates))}
-        owed = [
-            (i, Job(candidates[i].design, run))
-            for i in made
-            for run in range(looks(candidates[i].design)[0])
-        ]
+        owed = [(i, job) for i in made for job in first_jobs(candidates[i].design)]
         while owed:
             batch, owed = owed, []
             left = Counter(index for index, _ in batch)
@@ -150,6 +154,11 @@ class Runner(AbstractContextManager["Runner"]):
 def looks(design: Design) -> Sequence[int]:
     """The numbers of runs at which a design is judged."""
     return LOOKS if design.runs == "auto" else [design.runs]
+
+
+def first_jobs(design: Design) -> list[Job]:
+    """Those that are sure to be made."""
+    return [Job(design, run) for run in range(looks(design)[0])]
 
 
 def check_work(candidates: Sequence[Candidate]) -> None:

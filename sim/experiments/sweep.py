@@ -6,7 +6,7 @@ import numpy as np
 
 from sim.experiments.findings import Findings
 from sim.experiments.grid import Grid, Vary, candidate_at
-from sim.experiments.runner import check_work
+from sim.experiments.runner import check_work, first_jobs
 from sim.experiments.study import Options, Source, Study
 from sim.experiments.trials import describe_miss, trial_of, variant_words
 from sim.results.explored import Exploration, Trial
@@ -40,6 +40,8 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
     order: dict[int, tuple[float, ...]] = {}
     best = 0
     for start in range(0, len(points), _BATCH):
+        later = (first_jobs(each.design) for each in candidates[start + _BATCH :])
+        study.runner.forecast.later = [job.design for jobs in later for job in jobs]
         for offset, result in study.runner.evaluate_each(candidates[start : start + _BATCH]):
             index = start + offset
             trials[index], kept[index] = trial_of(result, points[index]), result

@@ -18,6 +18,8 @@ FAR_TAIL = 4
 """Times its 99th percentile. Few calls take longer, even of a long tail."""
 _SAMPLES = 1000
 _USUAL_PATIENCE = 60.0
+_QUICK_CALL = 0.001
+"""Stands in for a time that the file does not give, such as a handler's."""
 
 
 class CallTime(NamedTuple):
@@ -117,6 +119,16 @@ def first_rate(design: Design, client: str) -> float:
     """Of an open loop, before the run. A spike that begins at time 0 has not been going on."""
     rate = design.clients[client].rate
     return design.load_factor * next(rate.stretches()).first_rate if rate else 0.0
+
+
+def closed_loop_requests(design: Design, name: str, until: float) -> float:
+    """About how many its users send where nothing queues."""
+    call, total = call_times(design)[name].mean or _QUICK_CALL, 0.0
+    for start, end, client in design.client_periods(name, until):
+        think = _of_distribution(client.think).mean if client.think else 0.0
+        each = min(max(0.0, end - start) / (call + think), client.requests or math.inf)
+        total += each * design.scaled_users(client.users or 0)
+    return total
 
 
 def cycle_of(design: Design, client: str) -> tuple[float, float] | None:

@@ -1,5 +1,6 @@
-"""Whether a design with valid references is small enough to run."""
+"""How much work a design with valid references is, and whether that is too much."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -8,7 +9,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from sim import units
-from sim.scenario import limits
+from sim.scenario import limits, timing
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import Client
 from sim.scenario.component import ComponentSettings
@@ -176,6 +177,22 @@ def work_of(design: Design) -> float:
     for name in design.clients:
         steps = effort.of_client(name)
         total += steps * (_requests(design, name, steps) or 0)
+    return total
+
+
+def expected_work(design: Design, until: float | None = None) -> float:
+    """The steps that one run is likely to take, or its first `until` seconds."""
+    end, effort = design.duration if until is None else until, Effort(design)
+    total = end * sum(steps for _, steps in _background_steps(design, _node_counts(design)))
+    for name, client in design.clients.items():
+        if client.rate:
+            requests = design.expected_requests(name, 0, end)
+        elif client.replay:
+            path, pace = client.replay.path, client.replay.speed * design.load_factor
+            requests = _logged(path, path.stat().st_mtime_ns, end * pace, math.inf)
+        else:
+            requests = timing.closed_loop_requests(design, name, end)
+        total += requests * effort.of_client(name)
     return total
 
 

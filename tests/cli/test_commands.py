@@ -142,8 +142,9 @@ def test_ctrl_c_is_one_line_and_leaves_no_process():
     running.send_signal(signal.SIGINT)
     # A worker that lived on would hold standard error open.
     _, err = running.communicate(timeout=30)
-    assert (running.returncode, err.count("\n")) == (130, 1)
-    assert err.startswith("Interrupted. Finished runs are saved")
+    [told] = [line for line in err.splitlines() if not line.startswith("About ")]
+    assert running.returncode == 130
+    assert told.startswith("Interrupted. Finished runs are saved")
 
 
 def test_help_and_the_pytest_plugin_load_no_simulator():

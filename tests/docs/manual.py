@@ -66,6 +66,7 @@ def sandbox(folder):
         mock.patch.dict(os.environ, XDG_CACHE_HOME=str(folder / "cache")),
         mock.patch.object(sys, "path", list(sys.path)),
         mock.patch.object(loading, "_loaded", {}),
+        mock.patch("sim.cli.progress.LONG", float("inf")),  # It would depend on the machine.
     ):
         try:
             yield
