@@ -3,7 +3,7 @@
 - A block that starts `# NAME.EXT` is saved under that name, or with `, continued` appended.
 - A `yaml` block must load. A fragment is taken as a variant of the README's `shop.yaml`.
 - A `python` block runs, and so do its `test_` functions.
-- `sim` commands run, in `sh` blocks and inline, and so does `pytest --scenarios` in a block.
+- `sim` commands run, in `sh` blocks and inline. In a block, so do `pytest --scenarios` and `sed`.
 - A `console` block holds a command and its output, or the first paragraph of that and `...`.
 
 A command with a placeholder, such as `FILE`, must exist and have the options that it names.
@@ -157,6 +157,8 @@ def follow(page):
                     run_command(line)
                 elif line.startswith("pytest --scenarios "):
                     run_pytest(line)
+                elif line.startswith("sed "):
+                    subprocess.run(line, shell=True, check=True)
     for line in dict.fromkeys(re.findall(r"`(sim [^`]+)`", prose(page))):
         run_command(line)
     return transcripts

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from sim.components.cache.settings import Eviction
 from sim.components.store.replication import ReadFrom
@@ -27,11 +27,11 @@ from sim.scenario.validation import FILE_KEYS
 INTRODUCTION = """\
 # Reference
 
-Every setting and metric. `python -m tests.docs` writes this page from the schema.
-[Scenario files](scenarios.md) has the syntax.
+Look up any setting or metric here. [Scenario files](scenarios.md) has the syntax.
 
-A dotted name is a setting within a mapping, and is required only if that mapping is given. A `set`
-event can change those marked †. In a table of choices, ↳ is an option of the choice above it.
+Defaults are in brackets. A dotted name is a setting within a mapping, and is required only if that
+mapping is given. A `set` event can change those marked †. A choice is bold, and its options
+follow it.
 """
 # What each class is called where a setting takes one, and the heading of its section.
 SECTIONS = {
@@ -53,7 +53,13 @@ SECTIONS = {
     ReadFrom: ("read policy", "Read policies"),
 }
 PLAIN = {str: "text", bool: "boolean", int: "count", float: "number"}
-COLUMNS = ("Setting", "Takes", "Default", "Meaning")
+COLUMNS = ("Setting", "Takes", "Meaning")
+
+
+class Row(NamedTuple):
+    name: str
+    takes: str
+    meaning: str
 
 
 def link(settings) -> str:
@@ -111,37 +117,55 @@ def nested(annotation, path="") -> Iterator[tuple[str, type[Settings]]]:
         yield from nested(each, path + step)
 
 
-def to_data(default) -> str:
+def with_default(kind, default) -> str:
     if default is ...:
-        return "required"
+        return f"{kind} (required)"
     if isinstance(default, dict):
         default = default.get("type")
     if default is None or default in ("", []):
-        return ""
-    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+        return kind
+    return f"{kind} (`{default if isinstance(default, str) else json.dumps(default)}`)"
 
 
-def rows(settings, without=(), prefix="") -> Iterator[tuple[str, ...]]:
+def rows(settings, without=(), prefix="") -> Iterator[Row]:
     for name, default, meaning in field_reference(settings):
         if name not in without:
             field = settings.written_fields()[name]
-            live = " †" if name in getattr(settings, "live", ()) else ""
-            kind = takes(field.rebuild_annotation())
-            yield f"`{prefix}{name}`{live}", kind, to_data(default), meaning
+            live = "†" if name in getattr(settings, "live", ()) else ""
+            kind = with_default(takes(field.rebuild_annotation()), default)
+            yield Row(f"`{prefix}{name}`{live}", kind, meaning)
             for path, inner in nested(field.annotation):
                 yield from rows(inner, prefix=f"{prefix}{name}{path}.")
 
 
-def own_settings(settings, shared=()) -> str:
-    if settings is CallOptions or not issubclass(settings, CallOptions):
-        return table(COLUMNS, rows(settings, shared))
-    options = CallOptions.written_fields()
-    fixed = ", ".join(f"`{name}`" for name in options if name not in settings.live)
-    own = table(COLUMNS, rows(settings, [*shared, *options]))
-    return f"{own}\nIt also takes the {link(CallOptions)}, all † but {fixed}.\n"
+def names(listed) -> str:
+    return ", ".join(row.name for row in listed if "." not in row.name)
 
 
-def choices(family) -> Iterator[tuple[str, ...]]:
+def call_options(settings) -> str:
+    fixed = ", ".join(
+        f"`{name}`" for name in CallOptions.written_fields() if name not in settings.live
+    )
+    return f"the {link(CallOptions)}, all † but {fixed}"
+
+
+def own_settings(settings, shared=(), told=None) -> Iterator[str]:
+    """`told` has the component under which each row first stood."""
+    told = {} if told is None else told
+    calls = settings is not CallOptions and issubclass(settings, CallOptions)
+    listed = list(rows(settings, [*shared, *(CallOptions.written_fields() if calls else ())]))
+    yield table(COLUMNS, [row for row in listed if row not in told])
+    also = [
+        f"{names(row for row in listed if told.get(row) == kind)} as for [{kind}](#{kind})"
+        for kind in dict.fromkeys(told[row] for row in listed if row in told)
+    ] + ([call_options(settings)] if calls else [])
+    if also:
+        yield f"It also takes {'; and '.join(also)}.\n"
+    for row in listed:
+        told.setdefault(row, getattr(settings, "kind", ""))
+
+
+def choices(family) -> Iterator[Row]:
     told = set()
     for kind, member in members(family).items():
         calls = issubclass(member, CallOptions)
@@ -152,12 +176,15 @@ def choices(family) -> Iterator[tuple[str, ...]]:
         ]
         options = list(rows(member, without))
         keyed = issubclass(family, KeyedChoice)
-        own = next((row for row in options if keyed and row[0] == f"`{kind}`"), None)
-        meaning = summary(member) + (f" Takes the {link(CallOptions)}." if calls else "")
-        yield f"**`{kind}`**", own[1] if own else "", "", meaning
-        for row in (each for each in options if each is not own):
-            yield f"↳ {row[0]}", *row[1:3], "As above." if row in told else row[3]
-            told.add(row)
+        own = next((row for row in options if keyed and row.name == f"`{kind}`"), None)
+        options = [row for row in options if row is not own]
+        also = [link(CallOptions)] * calls
+        if again := names(row for row in options if row in told):
+            also.append(f"{again} as above")
+        meaning = summary(member) + (f" Takes {' and '.join(also)}." if also else "")
+        yield Row(f"**`{kind}`**", own.takes.removesuffix(" (required)") if own else "", meaning)
+        yield from (row for row in options if row not in told)
+        told.update(options)
 
 
 def section(settings) -> Iterator[str]:
@@ -165,25 +192,26 @@ def section(settings) -> Iterator[str]:
     yield summary(settings) + "\n"
     if settings is Design:
         top = json_schema()["properties"]
-        of_file = [(f"`{key}`", "", "", top[key]["description"]) for key in top if key in FILE_KEYS]
+        of_file = [Row(f"`{key}`", "", top[key]["description"]) for key in top if key in FILE_KEYS]
         yield table(COLUMNS, [*rows(Design), *of_file])
     elif settings is ComponentSettings:
         yield "Each has a `type`, from those below, and these:\n"
-        yield own_settings(settings)
+        yield from own_settings(settings)
+        told = {}
         for kind, member in members(settings).items():
             yield f"### {kind}\n\n{summary(member)}\n"
-            yield own_settings(member, settings.written_fields())
+            yield from own_settings(member, settings.written_fields(), told)
     elif issubclass(settings, Choice):
         shared = list(rows(Branch if settings is Step else settings))
         if shared:
             yield table(("Setting of each", *COLUMNS[1:]), shared)
         listed = list(choices(settings))
-        if any(row[1] for row in listed):
+        if any(row.takes for row in listed):
             yield table(("Choice", *COLUMNS[1:]), listed)
         else:
-            yield table(("Choice", "Meaning"), [(row[0], row[3]) for row in listed])
+            yield table(("Choice", "Meaning"), [(row.name, row.meaning) for row in listed])
     else:
-        yield own_settings(settings)
+        yield from own_settings(settings)
 
 
 def metrics_section() -> Iterator[str]:
@@ -198,8 +226,8 @@ def metrics_section() -> Iterator[str]:
     owners: dict[tuple[str, str, str], list[str]] = {}
     for owner, catalog in catalogs.items():
         for name, metric in catalog.items():
-            key = f"`{name}`", metric.unit.replace("_", " "), metric.about
-            owners.setdefault(key, []).append(owner)
+            row = f"`{name}`", metric.unit.replace("_", " "), metric.about
+            owners.setdefault(row, []).append(owner)
     yield "## Metrics\n"
     yield (
         "A bare name covers all clients together. `shoppers.p99`, `shoppers.view.p99` and `db.p99`"
@@ -207,15 +235,17 @@ def metrics_section() -> Iterator[str]:
         "\nas `p99.9`. [Handlers](handlers.md) add metrics of their own.\n"
     )
     every_type = ", ".join(members(ComponentSettings))
+    groups: dict[str, list[tuple[str, str, str]]] = {}
+    for row, found in owners.items():
+        groups.setdefault(", ".join(found).replace(every_type, "components"), []).append(row)
     listed = [
-        (name, ", ".join(found).replace(every_type, "components"), unit, about)
-        for (name, unit, about), found in owners.items()
+        row for owner, group in groups.items() for row in [(f"**Of {owner}**", "", ""), *group]
     ]
-    yield table(("Metric", "Of", "Unit", "Meaning"), listed)
+    yield table(("Metric", "Unit", "Meaning"), listed)
 
 
 def reference() -> str:
     titles = [*(title for _, title in SECTIONS.values()), "Metrics"]
-    contents = " ·\n".join(f"[{each}](#{each.lower().replace(' ', '-')})" for each in titles)
+    contents = ",\n".join(f"[{each}](#{each.lower().replace(' ', '-')})" for each in titles)
     sections = [part for each in SECTIONS for part in section(each)]
-    return "\n".join([INTRODUCTION, contents + "\n", *sections, *metrics_section()])
+    return "\n".join([INTRODUCTION, contents + ".\n", *sections, *metrics_section()])

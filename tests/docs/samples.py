@@ -1,9 +1,11 @@
-"""Made-up stand-ins for the files that a page expects its reader to have."""
+"""The files that a page expects its reader to have: the checkout's traces, and made-up ones."""
 
 import gzip
 import json
+import shutil
 from pathlib import Path
 
+TRACES = Path("tests/validation/traced/light.otlp.jsonl.gz")
 LATENCIES = [4 + n / 50 for n in range(200)]
 BUCKETS = {"0.004": 0, "0.005": 50, "0.006": 100, "0.007": 150, "0.008": 200, "+Inf": 200}
 LOG_LINE = '192.0.2.1 - - [31/Jan/2025:14:05:{:02} +0000] "GET /products/{} HTTP/1.1" 200 512\n'
@@ -21,6 +23,10 @@ FLEET = {
 
 
 def write_samples(page):
+    if page in ("README", "tutorial"):
+        folder = TRACES.parent if page == "README" else Path()
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(Path(__file__).parents[2] / TRACES, folder)
     if page == "experiments":
         Path("shop.yaml").write_text(json.dumps(FLEET))
     if page == "measurements":

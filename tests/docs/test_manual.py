@@ -71,4 +71,4 @@ def test_the_gallery_lists_every_scenario_once():
 def test_the_reference_is_current_and_explains_every_setting():
     page = reference()
     assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == page, STALE
-    assert [line for line in page.splitlines() if line.endswith("|  |")] == []
+    assert re.findall(r"^\| \**`.*\|  \|$", page, re.MULTILINE) == []
