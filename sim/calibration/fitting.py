@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from sim.calibration.measured import Floats, Measured, simplify
+from sim.calibration.measured import Floats, Measured, rounded, simplify
 from sim.units import format_duration
 
 PERCENTILE_TOLERANCE = 0.05
@@ -70,7 +70,7 @@ def _keeps_mean(fit: Fit, measured: Measured) -> bool:
 
 
 def _candidates(measured: Measured) -> Iterator[Fit]:
-    mean = _rounded(measured.mean)
+    mean = rounded(measured.mean)
     least, p10, median, p90, p99, most = measured.at(np.array([0, 0.1, 0.5, 0.9, 0.99, 1])).tolist()
     # A small sample allows nearly any shape, but it does show whether there is a spread.
     if most - least <= 2 * PERCENTILE_TOLERANCE * mean:
@@ -84,11 +84,11 @@ def _candidates(measured: Measured) -> Iterator[Fit]:
         matching_mean = mean * math.exp(-(spread**2) / 2)
         yield _lognormal(matching_mean, matching_mean * math.exp(_Z99 * spread))
 
-    start, end = _rounded(least), _rounded(most)
+    start, end = rounded(least), rounded(most)
     text = f"{{uniform: [{format_duration(start)}, {format_duration(end)}]}}"
     yield Fit("uniform", text, (start + end) / 2, lambda p: start + (end - start) * p)
 
-    sd = _rounded((p90 - p10) / (2 * NormalDist().inv_cdf(0.9)))
+    sd = rounded((p90 - p10) / (2 * NormalDist().inv_cdf(0.9)))
     if mean > 3 * sd > 0:  # any wider, and cutting it off at zero would change it
         text = f"{{normal: {{mean: {format_duration(mean)}, sd: {format_duration(sd)}}}}}"
         yield Fit("normal", text, mean, lambda p: mean + sd * _normal_scores(p))
@@ -102,8 +102,8 @@ def _candidates(measured: Measured) -> Iterator[Fit]:
 
 
 def _lognormal(median: float, p99: float) -> Fit:
-    median = _rounded(median)
-    p99 = _rounded(max(p99, median * 1.02))
+    median = rounded(median)
+    p99 = rounded(max(p99, median * 1.02))
     sigma = math.log(p99 / median) / _Z99
     return Fit(
         "lognormal",
@@ -160,7 +160,7 @@ def _table(measured: Measured, tolerance: float) -> Fit:
     gaps = np.diff(shares, prepend=-1, append=2)
     digits = np.ceil(-np.log10(np.maximum(np.minimum(gaps[:-1], gaps[1:]), 1e-12))).astype(int)
     points = {
-        round(100 * float(share), max(int(places) - 1, 0)): _rounded(value)
+        round(100 * float(share), max(int(places) - 1, 0)): rounded(value)
         for share, places, value in zip(shares, digits, values, strict=True)
     }
     text = ", ".join(
@@ -175,7 +175,3 @@ def _table(measured: Measured, tolerance: float) -> Fit:
 
 def _normal_scores(shares: Floats) -> Floats:
     return np.array([NormalDist().inv_cdf(share) for share in shares])
-
-
-def _rounded(seconds: float) -> float:
-    return float(f"{seconds:.3g}")

@@ -122,8 +122,13 @@ def measure(source: Source, series: Series, unit: str | None) -> Measured:
     return Measured(quantiles, count if series.counted else None, series.name, notes, bounds)
 
 
+def rounded(value: float, digits: int = 3) -> float:
+    """To so many significant digits."""
+    return float(f"{value:.{digits}g}")
+
+
 def format_range(low: float, high: float) -> str:
-    start, end = (format_duration(float(f"{x:.3g}")) for x in (low, min(high, MAX_SECONDS)))
+    start, end = (format_duration(rounded(x)) for x in (low, min(high, MAX_SECONDS)))
     if high == math.inf:
         return f"{start} or more"
     return start if start == end else f"{start} to {end}"

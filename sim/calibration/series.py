@@ -14,6 +14,7 @@ MAX_SAMPLES = 10_000_000
 MAX_SERIES = 100_000
 MAX_PARTS = 1000
 CHOOSE_SERIES = "with --series, or `series:` in a scenario"
+POOLED = f"This pools every request in the file. Choose another series {CHOOSE_SERIES}: "
 
 
 @dataclass
@@ -165,7 +166,5 @@ def choose_part(source: Source, parts: dict[str, Series], whole: str, wanted: st
     if not wanted and any(0 < part.count != series.count for part in parts.values()):
         # So many names usually differ only in an id.
         named = listing(others) if 0 < len(others) <= MAX_LISTED else "a name or a glob (/items/*)"
-        series.notes.append(
-            f"This pools every request in the file. Choose another series {CHOOSE_SERIES}: {named}"
-        )
+        series.notes.append(POOLED + named)
     return series

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sim.calibration.formats.k6 import TIMINGS, default_metric
-from sim.calibration.series import CHOOSE_SERIES, MAX_SERIES, Series, choose
+from sim.calibration.series import MAX_SERIES, POOLED, Series, choose
 from sim.calibration.source import Source, listing, quote
 from sim.calibration.table import go_duration
 
@@ -65,13 +65,9 @@ def latencies(source: Source, wanted: str | None) -> Series:
         series.notes.append(
             "Any failed requests are included: the summary does not set them apart."
         )
-    if not wanted and (
-        parts := [each for each in trends if each.startswith(metric + "{") and each != name]
-    ):
-        series.notes.append(
-            f"This pools every request in the file. Choose another series {CHOOSE_SERIES}: "
-            + listing(parts)
-        )
+    parts = [each for each in trends if each.startswith(metric + "{") and each != name]
+    if parts and not wanted:
+        series.notes.append(POOLED + listing(parts))
     return series
 
 

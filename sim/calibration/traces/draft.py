@@ -13,18 +13,17 @@ from typing import Any
 import numpy as np
 
 from sim import units
-from sim.calibration.measured import Floats
+from sim.calibration.measured import Floats, rounded
 from sim.calibration.traces import assumptions, names
 from sim.calibration.traces.assumptions import Assumption
 from sim.calibration.traces.demand import Demands, Known
 from sim.calibration.traces.durations import spelt, written
 from sim.calibration.traces.failures import CHANCE, Failures
-from sim.calibration.traces.manifests import Manifests
+from sim.calibration.traces.manifests import Data, Manifests
 from sim.calibration.traces.shapes import Shapes, Step, as_one, one_of, percentages
 from sim.calibration.traces.system import System
 from sim.calibration.traces.visits import Target
 
-Data = dict[str, Any]
 AMPLE_CORES = 64
 """Of a store, whose capacity its callers' spans cannot show."""
 _NEGLIGIBLE = 0.01
@@ -318,7 +317,7 @@ class Draft:
         for service, client in self._clients.items():
             mix = Counter(each.endpoint for each in system.requests if each.service == service)
             rate = mix.total() / system.duration / self.sampled
-            clients[client] = {"to": service, "rate": units.dump_rate(float(f"{rate:.3g}"))}
+            clients[client] = {"to": service, "rate": units.dump_rate(rounded(rate))}
             clients[client] |= {"mix": percentages(dict(mix.most_common()))}
             clients[client] |= self._of_calls_to(service)
         rate = len(system.requests) / system.duration / self.sampled
@@ -361,4 +360,4 @@ def _either(pages: list[tuple[list[Step], int]]) -> list[Step]:
 
 
 def _percent(share: float) -> str:
-    return f"{float(f'{100 * share:.2g}'):g}%"
+    return f"{rounded(100 * share, 2):g}%"

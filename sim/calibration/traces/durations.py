@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sim.calibration.measured import Floats
+from sim.calibration.measured import Floats, rounded
 from sim.units import format_duration
 
 _CLOSE = 0.12
@@ -49,9 +49,7 @@ def _quantiles(ordered: Floats) -> dict[str, str]:
 
 
 def spelt(seconds: float, digits: int = 3) -> str:
-    rounded = float(f"{seconds:.{digits if seconds >= 1e-3 else 2}g}")
-    return (
-        f"{rounded * 1000:.4f}".rstrip("0").rstrip(".") + "ms"
-        if rounded < 1
-        else (format_duration(rounded))
-    )
+    seconds = rounded(seconds, digits if seconds >= 1e-3 else 2)
+    if seconds >= 1:
+        return format_duration(seconds)
+    return f"{seconds * 1000:.4f}".rstrip("0").rstrip(".") + "ms"

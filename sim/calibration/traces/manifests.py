@@ -22,6 +22,7 @@ _POLICIES = {
     "LEAST_REQUEST": "power_of_choices",  # Envoy compares two hosts.
     "LEAST_CONN": "power_of_choices",
 }
+_NOT_TRACED = "the traces have no such service"
 _RETRY_ON_TIMEOUTS = {"5xx", "gateway-error", "reset", "deadline-exceeded"}
 
 
@@ -130,7 +131,7 @@ class Manifests:
         pod, labels = spec["template"]["spec"], spec["template"]["metadata"].get("labels", {})
         service, main = self._service_of(metadata, spec)
         if not service:
-            return "the traces have no such service"
+            return _NOT_TRACED
         self._directory.alias(service, _namespace(metadata), metadata["name"], labels.get("app"))
         settings, replicas = self.settings[service], units.parse_count(spec.get("replicas", 1))
         if spec.get("replicas") or "nodes" in settings:
@@ -164,11 +165,11 @@ class Manifests:
         """It only gives a workload the name by which Istio knows it."""
         if service := self._find(metadata, metadata["name"], *spec.get("selector", {}).values()):
             self._directory.alias(service, _namespace(metadata), metadata["name"])
-        return None if service else "the traces have no such service"
+        return None if service else _NOT_TRACED
 
     def _autoscaler(self, metadata: Data, spec: Fields) -> str | None:
         if not (service := self._find(metadata, spec.get("scaleTargetRef", {}).get("name"))):
-            return "the traces have no such service"
+            return _NOT_TRACED
         metrics = [Fields(each)["resource"] for each in spec.get("metrics", [])]
         on_cpu = (e["target"].get("averageUtilization") for e in metrics if e.get("name") == "cpu")
         target = next(on_cpu, None) if metrics else spec.get("targetCPUUtilizationPercentage", 80)
@@ -211,7 +212,7 @@ class Manifests:
 
     def _destination_rule(self, metadata: Data, spec: Fields) -> str | None:
         if not (service := self._find(metadata, spec.get("host"))):
-            return "the traces have no such service"
+            return _NOT_TRACED
         options, policy = self.calls[service], spec["trafficPolicy"]
         for subset in spec.get("subsets", []):
             version = str((subset.get("labels") or {}).get("version"))

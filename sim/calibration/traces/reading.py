@@ -148,16 +148,10 @@ def _spans(export: _Export | list[Raw], text: bytes) -> Iterator[Span]:
 
 def _is_export(item: _Export | list[Raw]) -> bool:
     """Of an array's item, which is otherwise Zipkin's span or trace."""
-    return isinstance(item, _Export) and any(
-        (
-            item.resource_spans is not None,
-            item.batches,
-            item.result,
-            item.trace,
-            item.data,
-            item.spans,
-        )
-    )
+    if isinstance(item, list):
+        return False
+    parts = item.batches, item.result, item.trace, item.data, item.spans
+    return item.resource_spans is not None or any(parts)
 
 
 def _manifests(source: Source, text: bytes) -> list[dict[str, Any]]:

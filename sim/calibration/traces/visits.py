@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from sim.calibration.traces.spans import Origin, Peer, Span
 
+_MOST_DEPTH = 100
 _start = attrgetter("start")
 
 
@@ -42,7 +43,6 @@ class Visit(Struct, gc=False, eq=False):
     calls: list[Call]
     asked_for: int | None = None
     """How long its caller waited, where that is known."""
-    caller: Origin | None = None
     is_request: bool = False
     """Whether it came from outside."""
     service: str = ""
@@ -73,7 +73,7 @@ class Visits:
 
     def __init__(self, traces: dict[int, list[Span]]) -> None:
         self.all: list[Visit] = []
-        self.traces, self.adrift = len(traces), 0
+        self.adrift = 0
         self._unaligned: list[tuple[Visit, Call]] = []
         self._edges: set[tuple[str, str, str]] = set()
         """Each parent's service, with its child's service and name."""
@@ -135,7 +135,7 @@ class Visits:
             served = _inside(root, children)[1] if root.kind == "client" else [root]
             for span in _handlers(served, children):
                 span.sampled = root.sampled
-                self._visit(span, children, None, None, 0).is_request = True
+                self._visit(span, children, None, 0).is_request = True
 
     def _without_generators(self) -> list[str]:
         """One serves nothing and has no store, and most of its calls go to traced servers."""
@@ -154,21 +154,16 @@ class Visits:
                 found.append(service)
                 for visit, call in calls:
                     if callee := call.visit:
-                        callee.is_request, callee.caller, callee.asked_for = True, None, None
+                        callee.is_request, callee.asked_for = True, None
                         callee.span.sampled = visit.span.sampled
         if found:
             self.all = [each for each in self.all if each.span.origin.service not in found]
         return found
 
     def _visit(
-        self,
-        entry: Span,
-        children: dict[int, list[Span]],
-        caller: Origin | None,
-        asked_for: int | None,
-        depth: int,
+        self, entry: Span, children: dict[int, list[Span]], asked_for: int | None, depth: int
     ) -> Visit:
-        visit = Visit(entry, entry.end, [], asked_for, caller)
+        visit = Visit(entry, entry.end, [], asked_for)
         self.all.append(visit)
         own = [entry] * (depth < _MOST_DEPTH)
         for span in own:
@@ -189,7 +184,7 @@ class Visits:
             wraps = is_client and len(remote) == 1 and remote[0].kind != "consumer"
             for child in _handlers(remote, children):
                 waited = span.end - span.start if wraps else None
-                callee = self._visit(child, children, entry.origin, waited, depth + 1)
+                callee = self._visit(child, children, waited, depth + 1)
                 if wraps:
                     failed = span.failed or child.failed
                     visit.calls.append(Call(span.start, span.end, span, callee, failed))
@@ -223,9 +218,6 @@ class Visits:
                 for visit, call in pairs:
                     call.start, call.end = call.start + shift, call.end + shift
                     visit.calls.sort(key=_start)
-
-
-_MOST_DEPTH = 100
 
 
 def _leaves(parent: Span, child: Span) -> bool:
