@@ -21,6 +21,7 @@ from sim.results.coverage import runs_to_strike
 from sim.results.criterion import TOO_FEW
 from sim.results.document import Judgement
 from sim.results.result import Candidate, Result
+from sim.results.sampled import IN_FULL
 from sim.results.statistics import LOOKS
 from sim.results.verdicts import runs_for_samples
 from sim.results.wording import plural
@@ -90,8 +91,7 @@ class Runner(AbstractContextManager["Runner"]):
                 break
         for index, recording in self._make(missing, names) if missing else ():
             # The pace of closed loops and retries shows only in the run.
-            calls = sum(each.sum() for each in recording.traffic.values())
-            self._steps += max(0, calls - steps[id(jobs[index].design)])
+            self._steps += max(0, recording.simulated_calls - steps[id(jobs[index].design)])
             yield index, recording
         if spent:
             raise TooMuchWorkError(
@@ -196,6 +196,8 @@ def runs_wanted(result: Result) -> int:
     unsure = [
         each for each in result.slos if each.verdict == "inconclusive" or _is_unseen(each, design)
     ]
+    if unsure and all(IN_FULL in each.reason for each in unsure):
+        return runs
     if result.outlook.doubt or not (unsure or result.verdict == "inconclusive"):
         return runs
     if runs < counts[-1]:

@@ -11,10 +11,10 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.recording.histogram import Floats
-from sim.recording.resources import ResourceInfo
+from sim.recording.resources import NEAR, ResourceInfo
 from sim.results import measure
 from sim.results.causes import losses_of
-from sim.results.overload import NEAR, Load
+from sim.results.overload import Load
 from sim.results.reach import downstream
 from sim.results.result import Result
 from sim.scenario import overrides

@@ -72,6 +72,12 @@ class Allowance(Quota):
     def first_load(self, deviations: float) -> Rates:
         return self._load(timing.first_rate, deviations)
 
+    def lasts_at(self, rates: Rates) -> float | None:
+        """As `runs_out`, for these rates of the open loops themselves."""
+        if not self.world.allowances.seconds():
+            return None
+        return self.runs_out(self._load(lambda _, client: rates.get(client, 0.0), 0))
+
     def fast_forward(self) -> None:
         if self.is_marked_by(self._load(timing.lasting_rate, -SURE)):
             self.settled_for = self._load(timing.lasting_rate, 0)
@@ -126,7 +132,7 @@ class Allowances(list[Allowance]):
 
     def fast_forward(self, after: float) -> Task:
         self.measure_afresh()
-        yield after
+        yield from self._world.clock.sleep(after)
         for allowance in self:
             allowance.fast_forward()
 

@@ -13,26 +13,29 @@ from sim.scenario.traffic import Stretch
 _BLOCK = 2048
 
 
-def arrival_times(
-    load: Iterator[Stretch], rng: np.random.Generator | None
-) -> Iterator[Sequence[float]]:
-    """Blocks of times: Poisson, or evenly spaced without `rng`."""
-    points, last_point, passed = np.empty(0), 0.0 if rng else -1.0, 0.0
-    for stretch in load:
-        start, end, rate, last_rate = stretch
-        mass, slope = stretch.expected_arrivals, (last_rate - rate) / (end - start)
+class Arrivals:
+    """Poisson, or evenly spaced without `rng`."""
+
+    def __init__(self, rng: np.random.Generator | None) -> None:
+        self._rng = rng
+        self._points, self._last, self._passed = np.empty(0), 0.0 if rng else -1.0, 0.0
+
+    def within(self, stretch: Stretch) -> Iterator[Sequence[float]]:
+        """Blocks of times. Each stretch follows the last."""
+        (start, end, rate, last_rate), rng = stretch, self._rng
+        mass, passed = stretch.expected_arrivals, self._passed
+        self._passed += mass
         while mass:
-            if not len(points):
+            if not len(points := self._points):
                 gaps = rng.standard_exponential(_BLOCK) if rng else np.ones(_BLOCK)
-                points = last_point + gaps.cumsum()
-                last_point = points[-1]
-            inside, points = np.split(points, [points.searchsorted(passed + mass - 1e-7)])
+                points = self._last + gaps.cumsum()
+                self._last = points[-1]
+            inside, self._points = np.split(points, [points.searchsorted(passed + mass - 1e-7)])
             due = (inside - passed).clip(min=0)
-            if slope:
+            if slope := (last_rate - rate) / (end - start):
                 offsets = (np.sqrt((rate**2 + 2 * slope * due).clip(min=0)) - rate) / slope
             else:
                 offsets = due / rate
             yield (start + offsets).clip(start, end).data
-            if len(points):
+            if len(self._points):
                 break
-        passed += mass

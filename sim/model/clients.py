@@ -11,7 +11,7 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.kernel import Task, Work
-from sim.model.arrivals import arrival_times
+from sim.model.arrivals import Arrivals
 from sim.model.calls import connect
 from sim.model.node import Node
 from sim.model.replay import survey
@@ -19,12 +19,13 @@ from sim.model.service import OPEN, PACED, Reply, Request, Service
 from sim.recording.traces import TraceSample
 from sim.scenario.calls import Link, split_target
 from sim.scenario.clients import SESSION_SPACE, SHARED, Client, Priority, Replay
+from sim.scenario.effort import Effort
 from sim.scenario.events import HotKey
 from sim.scenario.limits import LONGEST_DURATION
+from sim.scenario.sampling import cut, expected_share
 from sim.scenario.timing import first_rate
 from sim.scenario.traffic import Stretch
 from sim.scenario.wiring import goes_by_caller
-from sim.scenario.workload import Effort
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -84,6 +85,7 @@ class ClientGroup:
         self._keys: Iterator[Any] = self._space.draws(name) if self._space else repeat(None)
         self._users: set[int] = set()
         expected = sum(each.expected_arrivals for each in design.load(name, design.duration))
+        expected *= expected_share(design) if world.sampler.plan else 1
         affordable = 1 + int(_TRACED_STEPS / Effort(design).of_client(name))
         size = (
             min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS and design.is_traced else 0
@@ -208,14 +210,18 @@ class ClientGroup:
         keys = self._space.draws(stream) if self._space else repeat(None)
         earlier = None if stream == self.name else self._mix(stream)
         start = env.start
-        for times in arrival_times(load, rng):
-            for time, key, session in zip(times, keys, sessions, strict=False):
-                yield time - env.now
-                if self.stopped:
-                    return
-                flow = next(earlier or self._next_flows)
-                start(flow.call(Request(flow, env.now, key, session)))
-            world.count_work(len(times))
+        arrivals, clock, plan = Arrivals(rng), world.clock, world.sampler.plan
+        for since, until, *rates in cut(load, plan.edges) if plan else load:
+            if since >= clock.horizon:
+                yield from clock.sleep_until(since)
+            for times in arrivals.within(Stretch(clock.played(since), clock.played(until), *rates)):
+                for time, key, session in zip(times, keys, sessions, strict=False):
+                    yield time - env.now
+                    if self.stopped:
+                        return
+                    flow = next(earlier or self._next_flows)
+                    start(flow.call(Request(flow, env.now, key, session)))
+                world.count_work(len(times))
 
     def _closed_loop(self, user: int, pause: float) -> Task:
         """A user who gives up on work and asks for more is not held back by its backlog."""

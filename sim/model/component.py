@@ -93,6 +93,17 @@ class Component(Generic[S]):
         """Whether it passes on more calls than it will, as a cache does while it fills."""
         return False
 
+    def unrest(self, memory: float) -> str:
+        """As a window of a sampled run ends: why the next is not quiet, beyond what resources show.
+
+        In a quiet time nothing waits for longer than `memory` seconds.
+        """
+        return ""
+
+    def memory(self) -> float:
+        """Like that of its settings, where only a run can tell."""
+        return 0.0
+
     def drifts(self) -> Iterator[Drift]:
         """At the end of the duration: what of its state may yet get worse for the design."""
         return iter(())

@@ -12,7 +12,7 @@ def drain(world: World) -> None:
     It stops early only where it takes the system ever further behind. Calls that no client waits
     for have the rest of the time to end.
     """
-    recorder, design, env = world.recorder, world.design, world.env
+    recorder, env, end = world.recorder, world.env, world.recorder.edges[-1]
     scopes = [flow.scope for group in world.clients.values() for flow in group.flows.values()]
     meters = [recorder.meter(name) for name in world.components]
 
@@ -20,7 +20,7 @@ def drain(world: World) -> None:
         return sum(each.pending(before) for each in world.components.values())
 
     def measured() -> int:
-        return sum(map(recorder.open_calls, scopes)) + pending(design.duration)
+        return sum(map(recorder.open_calls, scopes)) + pending(end)
 
     def under_way() -> int:
         return sum(recorder.meter(scope).open() for scope in scopes) + pending(math.inf)
@@ -28,7 +28,7 @@ def drain(world: World) -> None:
     at_the_end, finishing = under_way(), _Finishing(world)
 
     def falls_behind() -> bool:
-        return env.now > design.duration + world.patience and under_way() > at_the_end
+        return env.now > end + world.patience and under_way() > at_the_end
 
     advance_while(
         world, finishing.time_left(), lambda: finishing(measured()) and not falls_behind()
@@ -43,12 +43,12 @@ class _Finishing:
     """Told how much is open, it says whether to wait on."""
 
     def __init__(self, world: World) -> None:
-        self._env, self._design, self._patience = world.env, world.design, world.patience
+        self._env, self._patience = world.env, world.patience
+        self._drain, self._end = world.design.drain, world.recorder.edges[-1]
         self._open, self._last_change = 0, world.env.now
 
     def time_left(self) -> float:
-        drain = self._design.drain
-        return math.inf if drain is None else self._design.duration + drain - self._env.now
+        return math.inf if self._drain is None else self._end + self._drain - self._env.now
 
     def __call__(self, still_open: int) -> bool:
         if still_open < self._open:

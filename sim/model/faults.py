@@ -17,6 +17,7 @@ from sim.recording.recording import Drift
 from sim.scenario import events
 from sim.scenario.design import Change, Route
 from sim.scenario.events import Event, Fault, covers, names_node, names_zones
+from sim.scenario.sampling import spans_of
 from sim.scenario.zones import Place
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _MOST_MARKS = 20
 class FaultInjector:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._env = world.env
+        self._clock = world.clock
         self._random_marks: set[tuple[str, float]] = set()
         self._routes_to: dict[str, list[Route]] = defaultdict(list)
         for route in world.design.routes if world.design.events else ():
@@ -44,16 +45,16 @@ class FaultInjector:
         """Events come before anything else that is due at the same instant."""
         world = self._world
         for change in world.design.changes:
-            self._env.wake_at(change.at, self._change(change))
+            self._clock.wake_at(change.at, self._change(change))
         for index, event in enumerate(world.design.events):
             at = event.at or 0.0
             if isinstance(event, events.FastForward):
-                self._env.wake_at(at, world.allowances.fast_forward(event.after))
+                self._clock.wake_at(at, world.allowances.fast_forward(event.after))
                 continue
             for start, end in () if _is_random(event) else islice(event.occurrences(), _MOST_MARKS):
                 world.recorder.mark(event.describe(), start, end if end < math.inf else None)
             if not isinstance(event, Fault | events.Set):
-                self._env.wake_at(at, self._play_each(index, event))
+                self._clock.wake_at(at, self._play_each(index, event))
         for component in world.components.values():
             for node in component.nodes:
                 self.schedule_faults(node)
@@ -61,7 +62,7 @@ class FaultInjector:
 
     def schedule_faults(self, node: Node) -> None:
         """Plan a node's faults. One that joins during a fault that names it suffers it too."""
-        env, owner = self._env, self._world.components.get(node.owner)
+        clock, owner = self._clock, self._world.components.get(node.owner)
         node.safe_after = math.inf if isinstance(owner, Fleet) and owner.elastic else 0.0
         for index, event in enumerate(self._world.design.events):
             if not (isinstance(event, Fault) and covers(event.targets()[0], node)):
@@ -71,11 +72,11 @@ class FaultInjector:
                 node.safe_after = max(node.safe_after, end)
             if isinstance(event, events.Crash) and event.length:
                 node.last_recovery = max(node.last_recovery, end)
-            env.wake_at(max(at, env.now), self._strike_each(index, event, node))
+            clock.wake_at(max(at, clock.now), self._strike_each(index, event, node))
 
     def would_halt(self, component: str, place: Place) -> bool:
         """Whether a crash or a pause is in force that any new node there would suffer."""
-        now = self._env.now
+        now = self._clock.now
         return any(
             now < end
             for index, event in enumerate(self._world.design.events)
@@ -91,11 +92,11 @@ class FaultInjector:
 
     def drifts(self) -> Iterator[Drift]:
         for event in (each for each in self._restarts if not each.every):
-            yield Drift(f"the {event.describe()} is still under way", 2 * self._env.now, due=True)
+            yield Drift(f"the {event.describe()} is still under way", 2 * self._clock.now, due=True)
 
     def _note_start(self, index: int, contact: Contact) -> object:
         recording, key = self._world.recorder.recording, object()
-        if self._env.now < self._world.design.duration:
+        if self._clock.now < self._world.design.duration:
             recording.strikes[index] = recording.strikes.get(index, 0) + 1
             self._in_force[key] = index, contact
         return key
@@ -128,25 +129,28 @@ class FaultInjector:
             return
         rng, time = self._world.streams.generator(f"events.{index}.{victim}.mtbf"), fault.at or 0.0
         if isinstance(victim, str):
-            time = max(time, self._env.now)  # A node starts healthy, whenever that is.
+            time = max(time, self._clock.now)  # A node starts healthy, whenever that is.
         while True:
             start = time + rng.exponential(fault.mtbf)
             time = start + (fault.length or 0.0)
             yield start, time if fault.length else math.inf
 
     def _strike_each(self, index: int, fault: Fault, node: Node) -> Task:
-        env, recorder = self._env, self._world.recorder
+        clock, recorder = self._clock, self._world.recorder
         victim = node.zones if names_zones(fault.targets()[0], node.zones) else node.name
         if fault.length and fault.mtbf:
             share = fault.length / (fault.length + fault.mtbf)
             recorder.level(node.owner, "struck_on_average").add(share)
+        announces = fault.mtbf and self._world.sampler.plan
         is_first = node.name == node.role
         joins_in = fault.lasts and (is_first or _strikes_newcomers(fault, node.owner, node.zones))
         for start, end in self._times(index, fault, victim):
-            if env.now > start and not (joins_in and env.now < end):
+            if clock.now > start and not (joins_in and clock.now < end):
                 continue
-            if env.now < start:
-                yield from env.sleep_until(start)
+            for span in spans_of(self._world.design, fault, start, end) if announces else ():
+                self._world.sampler.expect(span)
+            if clock.now < start:
+                yield from clock.sleep_until(start)
             if not fault.mtbf:
                 yield from self._strike(index, fault, node, end)
                 continue
@@ -170,7 +174,7 @@ class FaultInjector:
 
         key = self._note_start(index, is_met)
         if end < math.inf:
-            yield from self._env.sleep_until(end)
+            yield from self._clock.sleep_until(end)
             self._note_end(key)
             undo()
 
@@ -203,8 +207,8 @@ class FaultInjector:
     def _play_each(self, index: int, event: Event) -> Task:
         """A restart that is still under way puts off the next."""
         for start, _ in event.occurrences():
-            if self._env.now < start:
-                yield from self._env.sleep_until(start)
+            if self._clock.now < start:
+                yield from self._clock.sleep_until(start)
             yield from self._play(index, event)
 
     def _play(self, index: int, event: Event) -> Task:
@@ -216,7 +220,8 @@ class FaultInjector:
                 members = [m for m in fleet.ready if names_node(event.restart, m.node.role)]
                 self._note_start(index, self._calls_to(fleet.name))
                 self._restarts.append(event)
-                yield from fleet.rolling_restart(members, *event.at_a_time(len(members)))
+                with world.sampler.in_real_time(f"{fleet.name} was being restarted"):
+                    yield from fleet.rolling_restart(members, *event.at_a_time(len(members)))
                 self._restarts.remove(event)
                 return
             case events.HotKey():
@@ -231,7 +236,7 @@ class FaultInjector:
             case _:
                 raise AssertionError(f"no way to play the event {event.kind}")
         if event.length:
-            yield event.length
+            yield from self._clock.sleep(event.length)
             self._note_end(key)
             undo()
 

@@ -238,7 +238,8 @@ class Fleet(Component[S]):
             yield from ()
 
         if (delay := self.settings.replace_after) and member in self.halted:
-            self.env.wake_at(self.env.now + delay, replace(member.halted_at, member.turn))
+            clock = self.world.clock
+            clock.wake_at(clock.now + delay, replace(member.halted_at, member.turn))
 
     def _start_leaving(self, drains: list[Task]) -> None:
         """Callers hear of it before they can send anything more."""
@@ -249,7 +250,7 @@ class Fleet(Component[S]):
         if member.state == "draining":
             member.node.wipe()
         turn = self._enter(member, "booting")
-        yield self.settings.boot
+        yield from self.world.clock.sleep(self.settings.boot)
         if member.turn == turn:
             self._enter(member, "ready")
 

@@ -22,7 +22,7 @@ from sim.recording.recording import Drift
 from sim.recording.resources import ResourceInfo
 from sim.scenario import timing
 from sim.scenario.policies import Identity
-from sim.scenario.rate_limits import Past, RateLimit, WindowLimit
+from sim.scenario.rate_limits import FixedWindow, Past, RateLimit, WindowLimit
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -51,7 +51,7 @@ class RateLimiter(Allowance):
         self._identities = cache(self._identities_of)
         self._past: tuple[float, Rates, dict[Hashable, Limiter]] | None = None
         """Until when it had what load, and a limiter as that left it for each identity."""
-        if self.settled_for and not world.design.changes_by(info.component, world.env.now):
+        if self.settled_for and not world.design.changes_by(info.component, world.clock.now):
             self._past = -world.opening.lead_in, self.settled_for, {}
 
     def forget(self) -> None:
@@ -70,7 +70,10 @@ class RateLimiter(Allowance):
             if self._past:
                 return self._past[2].get(identity) or self._with_past(identity)
             if terms not in limiters:
-                limiters[terms] = limit.build(self.world.sources(f"{component}.rate_limit"))
+                sources = self.world.sources(f"{component}.rate_limit")
+                if isinstance(limit, FixedWindow):  # Its windows begin at the file's round times.
+                    sources = replace(sources, clock=self.world.clock.read_in_step)
+                limiters[terms] = limit.build(sources)
             return limiters[terms]
 
         def refusing(request: Request) -> Work[Reply]:

@@ -10,6 +10,7 @@ from sim.errors import InputError
 from sim.kernel import Environment
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_WORK
+from sim.scenario.sampling import expected_share
 from sim.units import format_duration
 
 TURNS_JUDGED = 300_000
@@ -22,8 +23,9 @@ _REMEDIES = {
 
 
 class LivelockGuard:
-    def __init__(self, design: Design, env: Environment) -> None:
+    def __init__(self, design: Design, env: Environment, *, is_sampled: bool = False) -> None:
         self._design, self._env = design, env
+        self._played = design.duration * (expected_share(design) if is_sampled else 1)
         self.most_in_flight = 0
         """A crowd may all take a few turns at one instant, which is no loop."""
         self._since, self._turns = env.now, 0
@@ -38,7 +40,7 @@ class LivelockGuard:
         if self._turns < TURNS_JUDGED + _TURNS_FOR_EACH_IN_FLIGHT * self.most_in_flight:
             return
         now, elapsed = self._env.now, self._env.now - self._since
-        if self._turns * self._design.duration > MOST_WORK * elapsed:
+        if self._turns * self._played > MOST_WORK * elapsed:
             (owner, loop), _ = self._loops.most_common(1)[0]
             raise InputError(
                 f"{'.'.join(self._design.place_of(owner))}: at {format_duration(now)} its {loop}"

@@ -41,7 +41,7 @@ class Node:
         zones: Place = (),
         role: str = "",
     ) -> None:
-        self.env = world.env
+        self.env, self.clock = world.env, world.clock
         self.owner = owner
         self.name = name
         self.role = role or name
@@ -82,7 +82,7 @@ class Node:
     @property
     def gone(self) -> bool:
         """Whether it is down, and no event will bring it back."""
-        return self.down > 0 and self.env.now > self.last_recovery
+        return self.down > 0 and self.clock.now > self.last_recovery
 
     def fit_cores(self, cores: Cores) -> None:
         self.cores, self.usage = cores, Usage(self.env, cores)

@@ -104,7 +104,7 @@ def revised(world: World) -> Opening:
         # One that is spent lets less through to those behind it.
         keys = {each.key for each in perhaps}
         return replace(opening, loads={k: v for k, v in opening.loads.items() if k in keys})
-    if not surely or (len(surely) < len(perhaps) and world.env.now < last):
+    if not surely or (len(surely) < len(perhaps) and world.clock.now < last - 1e-9):
         return opening
     return replace(opening, loads={each.key: each.first_load(0) for each in surely})
 

@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_right
+from operator import sub
 
 import numpy as np
 
@@ -110,6 +111,11 @@ class Resource:
     def close_window(self) -> None:
         self.account += SOURCES
         self._readings.extend(self._read())
+
+    def last_window(self) -> tuple[float, float, float, float]:
+        """The work done, the capacity, the jobs that arrived and the time waited."""
+        done, capacity, arrivals, _, waited = map(sub, self._readings[-5:], self._readings[-10:-5])
+        return done, capacity, arrivals, waited
 
     def record(self) -> ResourceRecord:
         """A job that had not begun by the end counts as one of those that began as it waited."""

@@ -92,7 +92,7 @@ def _measure(world: World, progress: Callable[[float], None] | None, may_start_a
         if may_start_again and (opening := revise(world)) != world.opening:
             raise _StartAgain(opening)
 
-    design, env, lead_in = world.design, world.env, world.opening.lead_in
+    design, env, clock, lead_in = world.design, world.env, world.clock, world.opening.lead_in
     stops: list[tuple[float, Callable[[], None]]] = [
         ((1 - LAST_STRETCH) * design.duration, world.allowances.measure_afresh),
         *((time, partial(review, revised)) for time in reversed(reviews(design))),
@@ -102,13 +102,14 @@ def _measure(world: World, progress: Callable[[float], None] | None, may_start_a
         try:
             while stops and stops[-1][0] < edge:
                 time, act = stops.pop()
-                env.advance(time)
+                env.advance(clock.played(time))
                 act()
-            if edge > env.now:
-                env.advance(edge)
+            if clock.played(edge) > env.now:
+                env.advance(clock.played(edge))
         finally:
             world.recorder.close_window()
         world.check_load()
+        world.sampler.open_window()
         if gc.get_count()[0] > _MOST_NEW_OBJECTS:
             gc.collect(0)  # Users' handlers may leave cycles behind.
         if progress and edge:
@@ -136,7 +137,7 @@ def _settle(world: World) -> None:
 
 def _gather_traces(world: World) -> None:
     for group in world.clients.values():
-        world.recorder.recording.traces += group.traces.finish(world.design.duration)
+        world.recorder.recording.traces += group.traces.finish(world.recorder.edges[-1])
 
 
 def _finish(world: World) -> Recording:
@@ -149,4 +150,5 @@ def _finish(world: World) -> Recording:
     world.audit.add_unwatched_reads(recording)
     world.audit.withhold_undated_reads(recording)
     world.traffic.add_to(recording)
+    world.sampler.weigh(recording)
     return recording

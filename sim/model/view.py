@@ -90,7 +90,11 @@ class View:
         self._act("ejection")
         ejected[member] = this = object()
         self.refresh()
-        yield seconds
+        # Unless probes keep it out too, it comes back to fail again, and ever less often.
+        with self._world.sampler.in_real_time(
+            f"a node of {self.backend.name} was ejected", lambda: member not in self._unhealthy
+        ):
+            yield seconds
         if ejected.get(member) is this:
             del ejected[member]
             self.refresh()

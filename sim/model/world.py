@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from sim.kernel import Environment, Expiry, Streams
+from sim.kernel import Environment, Expiry, ScenarioClock, Streams
 from sim.model.allowances import Allowances
 from sim.model.audit import Audit
 from sim.model.keys import Keys
@@ -22,6 +22,7 @@ from sim.model.mesh import Mesh
 from sim.model.network import Network
 from sim.model.opening import Opening
 from sim.model.replay import end_of_load
+from sim.model.sampling import Sampler
 from sim.model.service import TIMED_OUT, Reply, Service
 from sim.model.traffic import Traffic
 from sim.recording.recorder import Recorder
@@ -32,6 +33,7 @@ from sim.scenario.distributions import Distribution
 from sim.scenario.events import Placed, covers
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import Sources
+from sim.scenario.sampling import plan_of
 from sim.scenario.timing import patience
 
 if TYPE_CHECKING:
@@ -75,13 +77,18 @@ class World:
         """Whose the first request is and when it began, while it waits for users' SimPy code."""
         self.allowances = Allowances(self)
         self.streams = Streams(design.seed, run)
-        edges, end = window_edges(design), end_of_load(design)
+        plan, end = plan_of(design), end_of_load(design)
+        edges = plan.edges if plan else window_edges(design)
         if end and not any(math.isclose(end, edge, abs_tol=1e-6) for edge in edges):
             insort(edges, end)
         self.recorder = Recorder(edges, latency_limits(design), self.env.clock)
         self.recorder.recording.end_of_load = end
+        self.clock = ScenarioClock(self.env, edges[1] if plan else math.inf)
+        """For the times that the file names. `env.now` is for how long anything takes."""
+        self.recorder.scenario_time = self.clock.of
+        self.sampler = Sampler(self, plan)
         self.keys = Keys(design, self.streams)
-        self.livelock = LivelockGuard(design, self.env)
+        self.livelock = LivelockGuard(design, self.env, is_sampled=bool(plan))
         self.components: dict[str, Component[Any]] = {}
         self.clients: dict[str, ClientGroup] = {}
         self.pools: dict[str, dict[Hashable, Pool]] = defaultdict(dict)
@@ -194,13 +201,13 @@ class World:
         )
         if waiting + self.env.sleeping <= self._most_in_flight:
             return
-        if self.env.now > self.design.duration and self.stop_load():
+        if self.clock.now > self.design.duration and self.stop_load():
             self._most_in_flight *= 2  # The drain's load is ours, and so is no overload.
             return
         name, length = max(queues, key=lambda queue: queue[1], default=("", 0))
         if waiting < self.env.sleeping:
             name, length = self.busiest(), self.env.sleeping
-        self.recorder.recording.overload = Overload(max(0.0, self.env.now), name, length)
+        self.recorder.recording.overload = Overload(max(0.0, self.clock.now), name, length)
         raise Overloaded
 
     def stop_load(self) -> bool:

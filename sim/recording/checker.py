@@ -92,7 +92,6 @@ class Checker:
         self._recorder = recorder
         self._clock = clock
         self._safe = safe
-        self._end = float(recorder.recording.edges[-1])
         self._keys: dict[Hashable, _History] = defaultdict(_History)
         self._sessions = SessionNotes()
         self._diverted: dict[Hashable, set[VersionOf]] = {}
@@ -119,7 +118,7 @@ class Checker:
         self._reads(scope).add(start)
         metric = "stale_read_ratio"
         if version < newest and self._count_violation(metric, "stale_reads", scope, start):
-            known = f"version {newest} was acknowledged at {newest_at:.6f}s"
+            known = f"version {newest} was acknowledged at {self._time(newest_at)}"
             self._tell_of_read(metric, key, known, scope, began, version)
         if wrote:
             self._own_reads(scope).add(start)
@@ -166,8 +165,8 @@ class Checker:
             self._recorder.counter(logical.scope, "duplicate_writes").add(max(0.0, logical.start))
             self._tell(
                 "duplicate_writes", logical.key,
-                f"{logical.scope} began a write at {logical.began:.6f}s, which took effect",
-                f"another attempt of the same write took effect at {self._clock.now:.6f}s",
+                f"{logical.scope} began a write at {self._time(logical.began)}, which took effect",
+                f"another attempt of the same write took effect at {self._time(self._clock.now)}",
             )  # fmt: skip
         # Writes that overlap may take effect in either order, so a first effect is seldom late.
         if (
@@ -211,8 +210,8 @@ class Checker:
         )
         self._tell(
             "discarded_writes", logical.key,
-            f"{logical.scope} began a write at {logical.began:.6f}s, which was acknowledged",
-            f"a failover had discarded it by {self._clock.now:.6f}s",
+            f"{logical.scope} began a write at {self._time(logical.began)}, which was acknowledged",
+            f"a failover had discarded it by {self._time(self._clock.now)}",
         )  # fmt: skip
 
     def finish(self, held: VersionOf) -> None:
@@ -230,7 +229,7 @@ class Checker:
             ack = min(lost, key=attrgetter("acknowledged_at"))
             self._tell(
                 "lost_writes", ack.key,
-                f"{ack.scope} was told at {ack.acknowledged_at:.6f}s"
+                f"{ack.scope} was told at {self._time(ack.acknowledged_at or 0.0)}"
                 f" that it had written version {ack.version}",
                 f"in the end the store holds version {held(ack.key)}",
             )  # fmt: skip
@@ -242,7 +241,7 @@ class Checker:
             if ack.version > safe:
                 acks.append(ack)
             # A write from after the last window is never counted, so it must not stand for others.
-            elif ack.start < self._end:
+            elif ack.start < self._recorder.edges[-1]:
                 writes += ack.writes
                 successor = successor if successor and successor.version > ack.version else ack
         if successor:
@@ -262,16 +261,21 @@ class Checker:
         self._recorder.counter(late.scope, "reordered_writes").add(max(0.0, late.start))
         self._tell(
             "reordered_writes", late.key,
-            f"{late.scope} began a write at {late.began:.6f}s",
-            f"{newer.scope} began another at {newer.began:.6f}s, which was acknowledged",
-            f"a late attempt of the first overwrote it at {at:.6f}s",
+            f"{late.scope} began a write at {self._time(late.began)}",
+            f"{newer.scope} began another at {self._time(newer.began)}, which was acknowledged",
+            f"a late attempt of the first overwrote it at {self._time(at)}",
         )  # fmt: skip
 
     def _tell_of_read(
         self, metric: str, key: Hashable, known: str, scope: str, began: float, version: int
     ) -> None:
-        then = f"{scope} then began a read at {began:.6f}s"
-        self._tell(metric, key, known, then, f"it got version {version} at {self._clock.now:.6f}s")
+        then = f"{scope} then began a read at {self._time(began)}"
+        self._tell(
+            metric, key, known, then, f"it got version {version} at {self._time(self._clock.now)}"
+        )
 
     def _tell(self, metric: str, key: Hashable, *lines: str) -> None:
         self._recorder.recording.evidence.setdefault(metric, [f"key {key} of {self.name}", *lines])
+
+    def _time(self, played: float) -> str:
+        return f"{self._recorder.scenario_time(played):.6f}s"

@@ -1,7 +1,7 @@
 """Durations binned by window, within 1% and exact at round numbers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -105,6 +105,10 @@ class Histogram:
         (used,) = counts.astype(bool).nonzero()
         counts = counts[used]
         self._rows[window] = used.astype(np.uint16), counts.astype(np.min_scalar_type(counts.max()))
+
+    def weigh(self, weights: Sequence[int]) -> None:
+        for window, (bins, counts) in self._rows.items():
+            self._rows[window] = bins, counts.astype(np.int64) * weights[window]
 
     def rows(self, windows: range) -> list[tuple[Integers, Integers]]:
         return [self._rows[window] for window in windows if window in self._rows]

@@ -92,6 +92,11 @@ class Timings:
     def count(self) -> int:
         return self._flushed + self.waiting()
 
+    def mean(self) -> float:
+        """Of all so far."""
+        self.flush()
+        return float(self.total.sum() / max(1.0, self.began.sum()))
+
     def flush(self) -> None:
         waiting = dict(compress(enumerate(self._unbinned), self._unbinned))
         if kept := [] if self.closed else [each for each in waiting if each < len(self._edges) - 1]:
@@ -177,15 +182,18 @@ class Recorder:
     ) -> None:
         self.recording = Recording(np.array(edges, dtype=float), scale_with(limits))
         self.edges = list(edges)
+        """On the clock of requests. In a sampled run, each is set as the window before it opens."""
         self.clock = clock
+        self.scenario_time: Callable[[float], float] = float
+        """For a time on `clock`, which is behind in a sampled run."""
         self.window = -1
         """The index of the one that is open. The time before 0 shares the slot after the last."""
         self._counters: dict[tuple[str, str], Counter] = {}
         self._levels: dict[tuple[str, str], Level] = {}
         self._timings: dict[tuple[str, str], Timings] = {}
-        self._meters: dict[str, Meter] = {}
+        self.meters: dict[str, Meter] = {}
         self._outcomes: dict[tuple[str, str], Outcomes] = {}
-        self._resources: list[Recorded] = []
+        self.resources: list[Recorded] = []
         self._exports: dict[tuple[str, str, str], None] = {}
         self._polls: list[tuple[str, str, str | None, Callable[[], float], Floats]] = []
         self._readings: dict[tuple[str, str], Floats] = {}
@@ -212,9 +220,9 @@ class Recorder:
         return self._timings[scope, name]
 
     def meter(self, scope: str) -> Meter:
-        if scope not in self._meters:
-            self._meters[scope] = Meter(self, scope)
-        return self._meters[scope]
+        if scope not in self.meters:
+            self.meters[scope] = Meter(self, scope)
+        return self.meters[scope]
 
     def outcomes(self, scope: str, prefix: str) -> Outcomes:
         """Records `PREFIX.offered`, `PREFIX.served` and so on."""
@@ -223,7 +231,7 @@ class Recorder:
         return self._outcomes[scope, prefix]
 
     def add_resource(self, resource: Recorded) -> None:
-        self._resources.append(resource)
+        self.resources.append(resource)
 
     def export(self, resource: str, **series: str) -> None:
         """Add fields of a resource's record to its component's series, as `done="busy"` does."""
@@ -251,18 +259,18 @@ class Recorder:
         self._polls.append((scope, name, node, total, readings))
 
     def mark(self, label: str, start: float, end: float | None = None) -> None:
-        if start < self.edges[-1]:
+        if start < self.recording.edges[-1]:
             self.recording.marks.append(Mark(start, end, label))
 
     def close_window(self) -> None:
         self.window += 1
         for timings in self._timings.values():
             timings.open_window(self.window)
-        for resource in self._resources:
+        for resource in self.resources:
             resource.close_window()
         for _, _, _, total, readings in self._polls:
             readings[self.window] = total()
-        for scope, meter in self._meters.items():
+        for scope, meter in self.meters.items():
             meter.settle(self._readings[scope, "offered"], self.window)
 
     def flush(self, beyond: int = 0) -> None:
@@ -272,7 +280,7 @@ class Recorder:
 
     def open_calls(self, scope: str) -> int:
         """How many of the calls offered in closed windows have not ended."""
-        meter = self._meters[scope]
+        meter = self.meters[scope]
         meter.timings.flush()
         offered = self._readings[scope, "offered"]
         unserved = sum(sum(each.values[: self.window]) for each in meter.unserved.values())
@@ -281,7 +289,7 @@ class Recorder:
 
     def close_meters(self) -> None:
         """Calls that end from now on stay unfinished."""
-        for meter in self._meters.values():
+        for meter in self.meters.values():
             meter.timings.flush()
             meter.timings.closed = True
             meter.unserved.update({outcome: self.new_counter() for outcome in UNSERVED})
@@ -299,7 +307,7 @@ class Recorder:
         self._finish_outcomes()
         self._finish_polls()
         self._finish_resources()
-        for scope, meter in self._meters.items():
+        for scope, meter in self.meters.items():
             self._finish_meter(scope, meter)
         return self.recording
 
@@ -311,7 +319,7 @@ class Recorder:
 
     def _finish_resources(self) -> None:
         recording, by_name = self.recording, dict[str, list[ResourceRecord]]()
-        for resource in self._resources:
+        for resource in self.resources:
             record = resource.record()
             by_name.setdefault(record.info.name, []).append(record)
         recording.resources |= {name: ResourceRecord.joined(each) for name, each in by_name.items()}

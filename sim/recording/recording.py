@@ -1,6 +1,6 @@
 """What one run leaves behind. Plain data: it pickles, and refers to no running model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -66,6 +66,17 @@ class SampledRequest(NamedTuple):
     """How many requests it stands for."""
     calls: Sequence[Sequence[Any]] = ()
     """The fields of each `Attempt` that it led to, left bare since few are ever read."""
+
+    def later(self, seconds: float, weight: float) -> "SampledRequest":
+        """As it stands on the scenario's clock, in a sampled run."""
+
+        def moved(part: Any) -> Any:
+            end = None if part.end is None else part.end + seconds
+            return part._replace(start=part.start + seconds, end=end)
+
+        spans, calls = [*map(moved, self.spans)], [moved(Attempt(*each)) for each in self.calls]
+        found: SampledRequest = moved(self)
+        return found._replace(spans=spans, calls=calls, weight=self.weight * weight)
 
 
 class Mark(NamedTuple):
@@ -139,6 +150,32 @@ class Recording:
     """For a component that records no work by node, the node that its keys favour."""
     overload: Overload | None = None
     """Set if the run was stopped; the windows after that are empty."""
+    speeds: Floats | None = None
+    """If it was sampled: how many times as long each window is as the time that was simulated."""
+    unsampled: dict[str, float] = field(default_factory=dict)
+    """The seconds that could not be sampled for reasons that the run showed, by those."""
+
+    @property
+    def simulated_share(self) -> float:
+        if self.speeds is None:
+            return 1.0
+        return float((np.diff(self.edges) / self.speeds).sum() / self.edges[-1])
+
+    @property
+    def simulated_calls(self) -> float:
+        speeds = 1.0 if self.speeds is None else self.speeds
+        return float(sum((each / speeds).sum() for each in self.traffic.values()))
+
+    def weigh(self, speeds: Sequence[int], exempt: Container[str]) -> None:
+        """Make each window's sample stand for all of it, but in the series that are exempt."""
+        self.speeds = weights = np.array(speeds, float)
+        weighed: tuple[dict[Any, Floats], ...] = self.node_series, self.traffic, self.causes
+        for series in weighed:
+            series |= {key: (values.T * weights).T for key, values in series.items()}
+        self.series |= {k: v * weights for k, v in self.series.items() if k[1] not in exempt}
+        self.resources = {name: each.times(weights) for name, each in self.resources.items()}
+        for histogram in self.histograms.values():
+            histogram.weigh(speeds)
 
     def values(self, scope: str, name: str) -> Floats:
         """Zero throughout where nothing was recorded."""

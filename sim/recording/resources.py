@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from sim.recording.histogram import Floats
 
+NEAR = 0.9
+"""A lower load raises no doubt, however wide a short run leaves its interval."""
 INFERRED_MARGIN = 0.02
 """A capacity that is only inferred is taken to be this much higher than it seems.
 
@@ -81,6 +83,13 @@ class ResourceRecord:
             *(np.hstack(columns) for columns in zip(*by_node, strict=True)),
             *(np.sum(series, axis=0) for series in zip(*totals, strict=True)),
         )
+
+    def times(self, weights: Floats) -> Self:
+        """With each window weighted."""
+        series: dict[str, Any] = {
+            name: (each.T * weights).T for name, each in vars(self).items() if hasattr(each, "T")
+        }
+        return replace(self, **series)
 
     def behind(self, pool: Self) -> Self:
         """As it would be if the jobs that wait for `pool` waited here."""

@@ -1,12 +1,13 @@
 """When alerts fire, how long after a fault, and when the system recovers."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, groupby, pairwise
 from math import inf, isnan
 from statistics import median
 
 from sim.recording.recording import Mark, Recording
-from sim.results import measure
+from sim.results import measure, sampled
 from sim.results.criterion import Bound, slo_spans
 from sim.results.document import Alert, Firing
 from sim.results.wording import describe_time
@@ -30,7 +31,8 @@ def _firings(alert: Slo, design: Design, run: Recording, index: int) -> Iterator
     else:
         spans = measure.grid_within(run, design, *alert.span(design))
     spans = [span for span in spans if len(measure.lived(run, span)) == len(span)]
-    values: list[float] = measure.measure(run, alert.scope, alert.metric, spans).tolist()
+    find = partial(measure.measure, run, alert.scope, alert.metric)
+    values: list[float] = sampled.by_tile(run, alert.scope, alert.metric, spans, find).tolist()
     latest = accumulate(values, _newest_known)
     holds = map(Bound(alert.comparison, alert.limit).met_by, latest)
     faults = _faults(design, run)

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from sim.recording.recording import Recording
-from sim.recording.resources import LOSSES
+from sim.recording.resources import LOSSES, NEAR
 from sim.results import measure
 from sim.results.causes import losses_of
 from sim.results.document import TimeSpent
-from sim.results.overload import NEAR, Load
+from sim.results.overload import Load
 from sim.results.reach import downstream, within_reach
 from sim.results.saturation import Saturation, saturation_of
 from sim.results.slow import holder, sampled_requests, slow_requests, time_spent

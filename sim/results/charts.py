@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from sim.recording.recording import Attempt, Recording, SampledRequest
-from sim.results import measure
+from sim.results import measure, sampled
 from sim.results.drawn import Call, Charts, NodeLoad, Request, Series, Span, TailCurve, Traffic
 from sim.results.slow import sampled_requests, slowest
 from sim.scenario import Slo
@@ -25,9 +25,12 @@ def series_unit(metric: Metric) -> Unit:
 def charts(design: Design, slos: Sequence[Slo], recordings: Sequence[Recording]) -> Charts:
     edges = measure.grid_edges(design)
     measured = measure.after_warmup(recordings[0], design)
+    spans = measure.spans_of(recordings[0], edges)
+    simulated = np.mean([sampled.shares(run, spans) for run in recordings], axis=0)
     return Charts(
         edges=edges,
-        series=_series(design, slos, recordings, measure.spans_of(recordings[0], edges)),
+        simulated=simulated.tolist() if simulated.min() < 1 else None,
+        series=_series(design, slos, recordings, spans),
         tail=_tail(recordings, measured),
         nodes=_nodes(recordings[0], edges),
         traffic=_traffic(design, recordings, measured),

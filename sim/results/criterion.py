@@ -10,7 +10,7 @@ import numpy as np
 from sim.errors import InputError
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import measure
+from sim.results import measure, sampled
 from sim.results.estimates import Estimate, Verdict
 from sim.results.stalls import is_about_service, stall_lengths
 from sim.results.statistics import critical_t, spread
@@ -85,12 +85,26 @@ class Criterion:
         self.is_exact = metric.violations or slo.comparison == "==" or at_extreme
         """One run that misses settles it, as no other run can make up for it."""
         tail = min(self.tail, 1 - self.bound.limit) if self.by_share else self.tail
-        sampled = self.is_proportion and not self.is_exact and tail > 0
-        self.samples_needed = math.ceil(3 / tail - 1e-6) if sampled else 0
+        is_counted = self.is_proportion and not self.is_exact and tail > 0
+        self.samples_needed = math.ceil(3 / tail - 1e-6) if is_counted else 0
         """Over all runs. With none in the tail, that leaves a 5% chance of a wrong pass."""
 
     def observe(self, run: Recording, spans: Sequence[range]) -> tuple[Floats, Floats]:
         """The quantity in each span, and the number of samples behind it."""
+        values, samples = self._by_tile(run, spans, lambda pooled: self._observe(run, pooled))
+        return values, samples
+
+    def metric(self, run: Recording, spans: Sequence[range]) -> Floats:
+        """The SLO's own metric. A tile in which requests wait and none is served has data."""
+        return self._by_tile(run, spans, lambda pooled: self._metric(run, pooled))
+
+    def _by_tile(
+        self, run: Recording, spans: Sequence[range], find: Callable[[Sequence[range]], Floats]
+    ) -> Floats:
+        tail = self.tail if self.is_proportion else 1.0
+        return sampled.by_tile(run, self._slo.scope, self._slo.metric, spans, find, tail)
+
+    def _observe(self, run: Recording, spans: Sequence[range]) -> Floats:
         slo = self._slo
         if self.by_share:
             inclusive = slo.comparison in ("<=", ">")
@@ -99,14 +113,15 @@ class Criterion:
             within, samples = np.array(pairs, float).reshape(-1, 2).T
             shares = measure.ratio(within, samples)
             if self._tells_of_stalls and np.isnan(shares).any():
-                waited = self.metric(run, spans)
+                waited = self._metric(run, spans)
                 stalled = np.isnan(shares) & ~np.isnan(waited)
                 shares[stalled] = waited[stalled] <= slo.limit
-            return shares, samples
-        return self.metric(run, spans), measure.totals(run, slo.scope, slo.metric.per or "", spans)
+        else:
+            shares = self._metric(run, spans)
+            samples = measure.totals(run, slo.scope, slo.metric.per or "", spans)
+        return np.array([shares, sampled.effective(run, spans, samples)])
 
-    def metric(self, run: Recording, spans: Sequence[range]) -> Floats:
-        """The SLO's own metric. A tile in which requests wait and none is served has data."""
+    def _metric(self, run: Recording, spans: Sequence[range]) -> Floats:
         slo = self._slo
         values = measure.measure(run, slo.scope, slo.metric, spans)
         if not self._tells_of_stalls or not (empty := np.flatnonzero(np.isnan(values))).size:
@@ -172,13 +187,13 @@ class Criterion:
             return "inconclusive", f"{tally}."
         if self._slo.metric.violations:
             return "pass", ""
-        sampled = self.samples_needed and (self.by_share or runs > 1)
-        if len(values) < runs and not sampled:
+        is_counted = self.samples_needed and (self.by_share or runs > 1)
+        if len(values) < runs and not is_counted:
             return "inconclusive", f"{runs - len(values)} of {runs} runs have no data."
         if self.is_exact:
             return "pass", ""
         if not all(ends):
             return "inconclusive", "Every run meets it, but the interval reaches past the limit."
-        if sampled and samples < (needed := self.samples_needed):
+        if is_counted and samples < (needed := self.samples_needed):
             return "inconclusive", f"It takes {needed:,} {TOO_FEW}; there are {samples:,.0f}."
         return "pass", ""

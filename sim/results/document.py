@@ -129,6 +129,7 @@ class RunWarning(Part):
         "untested",
         "closed_loop",
         "two_pools",
+        "sampled",
     ]
     message: str
 

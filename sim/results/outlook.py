@@ -131,14 +131,10 @@ def _further(longer: Outlook, slos: Judged, horizon: float) -> list[Drift]:
     sure = [each._replace(due=True) for each in trends(longer.design, longer.recordings, slos)]
     likely = trends(longer.design, longer.recordings, slos, _LIKELY) if known else ()
     # A small run is too noisy to show a slow trend, and cheap to lengthen.
-    is_small = _calls_in(longer.recordings[0]) < _SMALL and longer.design.duration < horizon
+    is_small = longer.recordings[0].simulated_calls < _SMALL and longer.design.duration < horizon
     settled_by = (1 - timing.LAST_STRETCH) * longer.design.duration
     due = (e for e in known if is_small or (e.due and max(e.until, horizon) > settled_by))
     return [*due, *(e for e in (*sure, *likely) if e.until < horizon)]
-
-
-def _calls_in(run: Recording) -> float:
-    return float(sum(each.sum() for each in run.traffic.values()))
 
 
 def _out_of_reach(outlook: Outlook, drift: Drift, needed: float, longer: "_LongerRuns") -> Outlook:
@@ -194,7 +190,8 @@ class _LongerRuns:
         except InputError:
             return None
         # The pace of closed loops and retries shows only in a run.
-        calls = _calls_in(first) * duration / short.duration
+        is_quiet = first.speeds is not None and first.speeds[-1] > 1
+        calls = first.simulated_calls * (1 if is_quiet else duration / short.duration)
         promised = duration <= _rounded_up(TENFOLD * short.duration)
         if max(calls, work_of(design)) > (MOST_STEPS_TENFOLD if promised else MOST_STEPS_ASIDE):
             return None

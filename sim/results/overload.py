@@ -10,7 +10,7 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.recording.resources import ResourceInfo
+from sim.recording.resources import NEAR, ResourceInfo
 from sim.results import measure, relief
 from sim.results.document import Resource
 from sim.results.estimates import WORST_FIRST, Estimate, Verdict
@@ -24,8 +24,6 @@ from sim.scenario.design import Design
 from sim.scenario.metrics import CALLS
 from sim.units import format_value
 
-NEAR = 0.9
-"""A lower load raises no doubt, however wide a short run leaves its interval."""
 LEVEL = 1 / 15
 """Times the root of its arrivals: a backlog that strays less than this is being held level.
 

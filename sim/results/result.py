@@ -13,7 +13,7 @@ import numpy as np
 from sim.errors import InputError
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import coverage, measure
+from sim.results import coverage, measure, sampled
 from sim.results.alerts import watch
 from sim.results.charts import charts, series_unit
 from sim.results.diagnosis import diagnose
@@ -89,6 +89,11 @@ class Result:
     @property
     def runs(self) -> int:
         return len(self.recordings)
+
+    @property
+    def simulated_share(self) -> float:
+        """Of the duration: 1 unless the runs were so large that quiet stretches were sampled."""
+        return sampled.simulated_share(self.recordings)
 
     @property
     def stopped(self) -> bool:
@@ -304,6 +309,7 @@ class Result:
             overload=overload_of(self.recordings),
             overloaded_at=self.overloaded_at,
             resources=self.resources,
+            simulated_share=self.simulated_share,
             longer_run=longer if ahead.drift else None,
             idle_settings=self.idle_settings,
             clients=list(design.clients),

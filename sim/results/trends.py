@@ -9,10 +9,10 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Drift, Recording
+from sim.recording.resources import NEAR
 from sim.results import measure
 from sim.results.drift import Judged, steady_spans
 from sim.results.load import SURE
-from sim.results.overload import NEAR
 from sim.results.statistics import critical_t
 from sim.results.verdicts import slo_ratio
 from sim.scenario.design import Design

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import measure
+from sim.results import measure, sampled
 from sim.results.criterion import Bound, Criterion, slo_spans
 from sim.results.document import Judgement, WorstWindow
 from sim.results.estimates import WORST_FIRST, Estimate, Verdict
@@ -37,10 +38,11 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgement:
     """On these runs' own figures. Raises `InputError` if its times are off their grid."""
     criterion, spans = Criterion(slo), slo_spans(slo, design, recordings[0])
-    shown, judged, samples, stalled = [], [], 0.0, False
+    shown, judged, samples, stalled, doubts = [], [], 0.0, False, 0
     for run in recordings:
         values, counts = criterion.observe(run, spans)
         tile = criterion.worst(values)
+        doubts += _is_in_doubt(slo, criterion, run, spans, values)
         judged.append(math.nan if tile is None else float(values[tile]))
         stalled |= (
             tile is not None and not counts[tile] and not criterion.bound.met_by(values[tile])
@@ -53,6 +55,8 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
     error = None if slo.metric.violations else error_of(design)
     value, found = estimate(shown, slo.metric.unit, error), estimate(judged, criterion.unit, error)
     verdict, reason = criterion.decide(found, samples, max(np.nan_to_num(shown)))
+    if 2 * doubts > len(recordings):
+        verdict, reason = "inconclusive", f"It is too near for a sample: {sampled.IN_FULL}."
     early = design.runs == "auto" and len(recordings) < LOOKS[-1] and not criterion.is_exact
     if early and verdict == "pass":
         if not _agrees(value, slo):
@@ -108,6 +112,20 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
         within=found if criterion.by_share else None,
         worst_window=_worst_window(slo, criterion, design, recordings, spans, judged),
     )
+
+
+def _is_in_doubt(
+    slo: Slo, criterion: Criterion, run: Recording, spans: Sequence[range], values: Floats
+) -> bool:
+    """Whether a full run might be judged otherwise than this sampled one."""
+    bound = criterion.bound
+    if run.speeds is None:
+        return False
+    if slo.metric.violations:
+        weighted = measure.sums(run, run.values(slo.scope, slo.metric.series) * run.speeds, spans)
+        return all(map(bound.met_by, values)) and not all(map(bound.met_by, weighted))
+    misses = np.array([bound.miss(each) for each in values])
+    return not criterion.is_exact and sampled.is_in_doubt(run, spans, misses)
 
 
 def runs_for_samples(slo: Slo, design: Design, recordings: Sequence[Recording]) -> float:
@@ -169,6 +187,11 @@ def _left_out(slo: Slo, design: Design, recordings: Sequence[Recording]) -> str:
             "Nothing was read, or its age is not known: that takes a table's lag, and"
             " cached pages made by steps that read the key."
         )
+    metric, span = slo.metric, measure.windows_between(recordings[0], *slo.span(design))
+    is_rare = metric.formula in ("total", "peak") or metric.share == 1 or Criterion(slo).is_exact
+    share = float(np.mean([sampled.shares(run, [span]) for run in recordings]))
+    if is_rare and share < 1:
+        return f"It goes by the {format_value(share, 'fraction')} of the time that was simulated."
     return ""
 
 

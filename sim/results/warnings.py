@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.recording.histogram import Floats
 from sim.recording.recording import Recording
-from sim.results import measure
+from sim.results import measure, sampled
 from sim.results.document import Overload, RunWarning
 from sim.results.drift import Judged
 from sim.results.outlook import Outlook
@@ -57,6 +57,8 @@ def warnings_of(
         found.append(RunWarning(kind=kind, message=outlook.describe_overload()))
     elif outlook.doubt and not slos:
         found.append(RunWarning(kind="drift", message=outlook.doubt))
+    if coverage := sampled.describe(recordings):
+        found.append(RunWarning(kind="sampled", message=coverage))
     hidden = (omitted(slo, design, recordings) for slo in passing)
     return [
         *found,
@@ -172,7 +174,11 @@ def _few_samples(
         if metric.formula != "percentile" or metric.share == 1:
             continue
         span = measure.windows_between(recordings[0], *(during or (design.warmup, design.duration)))
-        _, samples = next(measure.tallies(recordings, scope, metric, [span]))
+        counts = (next(measure.tallies([run], scope, metric, [span]))[1] for run in recordings)
+        samples = sum(
+            float(sampled.effective(run, [span], np.array([count]))[0])
+            for run, count in zip(recordings, counts, strict=True)
+        )
         each = samples / len(recordings)
         if samples and (
             samples * (1 - metric.share) < _TAIL_SAMPLES or each * (1 - metric.share) < 1

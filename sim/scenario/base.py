@@ -1,5 +1,6 @@
 """What all settings share, and the families of choices that plugins can extend."""
 
+import math
 import os
 import re
 import sys
@@ -64,6 +65,13 @@ class Settings(DeferredModel):
     def recovery_timers(self) -> Iterator[float]:
         """After these times it acts on trouble by itself, so a shorter outage may yet end."""
         return iter(())
+
+    def memory(self, duration: float) -> float:
+        """For how many seconds what requests leave in it matters, in a run of this duration.
+
+        Sampling keeps to a pace that this can follow. A plugin is never sampled unless it says.
+        """
+        return 0.0 if is_built_in(type(self)) else math.inf
 
     @model_serializer(mode="wrap")
     def _without_absent(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from sim.scenario.zones import Place, Zones
 
 MOST_WINDOWS_BY_DEFAULT = 600
 _USUAL_DRAIN = 60.0
-LATER_KEYS = ("zones", "defaults")
+LATER_KEYS = ("zones", "defaults", "sampling")
 """Top-level keys that format 1 began without. A file that has no use for one may use its name."""
 
 
@@ -73,6 +73,8 @@ class Design(Settings):
     """Independent replications. `auto` takes 5, and up to 40 while a verdict is inconclusive."""
     load_factor: Factor = 1.0
     """Multiplies every client's rate, users or replay speed."""
+    sampling: Literal["auto", "none"] = "auto"
+    """Past about 20 million calls, `auto` simulates only a share of a run's quiet stretches."""
     max_in_flight: Annotated[Count, Field(le=5_000_000)] = 500_000
     """A run with more work than this under way stops as overloaded."""
     keys: dict[str, KeySpace] = Field(default_factory=dict)
@@ -211,14 +213,14 @@ class Design(Settings):
         """Where a client or a component is written."""
         return "clients" if name in self.clients else "components", name
 
-    def _all_settings(self) -> Iterator[Settings]:
+    def all_settings(self) -> Iterator[Settings]:
         for part in (self, *(change.settings for change in self._changes)):
             yield from part.walk()
 
     @cached_property
     def handlers(self) -> list[Handler]:
         """The steps that run Python code, at any time."""
-        return [each for each in self._all_settings() if isinstance(each, Handler)]
+        return [each for each in self.all_settings() if isinstance(each, Handler)]
 
     @cached_property
     def handlers_start_at_zero(self) -> bool:
@@ -230,13 +232,13 @@ class Design(Settings):
 
     def data_files(self) -> list[Path]:
         """The files of measurements and traffic that it reads."""
-        readers = self._all_settings()
+        readers = self.all_settings()
         return list(dict.fromkeys(r.path for r in readers if isinstance(r, Measured | Replay)))
 
     @cached_property
     def custom(self) -> list[type[Any]]:
         """The classes that it has from plugins."""
-        classes = dict.fromkeys(map(type, self._all_settings()))
+        classes = dict.fromkeys(map(type, self.all_settings()))
         return [each for each in classes if not is_built_in(each)]
 
     @cached_property

@@ -60,6 +60,9 @@ class Distribution(KeyedChoice, family="distribution"):
 
         return float(self.checked_sample(default_rng(0), 20_000).mean())
 
+    def memory(self, duration: float) -> float:
+        return self.average()
+
     @classmethod
     def select(cls, written: Any) -> tuple[str, Any]:
         if not isinstance(written, Mapping):

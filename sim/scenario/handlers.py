@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -75,6 +76,9 @@ class Handler(Step, family="handler"):
     program: ClassVar[Program]
 
     handler: str
+
+    def memory(self, duration: float) -> float:
+        return math.inf
 
     @classmethod
     def narrowed(cls, options: Any) -> type[Any]:

@@ -7,6 +7,7 @@ from sim.scenario import limits, timing, workload
 from sim.scenario.changes import ChangeSchedule
 from sim.scenario.design import Change, Design
 from sim.scenario.events import Event, FastForward, Set
+from sim.scenario.sampling import plan_of
 
 _FEWEST_WINDOWS = 100
 """Enough to see a trend in. Otherwise it has the default resolution."""
@@ -30,6 +31,8 @@ def lengthened(
         "duration": duration,
         "resolution": duration / _FEWEST_WINDOWS if duration < _FEWEST_WINDOWS else None,
         "runs": 1,
+        # It is there to see what the runs were too short for, which a sample could not.
+        "sampling": design.sampling if plan_of(design) else "none",
         "slos": list(slos),
         "alerts": [],
         "events": [*design.events, *added, forward],

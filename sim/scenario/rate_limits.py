@@ -172,6 +172,9 @@ class WindowLimit(RateLimit):
     def recovery_timers(self) -> Iterator[float]:
         yield self.window
 
+    def memory(self, duration: float) -> float:
+        return self.window
+
 
 @register("fixed_window")
 class FixedWindow(WindowLimit):

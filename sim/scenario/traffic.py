@@ -33,6 +33,9 @@ class Profile(KeyedChoice, family="rate profile"):
         """Cover all time from zero, in order. A stretch that never ends is level."""
         raise NotImplementedError
 
+    def memory(self, duration: float) -> float:
+        return 0.0
+
     def cycle(self) -> tuple[float, float] | None:
         """If it repeats for ever: from when, and with what period."""
         return None

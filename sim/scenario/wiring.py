@@ -54,7 +54,7 @@ class ReferenceChecker:
         design = self._design
         for name in [*design.clients, *design.components]:
             yield from _check_name(design.place_of(name), name)
-            if name in RESERVED and (name not in LATER_KEYS or getattr(design, name)):
+            if name in RESERVED and (name not in LATER_KEYS or _is_in_use(design, name)):
                 yield design.place_of(name), f"{quoted(name)} is a reserved word. Rename it"
         for name, settings in design.components.items():
             if name in design.clients:
@@ -298,3 +298,7 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
                     yield at, (
                         f"goes by {identity}. {remedy}, or sessions: 1 if it is a single caller"
                     )  # fmt: skip
+
+
+def _is_in_use(design: Design, key: str) -> bool:
+    return bool(getattr(design, key) != Design.model_fields[key].default)

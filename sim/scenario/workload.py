@@ -9,16 +9,14 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from sim import units
-from sim.scenario import limits, timing
-from sim.scenario.calls import Link, split_target
-from sim.scenario.clients import Client
-from sim.scenario.component import ComponentSettings
+from sim.scenario import limits, sampling, timing
+from sim.scenario.calls import Link
 from sim.scenario.design import Design
+from sim.scenario.effort import Effort
 from sim.scenario.events import Fault
 from sim.scenario.policies import Sticky
 from sim.scenario.problems import KeyPath, Problem
 from sim.scenario.slo import window_edges
-from sim.scenario.steps import Step
 from sim.scenario.traffic import Profile
 from sim.scenario.wiring import CallGraph, Endpoint
 
@@ -31,40 +29,6 @@ def too_deep(graph: CallGraph) -> Iterator[Problem]:
             message = f"starts a chain of more than {limits.MOST_CALL_DEPTH} calls"
             yield ("components", caller[0]), message
             return
-
-
-class Effort:
-    """Roughly how many calls and steps a request to an endpoint takes."""
-
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        self._known: dict[Endpoint, float] = {}
-
-    def of_client(self, name: str) -> float:
-        callee = split_target(self._design.clients[name].to)[0]
-        return max(self.of(callee, each) for each in self._design.client_endpoints(name))
-
-    def of(self, component: str, endpoint: str) -> float:
-        if (component, endpoint) not in self._known:
-            self._known[component, endpoint] = 1 + max(
-                self._within(settings, endpoint)
-                for settings in self._design.versions(component)
-                if not isinstance(settings, Client)
-            )
-        return self._known[component, endpoint]
-
-    def _within(self, settings: ComponentSettings, endpoint: str) -> float:
-        if steps := settings.steps().get(endpoint):
-            return sum(map(self._step, steps))
-        return settings.inner_calls(endpoint) + sum(map(self._link, settings.links(endpoint)))
-
-    def _link(self, link: Link) -> float:
-        return self.of(link.component, self._design.endpoint_of(link.component, link.endpoint))
-
-    def _step(self, step: Step) -> float:
-        within = sum(map(self._step, step.inner()))
-        calls = sum(self._link(link) for link in step.links(()) if len(link.path) == 1)
-        return step.mean_times * (1 + within + calls)
 
 
 def _arrivals(rate: Profile, start: float, end: float) -> float | None:
@@ -177,7 +141,7 @@ def work_of(design: Design) -> float:
     for name in design.clients:
         steps = effort.of_client(name)
         total += steps * (_requests(design, name, steps) or 0)
-    return total
+    return total * sampling.expected_share(design)
 
 
 def expected_work(design: Design, until: float | None = None) -> float:
@@ -192,32 +156,38 @@ def expected_work(design: Design, until: float | None = None) -> float:
             requests = _logged(path, path.stat().st_mtime_ns, end * pace, math.inf)
         else:
             requests = timing.closed_loop_requests(design, name, end)
-        total += requests * effort.of_client(name)
-    return total
+        total += requests * effort.on_average(name)
+    return total * (sampling.expected_share(design) if until is None else 1)
 
 
 def too_large(design: Design) -> Iterator[Problem]:
     nodes = _node_counts(design)
-    yield from _too_much_memory(design, nodes)
     effort, span = Effort(design), design.usual_end
     work: dict[KeyPath, float] = defaultdict(float)
+    problems = list(_too_much_memory(design, nodes))
     for place, each_second in _background_steps(design, nodes):
         work[place] += span * each_second
     for name in design.clients:
         steps = effort.of_client(name)
         if steps > limits.MOST_STEPS_PER_REQUEST:
             most = limits.MOST_STEPS_PER_REQUEST
-            yield ("clients", name), f'one request takes over {most:,} steps. Lower "times"'
+            message = f'one request takes over {most:,} steps. Lower "times"'
+            problems.append((("clients", name), message))
         elif (requests := _requests(design, name, steps)) is None:
             most = limits.MOST_RATE_CHANGES
             message = f"changes more than {most:,} times in the run and its drain"
-            yield ("clients", name, "rate"), message
+            problems.append((("clients", name, "rate"), message))
         else:
             work["clients", name] = requests * steps
-    if (total := sum(work.values())) > limits.MOST_WORK:
-        longer = "drain" if span > 100 * design.duration else "duration"
+    yield from problems
+    if problems or (total := sum(work.values())) <= limits.MOST_WORK:
+        return
+    # The drain is never sampled.
+    drained = max(0.0, design.drain or 0.0) / span
+    if (total := total * max(drained, sampling.expected_share(design))) > limits.MOST_WORK:
+        longer = "drain" if span > 100 * design.duration or drained > 0.5 else "duration"
         yield max(work, key=work.__getitem__), (
             f"a run of {units.dump_duration(design.duration)} and its drain could take about"
-            f" {total:.0e} steps, and the most is {limits.MOST_WORK:.0e}. Shorten the {longer} or"
-            " lower the load"
+            f" {total:.0e} steps, and the most is {limits.MOST_WORK:.0e}."
+            f"{sampling.obstacle(design)} Shorten the {longer} or lower the load"
         )  # fmt: skip

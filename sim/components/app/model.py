@@ -83,6 +83,9 @@ class App(Fleet[ServerSettings]):
         if self._autoscaler:
             self.env.start(self._autoscaler.run())
 
+    def memory(self) -> float:
+        return self._autoscaler.memory() if self._autoscaler else 0.0
+
     def drifts(self) -> Iterator[Drift]:
         return self._autoscaler.drifts() if self._autoscaler else iter(())
 

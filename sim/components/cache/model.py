@@ -118,6 +118,9 @@ class Cache(Component[CacheSettings]):
     def is_warming(self) -> bool:
         return self.warmth.is_warming()
 
+    def unrest(self, memory: float) -> str:
+        return "" if self.warmth.is_steady() else f"{self.name} was warming"
+
     def drifts(self) -> Iterator[Drift]:
         return self.warmth.drifts()
 
@@ -178,7 +181,7 @@ class Cache(Component[CacheSettings]):
             self.act("rehash_after")
             self._rehash()
             change = "leaves" if server in self._ejected else "rejoins"
-            self.world.recorder.mark(f"{server.node.name} {change} the ring", self.env.now)
+            self.world.recorder.mark(f"{server.node.name} {change} the ring", self.world.clock.now)
 
     def _rehash(self) -> None:
         scheme = self.settings.sharding.build([server.node.name for server in self._ring])

@@ -204,6 +204,12 @@ class CacheSettings(ComponentSettings, CallOptions):
         yield from super().recovery_timers()
         yield self.lock_timeout * (self.leases or self.coalesce)
 
+    def memory(self, duration: float) -> float:
+        lives = (self.ttl or 0.0, self.absent_ttl or 0.0)
+        life = max((each for each in lives if each < duration), default=0.0)
+        stale = life and (self.stale_while_revalidate or 0.0)
+        return max(life + stale, self.write_delay * (self.writes == "write_behind"))
+
     def node_names(self) -> list[str]:
         return [] if self.local else [str(index) for index in range(self.nodes)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sized
+from operator import sub
 from typing import TYPE_CHECKING
 
 from sim.recording.recording import Drift
@@ -12,6 +13,11 @@ from sim.units import format_duration
 if TYPE_CHECKING:
     from sim.components.cache.contents import Contents
     from sim.components.cache.model import Cache
+
+_TURNOVERS = 3
+"""After this many times as many changes as it has entries, 5% of the first ones are left."""
+_SLIGHT = 0.001
+"""Of the look-ups."""
 
 
 class Warmth:
@@ -24,6 +30,7 @@ class Warmth:
         self._emptied: dict[Contents, tuple[float, int]] = {}
         """When, and after how many of the cache's misses."""
         self._misses = self._warming = 0
+        self._last_asked = 0, 0, 0
         cache.world.recorder.poll(cache.name, "warming", self._total)
         cache.world.recorder.poll(cache.name, "warmed", self._held)
 
@@ -33,13 +40,27 @@ class Warmth:
     def is_warming(self) -> bool:
         return self._fills() > 0 and any(map(self._is_filling, self._emptied))
 
+    def is_steady(self) -> bool:
+        """Whether it holds what it would after any time at this load. Ask once in each window."""
+        cache, counts, held = self._cache, self._cache.counts, self._held()
+        latest = counts.hits + counts.misses, held, self._fills()
+        lookups, gained, filled = map(sub, latest, self._last_asked)
+        self._last_asked, slight = latest, _SLIGHT * lookups
+        if gained > slight and self.is_warming():
+            return False
+        since, before = max(self._emptied.values(), default=(0.0, 0))
+        has_turned_over = self._fills() - before >= _TURNOVERS * held
+        has_expired = cache.env.now - since > (cache.settings.ttl or math.inf)
+        # Where anything is written, entries may be going stale however few are fetched.
+        is_still = filled <= slight and not (lookups and cache.world.audit.has_writes)
+        return has_turned_over or has_expired or is_still
+
     def drifts(self) -> Iterator[Drift]:
         """A cache that starts empty within the measured time has shown its worst."""
         cache, settings, design = self._cache, self._cache.settings, self._cache.world.design
         flush = ({"flush": cache.name},)
         if cache.preloaded and (changed := self._fills() + cache.counts.overwritten):
-            # After three times as many changes as it has entries, 5% of the preload is left.
-            until = design.duration * 3 * cache.preloaded / changed
+            until = cache.env.now * _TURNOVERS * cache.preloaded / changed
             yield Drift(f"{cache.name} loses its preloaded entries", until)
         if cache.counts.hits and cache.world.audit.has_writes:
             what, until = f"stale entries pile up in {cache.name}", settings.ttl or math.inf

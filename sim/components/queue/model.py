@@ -6,7 +6,6 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -97,6 +96,10 @@ class MessageQueue(Component[QueueSettings]):
 
     def pending(self, before: float) -> int:
         return sum(line.published_before(before) for line in self._lines)
+
+    def unrest(self, memory: float) -> str:
+        is_old = self.pending(self.env.now - memory - self.settings.linger)
+        return f"{self.name} had a backlog" if is_old else ""
 
     def settled(self) -> bool:
         """Empty, or stuck: a message that always fails must not hold up the end of the run."""
@@ -332,7 +335,10 @@ class MessageQueue(Component[QueueSettings]):
 
     def _read_gauges_at_edges(self) -> Task:
         """A backlog that stands still has its size and its age in every window."""
-        for start, end in pairwise(self.world.recorder.recording.edges.tolist()):
+        recorder = self.world.recorder
+        for window, opens in enumerate(recorder.recording.edges[:-1].tolist()):
+            yield from self.world.clock.sleep_until(opens)
+            start, end = recorder.edges[window : window + 2]
             yield from self.env.sleep_until(math.nextafter(end, 0))
             if times := [time for line in self._lines if (time := line.oldest()) is not None]:
                 self._max_age.raise_to(start, end - min(times))

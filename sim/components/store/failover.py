@@ -79,5 +79,5 @@ class Monitor:
                 self._world.audit.revoked(store.name, entry.write)
         store.act("failover")
         recorder.counter(store.name, "failovers").add(self._env.now)
-        recorder.mark(f"failover to {successor.node.name}", self._env.now)
+        recorder.mark(f"failover to {successor.node.name}", store.world.clock.now)
         store.topology_changed.send()

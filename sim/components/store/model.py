@@ -173,10 +173,13 @@ class Store(ShardedStore[StoreSettings]):
             self._put_in_service(max(old.shards, new.shards, key=len))
             self.migration = migration = Migration(self, old, new)
             self.replica_set = migration.replica_set
-            yield from migration.run()
+            with self.world.sampler.in_real_time(f"{self.name} was rebalancing"):
+                yield from migration.run()
             self.placement, self.replica_set, self.migration = new, new.replica_set, None
             self._put_in_service(new.shards)
-            recorder.mark(f"{self.name} rebalanced to {len(new.shards)} shards", env.now)
+            recorder.mark(
+                f"{self.name} rebalanced to {len(new.shards)} shards", self.world.clock.now
+            )
         recorder.counter(self.name, "migration_time").raise_to(asked_at, env.now - asked_at)
         self._asked_at = None
 

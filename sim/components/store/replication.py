@@ -95,6 +95,9 @@ class PinAfterWrite(ReadFrom):
     length: PositiveDuration = Field(alias="for")
     """For how long after each write."""
 
+    def memory(self, duration: float) -> float:
+        return self.length
+
 
 @register("wait_for_version")
 class WaitForVersion(ReadFrom):

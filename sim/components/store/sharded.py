@@ -279,7 +279,7 @@ class ShardedStore(Component[D]):
         behind = (
             replica.applied < shard.end for shard in self.shards for replica in shard.replicas
         )
-        if self.env.now <= self._faults_end and any(behind):
+        if self.world.clock.now <= self._faults_end and any(behind):
             return False
         return all(shard.settled() for shard in self.shards)
 

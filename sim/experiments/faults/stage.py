@@ -79,6 +79,8 @@ class Stage:
         self._standing = [each.to_data(defaults=False) for each in written.standing_events()]
         self.held = dict(_held_rates(written))
         self._fixed: dict[str, Any] = {"slos": [], "alerts": [], "runs": 1, **self.held}
+        if "sampling" not in {*written.components, *written.clients}:
+            self._fixed["sampling"] = "none"  # Runs are compared request for request.
         self.window, self.strike = 1.0, 0
         self._calm: dict[int, Recording] = {}
         self._settle(written)

@@ -1,0 +1,102 @@
+"""Sets the speed of the scenario's clock for each window of a sampled run."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from sim.model.quiet import QuietWatch
+from sim.recording.recording import Recording
+from sim.scenario.sampling import Plan, Span
+
+if TYPE_CHECKING:
+    from sim.model.world import World
+
+
+class Sampler:
+    """A window is sampled only after the system has been seen quiet for long enough.
+
+    Without a plan it does nothing, so the model need not ask whether the run is sampled.
+    """
+
+    def __init__(self, world: World, plan: Plan | None) -> None:
+        self._world, self.plan = world, plan
+        self.speeds = [1] * (len(world.recorder.edges) - 1)
+        self._disturbed = [False] * len(self.speeds)
+        self._holds: dict[object, tuple[str, Callable[[], bool]]] = {}
+        self._quiet_since = self._settling = 0.0
+        self._caution = 1
+        """Doubles whenever trouble comes unannounced, as it may then come often."""
+        self._watch: QuietWatch | None = None
+        self._reason = ""
+        for span in plan.disturbances if plan else ():
+            self.expect(span)
+
+    def expect(self, span: Span) -> None:
+        """A disturbance. Real time begins earlier, for the requests that it will meet."""
+        if plan := self.plan:
+            for start, end in (span, (span[0] - plan.memory, span[0])):
+                windows = plan.windows(start, end)
+                self._disturbed[windows] = [True] * len(self._disturbed[windows])
+
+    @contextmanager
+    def in_real_time(self, reason: str, holds: Callable[[], bool] = lambda: True) -> Iterator[None]:
+        """For something that takes its course on the clock of requests."""
+        self._holds[key := object()] = reason, holds
+        try:
+            yield
+        finally:
+            del self._holds[key]
+
+    def open_window(self) -> None:
+        """Call it as each window is closed."""
+        world, plan = self._world, self.plan
+        window, clock = world.recorder.window, world.clock
+        if not plan or not window:
+            return
+        if window == len(self.speeds):
+            clock.run_at(1, math.inf)
+            return
+        self.speeds[window] = self._speed(plan, window)
+        clock.run_at(self.speeds[window], plan.edges[window + 1])
+        world.recorder.edges[window + 1] = clock.played(clock.horizon)
+
+    def weigh(self, recording: Recording) -> None:
+        """Violations stay as they were counted, and so do figures that are no sums."""
+        if max(self.speeds) == 1:
+            return
+        world = self._world
+        metrics = (each for catalog in world.design.scopes.values() for each in catalog.values())
+        exempt = {each.series for each in metrics if each.violations or each.formula == "peak"}
+        recording.weigh(self.speeds, {*exempt, "open"})
+        recording.traces = [
+            each.later(
+                world.clock.of(each.start) - each.start,
+                self.speeds[bisect_right(world.recorder.edges, each.start) - 1],
+            )
+            for each in recording.traces
+        ]
+
+    def _speed(self, plan: Plan, window: int) -> int:
+        world, was_sampled = self._world, self.speeds[window - 1] > 1
+        watch = self._watch = self._watch or QuietWatch(world, plan)
+        watch.observe(window - 1, afresh=self._disturbed[window - 1], is_real=not was_sampled)
+        held = (reason for reason, holds in self._holds.values() if holds())
+        trouble = next(held, "") or watch.trouble(window)
+        if trouble or self._disturbed[window - 1]:
+            self._quiet_since, self._settling, self._reason = world.env.now, plan.settling, trouble
+            self._caution *= 2 if was_sampled else 1
+        if self._disturbed[window]:
+            return 1
+        memory, whose = watch.memory(window)
+        needed = self._caution * max(2 * memory, self._settling)
+        if world.env.now - self._quiet_since >= needed - 1e-9:
+            return plan.speed(window, memory)
+        if reason := self._reason or whose:
+            unsampled = world.recorder.recording.unsampled
+            length = plan.edges[window + 1] - plan.edges[window]
+            unsampled[reason] = unsampled.get(reason, 0.0) + length
+        return 1
