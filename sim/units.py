@@ -291,7 +291,7 @@ def format_duration(seconds: float) -> str:
 
 
 def _format_share(share: float) -> str:
-    percent = 100 * share
+    percent = round(100 * share, 10) + 0.0  # A sum of shares is out in its last digits.
     if not 99 < percent < 100:
         return f"{_digits(percent)}%"
     # Near 100% the shortfall is what matters, so it keeps two digits of its own.

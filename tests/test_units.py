@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import units
+from sim.scenario.limits import MOST_WORK
 from sim.scenario.metrics import Unit
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -118,8 +119,13 @@ def test_display(value, unit, shown):
 
 
 def test_a_share_below_one_never_shows_as_all():
-    for share in (0.9995, 1 - 1e-9, math.nextafter(1, 0)):
+    for share in (0.9995, 1 - 1e-9, 1 - 1 / MOST_WORK):
         assert units.format_value(share, "fraction").startswith("99.9")
+
+
+def test_the_rounding_error_in_a_sum_of_shares_does_not_show():
+    whole = 0.7 + 0.2 + 0.1
+    assert [units.format_value(x, "fraction") for x in (whole, whole - 1)] == ["100%", "0%"]
 
 
 def test_infinity_shows_in_every_unit():

@@ -13,8 +13,10 @@ from sim.experiments.search import Search
 from sim.experiments.study import Options, Source, Study
 from sim.experiments.symptoms import Remedy, Symptoms
 from sim.results.explored import Exploration, Trial
+from sim.results.headline import describe_unpriced
 from sim.results.reach import holds_messages
 from sim.results.result import Candidate, Result
+from sim.results.score import least_served, unserved
 from sim.scenario import Scenario, dump_yaml
 from sim.scenario.metrics import CORRECTNESS
 from sim.units import format_duration, format_value
@@ -89,6 +91,7 @@ class Adviser(Search[Plan]):
             # Where the file gives no prices, fewer cores and parts stand in for a lower cost.
             round(cores / run.edges[-1]) + len(result.design.components),
             len(point),
+            unserved(result),
             sum(each.excess for each in point),
             len(list(_side_effects(result, self._base))),
             sum(bool(each.assumption) for each in point),
@@ -161,7 +164,8 @@ class Adviser(Search[Plan]):
         base, results = self._base, [self.results[each] for each in self._kept]
         winner, passes = results[0], self.attempts[self._kept[0]].passes
         listed = [self._trial(each) for each in dict.fromkeys([*self._kept, *self.ranked()])]
-        notes = [f"In {base.label}: {base.diagnosis.summary}"] if base.diagnosis.summary else []
+        notes = [f"{base.summary} {base.diagnosis.summary}".strip()] if listed[1:] else []
+        notes = notes or [base.diagnosis.summary] * bool(base.diagnosis.summary)
         if not passes and winner is not base:
             notes.append(f"With the closest: {winner.diagnosis.summary}")
         if broken := Symptoms(winner).broken_invariants():
@@ -171,6 +175,8 @@ class Adviser(Search[Plan]):
             )
         if listed[1:] and not any(each.cost > 0 for each in listed):
             notes.append("The file gives no costs, so remedies with fewer cores come first.")
+        elif listed[1:] and (unpriced := describe_unpriced(winner.design)):
+            notes.append(unpriced)
         if self._broken:
             notes.append(
                 f"Left out, as a handler raises under them: {'; '.join(self._broken[:4])}."
@@ -205,7 +211,7 @@ class Adviser(Search[Plan]):
             )
         before, after = (format_value(trials.cost_of(each), "per_hour") for each in (base, winner))
         cost = f", at {after} against {before}" if after != before else ""
-        return f"{base.summary} Best remedy: {winner.label}. It meets every SLO{cost}."
+        return f"The best remedy, {winner.label}, meets every SLO{cost}."
 
 
 def as_variant(scenario: Scenario, overrides: Mapping[str, Any]) -> str:
@@ -221,7 +227,7 @@ def _queues(result: Result) -> list[str]:
 
 
 def _side_effects(result: Result, base: Result) -> Iterator[str]:
-    """What was measured to be worse than before, or new."""
+    """What was measured to be worse than before, or new, and what a pass leaves unserved."""
 
     def before(name: str) -> float:
         return base[name].value if base.design.metric(name) and base[name].state == "ok" else 0
@@ -231,10 +237,17 @@ def _side_effects(result: Result, base: Result) -> Iterator[str]:
 
     if result.candidate is base.candidate:
         return
-    for name in result.design.clients:
-        if result[f"{name}.rejected"].value > 1.2 * before(f"{name}.rejected"):
-            share = result[f"{name}.rejected"].value / result[f"{name}.offered"].value
-            yield f"{format_value(share, 'fraction')} of the requests of {name} are rejected"
+    rejected = {
+        name: format_value(count / result[f"{name}.offered"].value, "fraction")
+        for name in result.design.clients
+        if (count := result[f"{name}.rejected"].value) > 1.2 * before(f"{name}.rejected")
+    }
+    yield from (f"{v} of the requests of {k} are rejected" for k, v in rejected.items())
+    share = format_value(1 - result[name := least_served(result)].value, "fraction")
+    if result.passed and unserved(result) and share not in rejected.values():
+        whose = name.removesuffix("availability").rstrip(".")
+        requests = f"the requests of {whose}" if whose else "all requests"
+        yield f"{share} of {requests} still go unserved over the whole run"
     for name, harm in _HARMS.items():
         if result[name].value > 1.2 * before(name):
             yield f"{shown(name)} {harm}"

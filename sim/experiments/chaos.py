@@ -207,6 +207,7 @@ def _trial(stage: Stage, outcome: Outcome, mildest: Blow | None, cause: str) -> 
         recovery_time=outcome.recovery_time,
         watched=outcome.watched * stage.window,
         lasting_harm=outcome.lasting_harm,
+        is_down=outcome.is_down,
         violations=sum(outcome.wrong_data.values()),
         wrong_data=outcome.wrong_data,
         mildest=stage.events(mildest) if mildest else None,

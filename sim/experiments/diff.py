@@ -82,7 +82,7 @@ def judge_change(study: Study, source: Source, variant: str, tolerance: float | 
     is_fixed = isinstance(study.overrides.get("runs"), int)
     old, new, checked = settle(study.runner, old, new, within, old_slos, is_fixed=is_fixed)
     settings = [*_settings(was, written), *_data_files(was, written)]
-    checks = [each.check for each in checked]
+    checks = [e.check.model_copy(update={"is_open": e.is_open}) for e in checked]
     found = Diff(
         tolerance=within,
         settings=settings,
@@ -180,4 +180,6 @@ def _summary(found: Diff, old: Result, new: Result) -> str:
     opening = (
         f"Nothing is clearly worse by over {within}." if found.settings else "No setting changed."
     )
+    if found.settings and any(each.is_open for each in found.checks):
+        opening = f"{plural(new.runs, 'run')} cannot tell whether it is worse by over {within}."
     return f"{opening}{doubts}{told}{cost}"

@@ -10,13 +10,16 @@ from sim.experiments.runner import check_work, first_jobs
 from sim.experiments.study import Options, Source, Study
 from sim.experiments.trials import describe_miss, trial_of, variant_words
 from sim.results.explored import Exploration, Trial
+from sim.results.headline import describe_lead
 from sim.results.result import Result
 from sim.results.score import score
+from sim.results.verdicts import slo_ratio
 from sim.results.wording import plural, with_interval
-from sim.units import format_value
+from sim.scenario.design import Design
 
 MOST_POINTS = 1_000
 _KEPT_IN_FULL = 5
+_LOAD = ("rate", "users", "think", "mix", "keys", "replay")
 _BATCH = 200
 """Points whose runs may be in memory together, as undecided ones wait for their next look."""
 
@@ -38,7 +41,7 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
     trials: dict[int, Trial] = {}
     kept: dict[int, Result] = {}
     order: dict[int, tuple[float, ...]] = {}
-    best = 0
+    ranking: list[int] = []
     for start in range(0, len(points), _BATCH):
         later = (first_jobs(each.design) for each in candidates[start + _BATCH :])
         study.runner.forecast.later = [job.design for jobs in later for job in jobs]
@@ -46,37 +49,62 @@ def run_sweep(study: Study, vary: Vary, variant: str = "base") -> Findings:
             index = start + offset
             trials[index], kept[index] = trial_of(result, points[index]), result
             order[index] = (*score(result), index)
-            best = min(kept, key=order.__getitem__)
-            kept = {i: each for i, each in kept.items() if i == best or i in spread}
-    listed = [trials[index] for index in sorted(trials)]
-    notes = []
+            ranking = sorted(kept, key=order.__getitem__)
+            kept = {i: kept[i] for i in ranking if i in (*ranking[:2], ranking[-1], *spread)}
+    best, worst = ranking[0], ranking[-1]
+    listed, shown, results = [trials[i] for i in sorted(trials)], sorted(kept), list(kept.values())
+    explored = Exploration(varied=list(grid.axes), trials=listed, notes=[])
     if open_ := sum(each.verdict == "inconclusive" for each in listed):
-        notes.append(f"Inconclusive, and so not counted as passing: {plural(open_, 'point')}.")
+        explored.notes.append(
+            f"Inconclusive, and so not counted as passing: {plural(open_, 'point')}."
+        )
+    if all(_is_a_stress(path, kept[best].design) for path in grid.axes):
+        summary = _describe_worst(listed, kept[worst])
+        explored = explored.model_copy(update={"worst": kept[worst].label})
+        shown.sort(key=lambda index: index != worst)
+    else:
+        summary = _describe_best(results, [trials[i] for i in sorted(order, key=order.__getitem__)])
     return Findings(
         "sweep",
         study.command("sweep", *variant_words(variant), *grid.words),
-        _summary(listed, kept[best]),
+        summary,
         points[best] if kept[best].passed else None,
-        [kept[index] for index in sorted(kept, key=order.__getitem__)],
-        Exploration(varied=list(grid.axes), trials=listed, notes=notes),
-        [kept[index] for index in sorted(kept)],
+        results,
+        explored,
+        [kept[index] for index in shown],
     )
 
 
-def _summary(trials: list[Trial], best: Result) -> str:
-    passing = [each for each in trials if each.verdict == "pass"]
-    if best.verdict and not passing:
+def _is_a_stress(path: str, design: Design) -> bool:
+    """Whether a setting is something that befalls a design, and so no choice of its designer's."""
+    name, setting, *_ = *path.removeprefix("clients.").split("."), ""
+    return name in ("events", "load_factor") or (name in design.clients and setting in _LOAD)
+
+
+def _describe_worst(trials: list[Trial], worst: Result) -> str:
+    passing = sum(each.verdict == "pass" for each in trials)
+    if worst.verdict is None:
+        served = with_interval(worst["availability"])
+        figures = f"serves {served}, with a p99 of {with_interval(worst['served_p99'])} for those"
+        figures = describe_miss(worst) if worst.overloaded else figures
+        return f"There are no SLOs. The hardest point, {worst.label}, {figures}."
+    if passing < len(trials):
+        count = f"{len(trials) - passing:,} of {plural(len(trials), 'point')}"
+        return f"It does not pass at {count}: the hardest, {worst.label}, {describe_miss(worst)}."
+    slo = max(worst.slos, key=slo_ratio)
+    return (
+        f"It meets every SLO at every point: the hardest, {worst.label}, has {slo.slo}"
+        f" at {with_interval(slo)}."
+    )
+
+
+def _describe_best(ranking: list[Result], trials: list[Trial]) -> str:
+    """Both are given best first. Of the results, only the first two are sure to be neighbours."""
+    best = ranking[0]
+    if not best.passed:
         return f"No point meets every SLO. The closest, {best.label}, {describe_miss(best)}."
-    opening = "There are no SLOs."
-    if passing:
-        verb = "meets" if len(passing) == 1 else "meet"
-        opening = f"{len(passing):,} of {plural(len(trials), 'point')} {verb} every SLO."
-    if len(passing) == 1:
-        return f"{opening[:-1]}: {best.label}."
-    if len({f"{each.cost:.9g}" for each in passing}) > 1:
-        cost = format_value(best["cost"].value, "per_hour")
-        return f"{opening} The cheapest of them is {best.label}, at {cost}."
-    if any(each.metrics["p99"].value < best["p99"].value for each in passing):
-        return f"{opening} {best.label} is the furthest within them."
-    among = "Their" if passing else "The"
-    return f"{opening} {among} lowest p99 is {with_interval(best['p99'])}, with {best.label}."
+    passing = [each for each in trials if each.verdict == best.verdict]
+    if best.verdict and len(passing) == 1:
+        return f"Only {best.label} meets every SLO, of {plural(len(trials), 'point')}."
+    peers = [e.label for e in passing if f"{e.cost:.9g}" == f"{passing[0].cost:.9g}"]
+    return describe_lead(best, ranking[1:2], peers, len(passing), "point")

@@ -83,6 +83,7 @@ def trial_of(result: Result, settings: Mapping[str, Any]) -> Trial:
             for each in result.slos
         ],
         bottleneck=result.diagnosis.bottleneck,
+        overloaded_at=result.overloaded_at,
     )
 
 

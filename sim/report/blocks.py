@@ -44,6 +44,14 @@ class Cards:
     cards: Sequence[Card]
     note: str = ""
 
+    def as_table(self) -> Table:
+        """For formats that have no large type. Of two variants, it gives only the differences."""
+        looks = [each.look.label for each in self.cards[0].figures if each.look]
+        if not looks:
+            return Table(["", ""], [[Cell(e.title), *e.figures] for e in self.cards], self.note)
+        rows = [[Cell(each.title), Cell(each.note)] for each in self.cards if each.note]
+        return Table([" against ".join(looks[::-1]), "Paired difference"], rows, self.note)
+
 
 @dataclass(frozen=True)
 class Facts:

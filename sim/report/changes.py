@@ -1,13 +1,15 @@
 """What `diff` found, as tables for the page, the terminal and a pull request's comment."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sim.report.blocks import Block, Cell, Facts, Table
+from sim.report.tables import VERDICT, estimate_cell, verdict_cell
 from sim.report.variants import metric_title
 from sim.results.document import Document
 from sim.results.estimates import Difference, Estimate
 from sim.results.explored import Check, Diff
-from sim.results.wording import bare_value, describe_difference, dump_setting
+from sim.results.wording import describe_difference, dump_setting
 from sim.scenario import dump_flow
 
 _MOST_SETTINGS, _MOST_MOVED, _LONGEST_VALUE = 30, 6, 200
@@ -19,12 +21,12 @@ def opening(document: Document, diff: Diff) -> list[Block]:
 
 def tables(document: Document, diff: Diff) -> Iterator[Table]:
     old, new = document.variants.values()
-    yield Table(["Checked", "old", "new", "Change"], list(map(_check, diff.checks)))
+    own = [Cell(VERDICT), verdict_cell(old), verdict_cell(new), Cell("")]
+    rows = [own] * bool(new.verdict) + list(map(_check, diff.checks))
+    yield Table(["Checked", "old", "new", "Change"], rows)
     checked = {slo.metric for slo in new.slos if new.is_whole(slo)} | {e.name for e in diff.checks}
     moved = [each for each in diff.moved if each.metric not in checked][:_MOST_MOVED]
-    moved += [
-        e for e in document.differences if e.metric == "cost" and (old.is_priced or new.is_priced)
-    ]
+    moved += [e for e in document.differences if e.metric == "cost" and e.value]
     rows = [
         [
             Cell(metric_title(each.metric)),
@@ -56,16 +58,14 @@ def _check(check: Check) -> list[Cell]:
     change = _change(check.difference)
     if check.reason:
         verdict = "fail" if check.regression else "inconclusive"
-        change = Cell(check.reason, change.text * bool(check.difference), verdict)
+        change = Cell(
+            check.reason, change.text.rpartition(": ")[2] * bool(check.difference), verdict
+        )
     return [Cell(check.name), _figure(check.old), _figure(check.new), change]
 
 
 def _figure(estimate: Estimate | None) -> Cell:
-    return (
-        Cell(bare_value(estimate), "", getattr(estimate, "verdict", None))
-        if estimate
-        else Cell("–")
-    )
+    return replace(estimate_cell(estimate), detail="")
 
 
 def _change(difference: Difference | None) -> Cell:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from sim.report import faults, trials
-from sim.report.blocks import Block, Cards, Cell, Facts, Fold, Page, Table
+from sim.report.blocks import Block, Cards, Cell, Code, Facts, Page, Paragraph, Table
 from sim.report.selection import values_of
 from sim.results.document import Document
 from sim.results.explored import Exploration
-from sim.text import printable
+from sim.text import printable, printable_lines
 
 _SIGNS = {"pass": "✅ ", "fail": "❌ ", "inconclusive": "❔ "}
 
@@ -73,7 +73,7 @@ def to_markdown(page: Page) -> str:
 
 
 def _markdown(block: Block) -> Iterator[str]:
-    if isinstance(block, Table):
+    if isinstance(block, Table) and block.rows:
         rows = [list(map(_plain, block.header)), ["---"] * len(block.header)]
         rows += [list(map(_cell, row)) for row in block.rows]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
@@ -81,15 +81,17 @@ def _markdown(block: Block) -> Iterator[str]:
     elif isinstance(block, Facts):
         sign = "⚠️ " * block.warning
         yield "\n".join(f"- {sign}**{_plain(k)}:** {_plain(v)}" for k, v in block.entries)
-    elif isinstance(block, Fold):
-        yield from (part for inner in block.blocks for part in _markdown(inner))
     elif isinstance(block, Cards):
-        yield "\n".join(
-            f"- **{_plain(card.title)}:** "
-            + " → ".join(_plain(f"{f.look.label if f.look else ''} {f.text}") for f in card.figures)
-            + (f". {_plain(card.note)}" if card.note else "")
-            for card in block.cards
-        )
+        yield from _markdown(block.as_table())
+    elif isinstance(block, Paragraph):
+        yield _plain(block.text)
+    elif isinstance(block, Code):
+        yield _fenced(block.text)
+
+
+def _fenced(code: str) -> str:
+    fence = "``" + max(re.findall("`+", code), key=len, default="`")
+    return f"{fence}\n{printable_lines(code.rstrip())}\n{fence}"
 
 
 def _cell(cell: Cell) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sim.report import trials
 from sim.report.blocks import Block, Cell, Code, Facts, Fold, Paragraph, Section, Table
+from sim.report.tables import VERDICT
 from sim.results.explored import Exploration, FaultTrial
 from sim.results.wording import describe_fate, plural
 from sim.scenario import dump_flow
@@ -42,16 +43,16 @@ def events_to_paste(fault: FaultTrial) -> str:
     return "events:\n" + "".join(f"  - {dump_flow(e)}\n" for e in fault.mildest or fault.events)
 
 
-def opening(exploration: Exploration) -> list[Block]:
-    blocks: list[Block] = [_table(leaders(exploration.faults), "The worst faults")]
+def opening(exploration: Exploration) -> Iterator[Block]:
+    worst, count = leaders(exploration.faults), len(exploration.faults)
+    yield _table(worst, f"The worst {len(worst)} of {count:,}" if len(worst) < count else "Fault")
     for fault in (each for each in exploration.faults if each.cause):
-        blocks += [Facts([(capitalized(fault.label), f"{fault.cause} {enough(fault)}")])]
-        blocks += [Code(events_to_paste(fault))]
+        yield Facts([(capitalized(fault.label), f"{fault.cause} {enough(fault)}".strip())])
+        yield Code(events_to_paste(fault))
     if exploration.remedy:
-        blocks.append(Facts([("Remedy for the worst", exploration.remedy)]))
-    if exploration.paste:
-        blocks += [Paragraph(trials.paste_hint(exploration.paste)), Code(exploration.paste)]
-    return [*blocks, Facts([("What was tried", " ".join(exploration.notes))])]
+        yield Facts([("Remedy for the worst", exploration.remedy)])
+    yield from trials.to_paste(exploration.paste) if exploration.paste else ()
+    yield Paragraph(" ".join(exploration.notes))
 
 
 def section(exploration: Exploration) -> Section:
@@ -73,10 +74,6 @@ def section(exploration: Exploration) -> Section:
     return Section("The map of faults", blocks)
 
 
-def _verdict(fault: FaultTrial) -> str | None:
-    return None if fault.verdict == "pass" else fault.verdict
-
-
 def _cell(fault: FaultTrial) -> Cell:
     if fault.verdict == "pass":
         harm = f"{fault.unserved:,} unserved" if fault.unserved else f"{fault.degraded:,} degraded"
@@ -84,23 +81,25 @@ def _cell(fault: FaultTrial) -> Cell:
             harm = "none unserved" if fault.met_work else "met no work"
         time = fault.recovery_time
         return Cell(harm, f"back in {format_duration(time)}" if time else "")
-    is_down = fault.recovery_time is None
+    fate = "no recovery" if fault.is_down else "not yet back" * (fault.recovery_time is None)
     if fault.violations:
-        return Cell("wrong data", "and no recovery" * is_down, "fail")
-    return Cell("no recovery" if fault.verdict == "fail" else "not yet back", "", fault.verdict)
+        return Cell("wrong data", fate and f"and {fate}", fault.verdict)
+    return Cell(fate, "", fault.verdict)
 
 
 def _table(faults: Sequence[FaultTrial], title: str) -> Table:
     rows = [
         [
             Cell(capitalized(each.label)),
-            Cell(describe_fate(each), verdict=_verdict(each)),
+            Cell(each.verdict, verdict=each.verdict),
+            Cell(describe_fate(each)),
             Cell(each.mildest_label or "–"),
         ]
         for each in faults
     ]
-    width = 3 if any(each.mildest for each in faults) else 2
-    return Table([title, "Outcome", "Enough to do it"][:width], [row[:width] for row in rows])
+    width = 4 if any(each.mildest not in (None, each.events) for each in faults) else 3
+    header = [title, VERDICT, "Outcome", "Enough to do it"]
+    return Table(header[:width], [row[:width] for row in rows])
 
 
 def csv_rows(faults: Sequence[FaultTrial]) -> Iterator[dict[str, str | float]]:

@@ -2,13 +2,14 @@
 
 import re
 
-from sim.report.blocks import Facts
 from sim.report.selection import is_particular, kind_of
 from sim.report.variants import ShownVariants, metric_title, split_metric
 from sim.results.document import Variant
 from sim.results.wording import describe_settings
 from sim.units import format_value
 
+LONGEST_CHANGE = 70
+"""In a table's row."""
 _TELLING = {
     "queue_length": 5,
     "max_utilization": 0.5,
@@ -31,19 +32,20 @@ def describe_changes(label: str, variant: Variant, most: int) -> str:
     return re.sub(r"(?<![^ =])\d[^ =]*$", "", text[: most - 1]) + "…"
 
 
-def reasons(charted: ShownVariants) -> Facts:
-    base, rival = charted.leads[0], charted.leads[-1]
+def reasons(charted: ShownVariants) -> list[tuple[str, str]]:
+    """The most telling first."""
+    base, rival = charted.leads
     before, after = charted.variants[base], charted.variants[rival]
-    entries = [(f"In {base}" if rival != base else "Findings", _explain(before))]
-    if rival != base:
-        beside_the_point = _only_incorrect(before) and after.verdict == "pass"
-        same = _explain(after) and _explain(after) == _explain(before)
-        entries += [
-            (f"Change in {rival}", describe_changes(rival, after, 240)),
-            (f"In {rival}", "" if beside_the_point else "The same." if same else _explain(after)),
-            ("What moved", ";\n".join(_movers(before, after))),
-        ]
-    return Facts([(term, text) for term, text in entries if text])
+    beside_the_point = _only_incorrect(before) and after.verdict == "pass"
+    same = _explain(after) and _explain(after) == _explain(before)
+    changes = describe_changes(rival, after, 240)
+    entries = [
+        (f"In {base}", _explain(before)),
+        (f"In {rival}", "" if beside_the_point else "The same." if same else _explain(after)),
+        ("What moved", ";\n".join(_movers(before, after))),
+        (f"Change in {rival}", changes * (len(changes) > LONGEST_CHANGE)),
+    ]
+    return [(term, text) for term, text in entries if text]
 
 
 def _only_incorrect(variant: Variant) -> bool:
@@ -53,18 +55,18 @@ def _only_incorrect(variant: Variant) -> bool:
     return calm and bool(missed) and all(map(is_particular, missed))
 
 
+def first_case(variant: Variant) -> tuple[str, list[str]]:
+    """Of the first missed SLO that has one: the metric, and a violation step by step."""
+    missed = (split_metric(each.metric)[1] for each in variant.slos if each.verdict != "pass")
+    return next(((n, variant.evidence[n]) for n in missed if n in variant.evidence), ("", []))
+
+
 def _explain(variant: Variant) -> str:
-    """The diagnosis, and the first violation of a missed SLO."""
-    parts = [variant.diagnosis.summary]
-    missed = [split_metric(each.metric)[1] for each in variant.slos if each.verdict != "pass"]
-    for name in [each for each in missed if each in variant.evidence][:1]:
-        case = "; ".join(lines := variant.evidence[name])
-        case = case if len(case) < 200 else f"{lines[0]} (step by step under Requests)"
-        if lines[0] not in parts[0]:
-            parts.append(f"{metric_title(name)}, the first case: {case}.")
-        elif lines[1:]:
-            parts.append("It is shown step by step under Requests.")
-    return " ".join(filter(None, parts))
+    """The diagnosis, and the first violation of a missed SLO if that is soon told."""
+    summary, (name, lines) = variant.diagnosis.summary, first_case(variant)
+    if lines and lines[0] not in summary and len(case := "; ".join(lines)) < 200:
+        return f"{summary} {metric_title(name)}, the first case: {case}.".strip()
+    return summary
 
 
 def _movers(before: Variant, after: Variant) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from sim.report import changes, exploration, faults, trials, verdict
+from sim.report import exploration, faults, verdict
 from sim.report.blocks import (
     Block,
     Cell,
@@ -17,11 +17,13 @@ from sim.report.blocks import (
     Tabs,
 )
 from sim.report.diagram import diagram_of
+from sim.report.opening import describe_effort, filled, opening_of
 from sim.report.requests import tail_chart, time_spent_chart, waterfall
+from sim.report.tables import Room, estimate_cell
 from sim.report.timeline import Timeline
 from sim.report.variants import ShownVariants, metric_title
 from sim.results.document import Document, Resource, Variant
-from sim.results.wording import describe_durations, describe_runs, either, plural
+from sim.results.wording import either
 from sim.scenario import dump_yaml
 
 _COMPONENT_METRICS = ("goodput", "availability", "served_p99", "max_utilization", "queue_length")
@@ -46,24 +48,18 @@ def page_of(document: Document) -> Page:
         Section("Figures", list(verdict.findings(document, charted))),
         Section("Reproduce", _reproduce(document, charted)),
     ]
-    opening, about = verdict.opening(document, charted), _about(document)
-    if document.diff:
-        opening = changes.opening(document, document.diff)
-    elif (explored := document.exploration) and explored.faults:
+    opening = opening_of(document, Room())
+    if (explored := document.exploration) and explored.faults:
         worst = Section("The worst over time", sections.pop(1).blocks)
         sections[:0] = faults.section(explored), worst
-        opening, about = (
-            faults.opening(explored),
-            f"Simulated: {plural(len(explored.faults), 'fault')}",
-        )
     elif explored:
-        sections[:0] = exploration.section(document, explored), Section("In detail", opening)
-        opening = exploration.opening(document, explored)
-        about = f"Simulated: {trials.describe_effort(document, explored)}"
+        detail = Section("In detail", filled(verdict.opening(document, Room())))
+        sections[:0] = exploration.section(document, explored), detail
+        opening = exploration.with_chart(opening, document, explored)
     return Page(
         title=document.name or "Scenario",
         question=document.description,
-        about=about,
+        about=f"Simulated: {describe_effort(document)}",
         answer=document.summary,
         verdict=document.verdict,
         opening=opening,
@@ -87,29 +83,20 @@ def by_variant(
     return [Tabs(tabs)] if tabs else []
 
 
-def _about(document: Document) -> str:
-    count = len(document.variants)
-    each = f"{count} variants, each in " if count > 1 else ""
-    return f"Simulated: {each}{describe_runs(document)} of {describe_durations(document)}"
-
-
 def _system(variant: Variant) -> Iterable[Block]:
     yield diagram_of(variant)
     yield Paragraph(variant.diagnosis.summary)
     rows = [
         [
             Cell(name),
-            *(
-                verdict.estimate_cell(variant.metrics.get(f"{name}.{m}"))
-                for m in _COMPONENT_METRICS
-            ),
+            *(estimate_cell(variant.metrics.get(f"{name}.{m}")) for m in _COMPONENT_METRICS),
         ]
         for name in variant.components
     ]
     header = ["Component", *map(metric_title, _COMPONENT_METRICS)]
     yield Fold("Figures for each component", [Table(header, rows)])
     loads = [
-        [Cell(each.name), verdict.estimate_cell(each.load), Cell(_state(each))]
+        [Cell(each.name), estimate_cell(each.load), Cell(_state(each))]
         for each in variant.resources
     ]
     if loads:

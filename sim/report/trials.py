@@ -3,20 +3,32 @@
 import math
 from collections.abc import Iterator
 
+from sim.report.blocks import Block, Cell, Code, Facts, Paragraph, Table
+from sim.report.tables import Room, abridged, design_table
+from sim.report.verdict import warnings_of
 from sim.results.document import Document
 from sim.results.estimates import Estimate
 from sim.results.explored import Exploration, Trial
-from sim.results.wording import describe_durations, dump_setting, plural
+from sim.results.wording import dump_setting
 from sim.units import format_value
 
-CUT_SHORT = "* Not all runs were made: the search needed no more."
+_NO_SIDE_EFFECTS = "none found in requests served, median latency, data, backlogs or retries"
 
 
-def describe_effort(document: Document, exploration: Exploration) -> str:
-    """Such as `12 designs in 44 runs of 60s`."""
-    runs = plural(sum(each.runs for each in exploration.trials), "run")
-    designs = plural(len(exploration.trials), "design")
-    return f"{designs} in {runs} of {describe_durations(document)}"
+def opening(document: Document, exploration: Exploration, room: Room) -> Iterator[Block]:
+    tried, leader = exploration.trials, exploration.worst or document.ranking[0]
+    if exploration.paste:
+        best = tried[0]
+        effects = "; ".join(best.side_effects) or _NO_SIDE_EFFECTS
+        advice = [("Why", f"{best.reason}."), ("Side effects", f"{effects}.")]
+        yield Facts(advice + [("Assumes", " ".join(best.assumptions))] * bool(best.assumptions))
+        yield from to_paste(exploration.paste)
+    chosen = [i for i, each in enumerate(tried) if each.label == leader]
+    chosen += [i for i, each in enumerate(tried) if each.settings == document.best]
+    start = max(0, min([*chosen, 0][0] - room.rows // 2, len(tried) - room.rows))
+    yield from abridged(_table(document, exploration), range(start, start + room.rows), "designs")
+    yield from map(Paragraph, exploration.notes)
+    yield from warnings_of(document, [leader], room)
 
 
 def figures_of(trial: Trial) -> dict[str, Estimate]:
@@ -25,40 +37,38 @@ def figures_of(trial: Trial) -> dict[str, Estimate]:
     return {each.slo: each for each in trial.slos} or usual
 
 
-def row_names(exploration: Exploration) -> tuple[str, list[str]]:
-    """The heading of the first column, and its cell for each trial."""
-    if exploration.limit or not exploration.varied:
-        heading, names = "", [each.label for each in exploration.trials]
-    else:
-        heading = ", ".join(exploration.varied)
-        names = [
-            ", ".join(map(dump_setting, each.settings.values())) for each in exploration.trials
-        ]
-    return heading, [n + "*" * t.cut_short for n, t in zip(names, exploration.trials, strict=True)]
+def costs_differ(exploration: Exploration) -> bool:
+    return len({f"{each.cost:.3g}" for each in exploration.trials}) > 1
 
 
-def extras_of(exploration: Exploration) -> dict[str, list[str]]:
-    """The columns of load and cost, where they tell trials apart."""
-    columns = {}
+def _table(document: Document, exploration: Exploration) -> Table:
+    tried = exploration.trials
+    heading, names = "Design", [each.label for each in tried]
     if exploration.limit:
-        columns["load"] = [format_value(each.load, "per_second") for each in exploration.trials]
-    if len({f"{each.cost:.3g}" for each in exploration.trials}) > 1:
-        columns["cost"] = [format_value(each.cost, "per_hour") for each in exploration.trials]
-    return columns
+        heading = "Load"
+        names = [
+            f"{format_value(e.load, 'per_second')} ({e.label.removesuffix(' load')})" for e in tried
+        ]
+    elif exploration.varied:
+        heading = ", ".join(exploration.varied)
+        names = [", ".join(map(dump_setting, each.settings.values())) for each in tried]
+    extras = {
+        "Cost": [format_value(each.cost, "per_hour") for each in tried],
+        "Runs": [str(each.runs) for each in tried],
+        "Busiest": [each.bottleneck or "–" for each in tried],
+    }
+    return design_table(
+        document,
+        heading,
+        [Cell(name, "; ".join(e.side_effects)) for name, e in zip(names, tried, strict=True)],
+        tried,
+        {title: list(map(Cell, texts)) for title, texts in extras.items() if len(set(texts)) > 1},
+    )
 
 
-def advice_of(exploration: Exploration) -> Iterator[tuple[str, str]]:
-    """What to know about the best remedy, if there is one."""
-    if exploration.paste:
-        best = exploration.trials[0]
-        yield "Why", f"{best.reason}."
-        yield "Side effects", f"{'; '.join(best.side_effects) or 'none measured'}."
-        if best.assumptions:
-            yield "Assumes", " ".join(best.assumptions)
-
-
-def paste_hint(paste: str) -> str:
-    return f"Paste this {'under variants: in' if paste.startswith(' ') else 'into'} the scenario:"
+def to_paste(paste: str) -> list[Block]:
+    where = "under variants: in" if paste.startswith(" ") else "into"
+    return [Paragraph(f"Paste this {where} the scenario:"), Code(paste)]
 
 
 def csv_rows(exploration: Exploration) -> list[dict[str, str | float]]:

@@ -1,170 +1,141 @@
-"""The first screen: which design won, by how much and why, and each variant against the SLOs."""
+"""The first screen of `run` and `compare`: each design against its SLOs, by how much, and why."""
 
-import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sim.report.blocks import Block, Card, Cards, Cell, Facts, Fold, Table
-from sim.report.reasons import describe_changes, reasons
-from sim.report.variants import ShownVariants, figure_of, metric_title
+from sim.report.blocks import Block, Card, Cards, Cell, Code, Facts, Fold, Paragraph, Table
+from sim.report.reasons import LONGEST_CHANGE, describe_changes, first_case, reasons
+from sim.report.tables import (
+    USUAL,
+    VERDICT,
+    Room,
+    abridged,
+    design_table,
+    estimate_cell,
+    interval_note,
+    slo_cell,
+    verdict_cell,
+)
+from sim.report.variants import ShownVariants, metric_title
+from sim.results.criterion import Bound
 from sim.results.document import Document, Judgement, Variant
-from sim.results.estimates import Difference, Estimate
+from sim.results.estimates import WORST_FIRST, Difference
 from sim.results.wording import (
-    bare_value,
     describe_coverage,
     describe_difference,
     describe_worst_window,
+    plural,
+    some_of,
     with_interval,
 )
-from sim.units import format_value
 
-_USUAL = ("availability", "goodput", "p50", "p99", "served_p99")
-_MOST_CARDS = 3
-
-
-def estimate_cell(estimate: Estimate | None, verdict: str | None = None) -> Cell:
-    """The value, with its interval below it."""
-    if estimate is None:
-        return Cell("–")
-    value = bare_value(estimate)
-    detail = with_interval(estimate).removeprefix(value).strip(" ()")
-    if (
-        estimate.unit == "count"
-        and not detail
-        and len(set(estimate.runs)) > 1
-        and estimate.state == "ok"
-    ):
-        detail = f"{min(estimate.runs):,.0f} to {max(estimate.runs):,.0f} in a run"
-    return Cell(value, detail, verdict)
+_MOST_PUZZLES = 3
+_CLEAR = ("better", "worse", "higher", "lower")
 
 
-def slo_cell(slo: Judgement | None) -> Cell:
-    """A percentile is judged on the share within its limit.
+def opening(document: Document, room: Room) -> list[Block]:
+    charted = ShownVariants.of(document)
+    blocks = _several(document, charted, room) if charted.leads[1:] else _one(document, room)
+    return [*blocks, *warnings_of(document, [document.ranking[0], *document.variants], room)]
 
-    That share is shown where the percentile is infinite, or its interval would belie the verdict.
-    """
-    cell = estimate_cell(slo, slo.verdict if slo else None)
-    if not slo or not slo.within or slo.within.state != "ok":
-        return cell
-    straddles = slo.low is not None and slo.high is not None and slo.low < slo.limit < slo.high
-    if slo.state == "ok" and not straddles:
-        return cell
-    share, limit = format_value(slo.within.value, "fraction"), format_value(slo.limit, slo.unit)
-    some_runs = f"{cell.detail}; " if cell.detail and slo.state == "infinite" else ""
-    return Cell(cell.text, f"{some_runs}{share} within {limit}", slo.verdict)
+
+def _one(document: Document, room: Room) -> Iterator[Block]:
+    [variant] = document.variants.values()
+    slos = sorted(variant.slos, key=lambda each: WORST_FIRST.index(each.verdict))
+    own = verdict_cell(variant)
+    is_overloaded = own.text == "overloaded"
+    rows = [
+        [
+            Cell(slo.slo),
+            Cell("met") if is_overloaded and slo.verdict == "pass" else _said(slo),
+            replace(slo_cell(slo), verdict=None),
+        ]
+        for slo in slos
+    ]
+    if slos:
+        place = Cell(f"at {variant.overloaded_at}" if variant.overloaded_at else "–")
+        keeping_up = [Cell("keeps up with the load"), own, place]
+        table = Table(["SLO", VERDICT, "Result"], [keeping_up] * is_overloaded + rows)
+        yield from abridged(table, range(room.rows), "SLOs")
+    whys = [(slo.slo, _why(slo)) for slo in slos if _why(slo) and not variant.overload]
+    yield Facts(whys[: room.remarks])
+    yield Cards(list(_usual_cards(variant)), interval_note(document))
+    yield Paragraph(variant.diagnosis.summary)
+    name, lines = first_case(variant)
+    if steps := [each for each in lines if each not in variant.diagnosis.summary]:
+        first = f"{metric_title(name)}, the first case:"
+        yield from (Paragraph(first if steps == lines else "Step by step:"), Code("\n".join(steps)))
+    yield Facts([(f"Alert {each.alert}", each.summary) for each in variant.alerts])
+    yield Paragraph(" ".join(describe_coverage(variant)))
+
+
+def _said(slo: Judgement) -> Cell:
+    return Cell(slo.verdict, verdict=slo.verdict)
+
+
+def _usual_cards(variant: Variant) -> Iterator[Card]:
+    """Those that no SLO shows. Where a percentile is infinite, that of the served says more."""
+    asked = {slo.metric for slo in variant.slos if variant.is_whole(slo)}
+    for name in ("availability", "goodput", "p50", "p99", *["cost"] * variant.is_priced):
+        name = f"served_{name}" if variant.metrics[name].state == "infinite" else name
+        if name in variant.metrics and name not in asked:
+            yield Card(metric_title(name), [estimate_cell(variant.metrics[name])])
+
+
+def _several(document: Document, charted: ShownVariants, room: Room) -> Iterator[Block]:
+    ranking, ranked = document.ranking, dict(_ranked(document))
+    names = [
+        Cell(label, describe_changes(label, each, LONGEST_CHANGE), look=charted.styles.get(label))
+        for label, each in ranked.items()
+    ]
+    costs = [estimate_cell(each.metrics.get("cost")) for each in ranked.values()]
+    extras = {"Cost": costs} if _is_priced(document) else {}
+    table = design_table(document, "Best first", names, list(ranked.values()), extras)
+    kept = list(dict.fromkeys([charted.leads[0], *ranking]))[: room.rows]
+    yield from abridged(table, list(map(ranking.index, kept)), "variants")
+    # A figure that seems to pass needs its mark explained.
+    puzzles = [
+        (f"{label}, {slo.slo}", slo.reason)
+        for label in kept
+        for slo in ranked[label].slos
+        if slo.verdict != "pass" and slo.reason and not ranked[label].overload
+        if Bound(slo.comparison, slo.limit).met_by(slo.value)
+    ]
+    yield Facts(puzzles[: min(room.remarks, _MOST_PUZZLES)])
+    yield Cards(list(_differences(document, charted))[: room.differences])
+    yield Facts(reasons(charted)[: room.remarks])
 
 
 def _is_priced(document: Document) -> bool:
     return any(each.is_priced for each in document.variants.values())
 
 
-def _difference(document: Document, label: str, against: str, name: str) -> Difference | None:
-    wanted = (label, against, name)
-    return next(
-        (d for d in document.differences if (d.variant, d.against, d.metric) == wanted), None
-    )
-
-
-def cards(document: Document, charted: ShownVariants) -> Cards:
-    """The baseline beside the best other variant: on missed SLOs, on what differs, and on cost."""
+def _differences(document: Document, charted: ShownVariants) -> Iterator[Card]:
+    """The baseline beside the best other: on the SLOs that either misses, then on what differs."""
+    base, rival = charted.leads
     leads = [charted.variants[label] for label in charted.leads]
-    base, rival = charted.leads[0], charted.leads[-1]
-
-    def card(title: str, cells: list[Cell], metric: str | None) -> Card:
-        for index, look in enumerate(charted.legend(charted.leads)):
-            cells[index] = replace(cells[index], look=look)
-        paired = _difference(document, rival, base, metric) if metric else None
-        if paired is None:
-            return Card(title, cells)
-        # The title may be an SLO, whose spelling says whether a bandwidth is shown in bits.
-        note = describe_difference(paired.model_copy(update={"slo": title}))
-        if paired.finding in ("better", "worse", "higher", "lower"):
-            note = note.replace(paired.finding, f"{paired.finding} in {rival}", 1)
-        return Card(title, cells, note[0].upper() + note[1:])
-
-    def interest(card: Card) -> tuple[bool, bool]:
-        texts = [each.text for each in card.figures]
-        alike = len(texts) > len(set(texts)) or "no data" in texts
-        return all(each.verdict in ("pass", None) for each in card.figures), alike
-
-    slos = {slo.slo: slo for each in leads for slo in each.slos}.values()
-    # Paired differences cover the whole run, so they do not go with a narrower SLO.
-    whole = {slo.slo: slo.metric for slo in slos if leads[0].is_whole(slo)}
-    # One violation fails an exact SLO, however unclear the difference in the mean.
-    paired = {slo.slo: whole.get(slo.slo) for slo in slos if slo.comparison != "=="}
-    of_slos = [
-        card(s.slo, [slo_cell(each.judgement(s.slo)) for each in leads], paired.get(s.slo))
-        for s in slos
-    ]
-    usual = {
-        name: card(metric_title(name), [estimate_cell(v.metrics.get(name)) for v in leads], name)
-        for name in ("p99", "availability", "goodput", "cost")
-        if name not in whole.values()
+    paired = {
+        each.slo or each.metric: each
+        for each in (*document.differences, *document.slo_differences)
+        if (each.variant, each.against) == (rival, base)
     }
-    cost = usual.pop("cost", None)
-    rates = [figure_of(each, "goodput") for each in leads]
-    if len(leads) > 1 and math.isclose(*rates, rel_tol=0.02):
-        usual.pop("goodput", None)
-    found = sorted([*of_slos, *usual.values()], key=interest)[:_MOST_CARDS]
-    if cost and _is_priced(document):
-        found[_MOST_CARDS - 1 :] = [cost]
-    notes = []
-    if any(each.note for each in found):
-        notes.append("Differences come from pairs of runs with the same seed.")
-    if any(figure.text == "∞" for each in found for figure in each.figures):
-        notes.append("A request that is not served counts as infinitely slow (∞).")
-    return Cards(found, " ".join(notes))
-
-
-def _name_cell(label: str, variant: Variant, charted: ShownVariants, with_changes: bool) -> Cell:
-    changes = describe_changes(label, variant, 70) if with_changes else ""
-    return Cell(label, changes, look=charted.styles.get(label))
-
-
-def _interval_note(document: Document, of_slos: bool) -> str:
-    variants = document.variants.values()
-    if all(each.runs == 1 for each in variants):
-        return "From a single run, so there are no intervals."
-    levels = {slo.confidence for each in variants for slo in each.slos if of_slos} - {0.95}
-    stricter = "".join(f" ({100 * level:g}% for SLOs)" for level in sorted(levels))
-    return f"Means over runs, with 95% intervals{stricter}."
-
-
-def slo_table(document: Document, charted: ShownVariants) -> Table:
-    """A row for each variant, best first, or for each SLO of a lone variant."""
-    note = _interval_note(document, of_slos=True)
-    variants = document.variants.values()
-    if len(variants) == 1:
-        rows = [[Cell(s.slo), slo_cell(s), Cell("", _why(s))] for v in variants for s in v.slos]
-        return Table(["SLO", "Result", ""], rows, note)
-    slos = list(dict.fromkeys(slo.slo for each in variants for slo in each.slos))
-    shown = {slo.metric for each in variants for slo in each.slos if each.is_whole(slo)}
-    # The ranking and its summary go by these, so they fill the room that the SLOs leave.
-    names = [name for name in ("p99", "availability") if name not in shown]
-    names = [n for n in names if len({figure_of(each, n) for each in variants}) > 1]
-    names = names[: max(4 - len(slos), 0)] + ["cost"] * _is_priced(document)
-    rows = [
-        [
-            _name_cell(label, each, charted, with_changes=True),
-            *(slo_cell(each.judgement(text)) for text in slos),
-            *(estimate_cell(each.metrics.get(name)) for name in names),
-        ]
-        for label, each in _ranked(document)
-    ]
-    return Table(["Variant, best first", *slos, *map(metric_title, names)], rows, note)
-
-
-def metric_table(document: Document, charted: ShownVariants) -> Table:
-    names = [*_USUAL, *["cost"] * _is_priced(document)]
-    no_slos = not any(each.slos for each in document.variants.values())
-    rows = [
-        [
-            _name_cell(label, each, charted, no_slos),
-            *(estimate_cell(each.metrics.get(n)) for n in names),
-        ]
-        for label, each in _ranked(document)
-    ]
-    return Table(["Variant", *map(metric_title, names)], rows, _interval_note(document, False))
+    slos = {slo.slo: slo for each in leads for slo in each.slos}
+    asked = {slo.metric for slo in slos.values() if leads[0].is_whole(slo)}
+    usual = [name for name in ("cost", "availability", "p99") if name not in asked]
+    figures = {text: [slo_cell(each.judgement(text)) for each in leads] for text in slos}
+    figures |= {n: [estimate_cell(each.metrics.get(n)) for each in leads] for n in usual}
+    for name, cells in sorted(figures.items(), key=lambda e: not any(c.verdict for c in e[1])):
+        moved, marked = paired.get(name), cells[0].verdict != cells[1].verdict
+        is_clear = bool(moved and moved.finding in _CLEAR)
+        if cells[0].text == cells[1].text or not (is_clear or marked):
+            continue
+        # Verdicts that differ speak for themselves, however unclear the difference in the mean.
+        note = describe_difference(moved) if moved and moved.value and is_clear else ""
+        looks = charted.legend(charted.leads)
+        shown = [replace(cell, look=look) for cell, look in zip(cells, looks, strict=True)]
+        title = name if name in slos else f"{name} overall" if name != "cost" else "Cost"
+        yield Card(title, shown, note)
 
 
 def _ranked(document: Document) -> list[tuple[str, Variant]]:
@@ -172,45 +143,49 @@ def _ranked(document: Document) -> list[tuple[str, Variant]]:
 
 
 def _why(slo: Judgement) -> str:
-    return f"{slo.reason} {describe_worst_window(slo) if slo.verdict != 'pass' else ''}".strip()
+    is_missed = slo.verdict != "pass"
+    return f"{slo.reason} {describe_worst_window(slo) * bool(is_missed and slo.every)}".strip()
 
 
-def warnings_of(charted: ShownVariants) -> Facts:
-    """A warning that several variants share is given once."""
-    labels: dict[str, list[str]] = {}
-    for label, variant in charted.variants.items():
-        for caveat in variant.warnings:
-            labels.setdefault(caveat.message, []).append(label)
-    everyone = list(charted.variants) if len(charted.variants) > 2 else None
-    entries = [
-        (f"{len(who)} variants" if who == everyone else "; ".join(who), message)
-        for message, who in labels.items()
-    ]
-    return Facts(entries, warning=True)
-
-
-def opening(document: Document, charted: ShownVariants) -> list[Block]:
-    has_slos = any(each.slos for each in document.variants.values())
-    table = slo_table(document, charted) if has_slos else metric_table(document, charted)
-    blocks: list[Block] = [cards(document, charted), reasons(charted), table]
-    if (warnings := warnings_of(charted)).entries:
-        count = len(warnings.entries)
-        blocks.append(warnings if count <= 4 else Fold(f"{count} warnings", [warnings]))
-    return blocks
+def warnings_of(document: Document, labels: list[str], room: Room) -> Iterator[Block]:
+    """Of these variants, in this order. One that only repeats with other figures is given once."""
+    alike: dict[str, dict[str, str]] = {}
+    for label in dict.fromkeys(labels):
+        for warning in document.variants[label].warnings:
+            form = re.sub(r"(?<![\w/.-])\d[\d.,]*", "", warning.message)
+            alike.setdefault(form, {}).setdefault(label, warning.message)
+    entries = []
+    for (label, message), *rest in map(dict.items, alike.values()):
+        likewise = f" Likewise for {some_of([each for each, _ in rest])}." if rest else ""
+        where = f" for {label}" * (len(document.variants) > 1)
+        entries.append((f"Warning{where}", message + likewise))
+    yield Facts(entries[: room.remarks], warning=True)
+    if more := entries[room.remarks :]:
+        yield Paragraph(f"The report has {plural(len(more), 'more warning')}.")
+        yield Fold("More warnings", [Facts(more, warning=True)])
 
 
 def findings(document: Document, charted: ShownVariants) -> Iterator[Block]:
-    """What stands behind the verdicts, for a reader who wants more than the first screen."""
-    ranked, several = _ranked(document), len(document.variants) > 1
+    """What stands behind a comparison, for a reader who wants more than the first screen."""
+    if len(ranked := _ranked(document)) == 1:
+        return
     if any(each.slos for _, each in ranked):
-        yield metric_table(document, charted)
+        rows = [
+            [
+                Cell(label, look=charted.styles.get(label)),
+                *(estimate_cell(each.metrics.get(name)) for name in USUAL),
+            ]
+            for label, each in ranked
+        ]
+        note = f"Over the whole run. {interval_note(document, of_slos=False)}"
+        yield Table(["Variant", *map(metric_title, USUAL)], rows, note)
     misses = [
         (label, f"{slo.slo}: {slo.verdict}, at {with_interval(slo)}. {_why(slo)}")
         for label, each in ranked
         for slo in each.slos
         if slo.verdict != "pass"
     ]
-    if misses and several:
+    if misses:
         yield Fold("Why each SLO was missed", [Facts(misses)])
     pairs: dict[str, dict[str, Difference]] = {}
     for each in document.differences:

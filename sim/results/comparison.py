@@ -9,15 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from sim.errors import InputError
-from sim.results.document import Document, Judgement
+from sim.results.document import Document
 from sim.results.estimates import Difference, Estimate
 from sim.results.result import HEADLINE, Result
 from sim.results.score import score
 from sim.results.statistics import ERROR, interval, mean
-from sim.results.verdicts import slo_ratio
 from sim.results.wording import html_table, with_interval
 from sim.scenario.problems import unknown
-from sim.units import format_duration, format_value
 
 if TYPE_CHECKING:
     import pandas
@@ -68,8 +66,9 @@ def _paired(
         finding = "not comparable"
     else:
         value, finding = mean(steps), finding if any(steps) else "same"
-        if len(steps) > 1:
-            low, high = interval(steps, error)
+        is_exact = all(each.low == each.high == each.value for each in (ours, theirs))
+        if len(steps) > 1 or is_exact:
+            low, high = interval(steps, error) if steps[1:] else (value, value)
             if ours.unit == "seconds" and result.find(name)[1].formula == "percentile":
                 # Runs that agree to the bin are no more exact than the bins are.
                 least = _PERCENTILE_ERROR * max(ours.value, theirs.value)
@@ -91,13 +90,6 @@ def _paired(
         runs=len(pairs),
         finding=cast(Any, finding),
     )
-
-
-def _when(slo: Judgement, result: Result) -> str:
-    """Such as ` in its worst 5s`. Empty for an SLO on the whole run."""
-    text = f" in its worst {format_duration(slo.every)}" if slo.every else ""
-    whole = slo.during == (result.design.warmup, result.design.duration)
-    return text if whole else "{} from {:g}s to {:g}s".format(text, *slo.during)
 
 
 def _slos_of(result: Result) -> list[str]:
@@ -169,53 +161,9 @@ class Comparison(Mapping[str, Result]):
 
     @property
     def summary(self) -> str:
-        best = self.best
-        if len(self) == 1:
-            return best.summary
-        # A variant can meet its SLOs and yet fail.
-        also = " without overload" * any(
-            not each.passed and all(slo.verdict == "pass" for slo in each.slos)
-            for each in self.values()
-        )
-        if not self.passed:
-            return f"No variant meets every SLO{also}. The closest: {best.summary}"
-        rivals = [result for result in self.ranking[1:] if result.verdict == best.verdict]
-        if not rivals:
-            return f"Only {best.summary.removesuffix('.')}{also}."
-        if not best.verdict:
-            for name, claim in (("p99", "lowest p99"), ("availability", "highest availability")):
-                if all(difference(best, each, name).finding == "better" for each in rivals):
-                    value = with_interval(best[name])
-                    return f"There are no SLOs. {best.label} has the {claim}, {value}."
-            return "There are no SLOs, and no variant clearly has the lowest p99."
-        opening = f"{len(rivals) + 1} of {len(self)} variants meet every SLO{also}."
-        # A variant that fails, or that costs more, may well be faster than the best.
-        peers = [each for each in rivals if difference(best, each, "cost").finding != "better"]
-        if not peers:
-            cost = format_value(best["cost"].value, "per_hour")
-            # What every rival also leaves out does not bear on the choice.
-            free = [
-                name
-                for name in best.design.unpriced()
-                if not all(name in each.design.unpriced() for each in rivals)
-            ]
-            cost += f" with no cost given for {', '.join(free)}" if free else ""
-            return f"{opening} {best.label} is the cheapest of them, at {cost}."
-        among = "them" if peers == rivals else "the cheapest"
-        # The SLOs that are closest to their limits come first, as they decide the ranking.
-        shared = [s for s in best.slos if all(s.slo in _slos_of(each) for each in peers)]
-        tightest = {s.slo: slo_ratio(s) for s in peers[0].slos}
-        names = [each.label for each in (best, *peers)]
-        tied = f"{among} ({', '.join(names[:4])}{', …' * (len(names) > 4)})"
-        for slo in sorted(shared, key=lambda s: -max(slo_ratio(s), tightest[s.slo])):
-            findings = {slo_difference(best, each, slo.slo).finding for each in peers}
-            claim = f"the {'highest' if slo.comparison[0] == '>' else 'lowest'} {slo.metric}"
-            claim += _when(slo, best)
-            if findings == {"better"}:
-                return f"{opening} Among {among}, {best.label} has {claim}: {with_interval(slo)}."
-            if findings != {"same"}:
-                return f"{opening} Among {tied}, none clearly has {claim}."
-        return f"{opening} The SLOs do not tell {tied} apart."
+        from sim.results.headline import describe_ranking
+
+        return describe_ranking(self.ranking)
 
     @cached_property
     def document(self) -> Document:

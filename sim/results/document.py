@@ -242,11 +242,16 @@ class Document(Part):
     @property
     def verdict(self) -> Verdict | None:
         """Of its answer."""
-        if faults := self.exploration.faults if self.exploration else []:
-            return min((each.verdict for each in faults), key=WORST_FIRST.index)
         if self.diff:
-            return "pass" if self.passed else "fail"
-        return self.variants[self.ranking[0]].verdict
+            is_open = self.diff.settings and any(each.is_open for each in self.diff.checks)
+            return "fail" if not self.passed else "inconclusive" if is_open else "pass"
+        explored = self.exploration
+        if explored and explored.faults:
+            return min((each.verdict for each in explored.faults), key=WORST_FIRST.index)
+        if explored and explored.limit and (explored.limit.headroom or 0) < 0:
+            # The file's own load is the question. A search goes no higher once that does not pass.
+            return "fail" if any(e.verdict == "fail" for e in explored.trials) else "inconclusive"
+        return self.variants[(explored and explored.worst) or self.ranking[0]].verdict
 
     def to_json(self) -> str:
         return with_checksum(self.model_dump_json()[:-1]) + "\n"

@@ -23,6 +23,7 @@ class Trial(Part):
     metrics: dict[str, Estimate]
     slos: list[Outcome]
     bottleneck: str | None
+    overloaded_at: str | None = None
     reason: str = ""
     """For a remedy, the symptom that called for it."""
     side_effects: list[str] = Field(default_factory=list)
@@ -68,6 +69,8 @@ class FaultTrial(Part):
     """For how long after the fault's end."""
     lasting_harm: str
     """What is still wrong then."""
+    is_down: bool = False
+    """Whether it was shown never to recover, and not merely watched for too short a time."""
     violations: int
     wrong_data: dict[str, int]
     """The violations, by metric."""
@@ -94,6 +97,8 @@ class Exploration(Part):
     """From `chaos`, the worst first."""
     remedy: str = ""
     """What was found for the worst of them."""
+    worst: str | None = None
+    """From a `sweep` of faults or of the load alone: the label of the point that is hardest."""
 
 
 class SettingChange(Part):
@@ -112,6 +117,8 @@ class Check(Part):
     difference: Difference | None
     regression: bool
     reason: str
+    is_open: bool = False
+    """Whether further runs might show a regression."""
 
 
 class Diff(Part):

@@ -368,6 +368,9 @@ class Result:
     def _estimate(self, scope: str, metric: Metric) -> Estimate:
         span = measure.after_warmup(self.recordings[0], self.design)
         runs = [float(measure.measure(run, scope, metric, [span])[0]) for run in self.recordings]
+        if metric.unit == "per_hour" and len(runs) == 1 and self.design.price() is not None:
+            # A fixed price owes nothing to chance, so one run gives its interval.
+            return estimate(runs * 2, metric.unit, ERROR).model_copy(update={"runs": runs})
         return estimate(runs, metric.unit, None if metric.violations else ERROR)
 
     def _headline(self, judgements: Sequence[Judgement]) -> str:
@@ -387,7 +390,7 @@ class Result:
             return f"{subject} has no SLOs to meet."
         if failed:
             rest = f", and is inconclusive on {open_}" if open_ else ""
-            return f"{subject} fails {failed} {of_all}{rest}."
+            return f"{subject} fails {f'{failed} {of_all}' if verdicts[1:] else 'its SLO'}{rest}."
         if open_ and (self.untested or self.outlook.doubt):
             return f"{subject} is inconclusive on {open_} {of_all}."
         if open_:

@@ -18,6 +18,14 @@ def either(choices: Iterable[str]) -> str:
     return " or ".join(dict.fromkeys(choices))
 
 
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    """Such as `a, b and c`, or `a, b, c and 5 more`. Names with commas get semicolons."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    comma = "; " if any("," in each for each in names) else ", "
+    return " and ".join(filter(None, [comma.join(names[:-1]), *names[-1:]]))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -82,9 +90,12 @@ def describe_difference(difference: Difference) -> str:
         # From 50% to 100% is not 50% more, but 50 points.
         return ("-" if number < 0 else "+") + size.replace("%", " pts")
 
-    if difference.value is None or difference.finding == "same":
-        return difference.finding
-    text = f"{difference.finding}: {signed(difference.value)}"
+    finding: str = difference.finding
+    if finding == "no clear difference" and difference.runs == 1:
+        finding = "only one run"  # However large it is, nothing says how much is chance.
+    if difference.value is None or finding == "same":
+        return finding
+    text = f"{finding}: {signed(difference.value)}"
     if difference.low is not None and difference.high is not None:
         low, high = signed(difference.low), signed(difference.high)
         text += "" if low == high else f" ({low} to {high})"
@@ -143,4 +154,5 @@ def describe_fate(trial: FaultTrial) -> str:
     if not (parts or trial.recovery_time):
         return "no request is harmed" if trial.met_work else "it meets no work"
     when = f"in {format_duration(trial.recovery_time)}" if trial.recovery_time else "at once"
-    return ", ".join([*parts, f"{'and ' * bool(parts)}it recovers {when}"])
+    what = "service" if trial.wrong_data else "it"  # The data stays wrong.
+    return ", ".join([*parts, f"{'and ' * bool(parts)}{what} recovers {when}"])

@@ -54,6 +54,14 @@ def test_an_abuser_is_limited_and_the_rejections_are_named():
     ]
 
 
+def test_a_remedy_that_passes_in_the_end_says_what_it_lost_before():
+    source = fleet("30/s", duration="10s", slos=["p90 < 100ms during 8s..10s"], runs=1)
+    source["events"] = [{"at": "1s", "for": "2s", "crash": "app"}]
+    best = sim.advise(source).trials[0]
+    [lost] = [each for each in best.side_effects if "unserved" in each]
+    assert best.verdict == "pass" and float(lost.partition("%")[0]) == pytest.approx(20, abs=2)
+
+
 def test_heavy_work_is_queued_and_the_backlog_is_named():
     source = fleet("10/s", slos=["p50 < 50ms"])
     source["components"]["app"] = app({"cpu": "1ms"}, {"wait": "400ms"})

@@ -61,4 +61,18 @@ def test_it_claims_the_lowest_p99_only_for_the_point_that_has_it():
     source["components"]["app"] = app({"read": "db"}, {"wait": "5ms"})
     found = sim.sweep(source, {"app.max_concurrent": [5, 50]})
     assert found.best == {"app.max_concurrent": 5}
-    assert found.summary.endswith("app.max_concurrent=5 is the furthest within them.")
+    assert "p99" not in found.summary
+
+
+@pytest.mark.parametrize(
+    ("vary", "worst", "verdict"),
+    [
+        ({"events.0.by": [1.1, 4, 2.5]}, "events.0.by=4", "fail"),
+        ({"events.0.by": [1.15, 1.05]}, "events.0.by=1.15", "pass"),
+        ({"users.rate": ["10/s", "50/s"]}, "users.rate=50/s", "fail"),
+    ],
+)
+def test_a_sweep_of_faults_or_load_leads_with_the_hardest_point(vary, worst, verdict):
+    found = sim.sweep(fleet("10/s", events=[{"at": "1s", "slow": "app", "by": 1.1}]), vary)
+    assert f"the hardest, {worst}," in found.summary
+    assert (found.document.verdict, next(iter(found.results))) == (verdict, worst)

@@ -38,22 +38,21 @@ def seconds(x, duration=20):
 
 def test_the_opening_says_who_won_by_how_much_and_why(outage):
     page = page_of(outage)
-    cards, facts, table = page.opening[:3]
+    table, cards, facts = page.opening[:3]
     assert (type(cards), type(facts), type(table)) == (Cards, Facts, Table)
     assert (page.question, page.verdict) == ("Do users notice a dead node?", "pass")
     assert [words for words, look in page.answer_parts() if look] == ["retry"]
 
     first = cards.cards[0]
     base, retry = first.figures
-    assert (first.title, base.verdict, retry.verdict) == ("availability >= 95%", "fail", "pass")
+    assert (first.title, base.verdict, retry.verdict) == ("availability >= 95%", "fail", None)
     assert float(base.text.rstrip("%")) == pytest.approx(100 * (1 - 0.5 * 5 / 16), abs=2)
-    assert re.match(r"Better in retry: \+1\d(\.\d)? pts", first.note)
-    assert [figure.text for figure in cards.cards[-1].figures] == ["1/h", "1/h"]
-
-    reasons = dict(facts.entries)
-    assert "failed because web/0 was down" in reasons["In base"]
-    assert reasons["Change in retry"] == "users.retry={attempts: 12}"
-    assert [row[0].text for row in table.rows] == ["retry", "base"]
+    assert re.match(r"better: \+1\d(\.\d)? pts", first.note)
+    assert "failed because web/0 was down" in dict(facts.entries)["In base"]
+    assert [(row[0].text, row[0].detail, row[-1].text) for row in table.rows] == [
+        ("retry", "users.retry={attempts: 12}", "1/h"),
+        ("base", "", "1/h"),
+    ]
 
 
 def test_a_design_that_is_fast_but_wrong_is_explained_by_its_lag_and_a_case():
@@ -68,7 +67,7 @@ def test_a_design_that_is_fast_but_wrong_is_explained_by_its_lag_and_a_case():
         "slos": ["stale_read_ratio < 1%"],
     }
     document = sim.run(scenario, jobs=1).document
-    [(_, findings)] = page_of(document).opening[1].entries
+    findings = " ".join(getattr(each, "text", "") for each in page_of(document).opening)
     assert "replicas of db, which lag" in findings and "Stale reads, the first case" in findings
     assert chosen_series(ShownVariants.of(document))[0] == "stale_read_ratio"
     assert "db.lag_p99" in chosen_series(ShownVariants.of(document))
@@ -142,7 +141,7 @@ def test_beyond_twelve_variants_the_table_has_all_and_charts_the_baseline_and_th
     charted = ShownVariants.of(many)
     assert list(charted.variants) == ["base", *(f"v{n}" for n in range(9, 20))]
     assert len({(look.colour, look.dashes) for look in charted.styles.values()}) == 12
-    assert len(page_of(many).opening[2].rows) == 21
+    assert len(page_of(many).opening[1].blocks[0].rows) == 21
 
 
 @pytest.mark.parametrize(

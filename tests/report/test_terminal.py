@@ -23,7 +23,7 @@ def test_names_stay_text(capsys):
 def test_a_failure_is_shown_however_many_slos_pass(capsys):
     slos = [f"p50 < {limit}s" for limit in range(1, 40)] + ["p99 < 200ms"]
     lines = lines_of(with_slow_shares([0.5, 0.5], slos=slos).document, capsys)
-    assert "fail  p99 < 200ms  1s" in lines
+    assert lines[4].split() == ["p99", "<", "200ms", "fail", "1s"]
     assert len(lines) <= 24
 
 
@@ -38,7 +38,7 @@ def test_a_large_comparison_fits_a_screen_with_the_winner_first_and_the_baseline
     assert len(lines) <= 22
 
 
-def test_a_comparison_shows_limits_intervals_and_differences_on_one_screen(capsys):
+def test_a_comparison_shows_each_slo_and_its_misses_on_one_screen(capsys):
     slos = ["p99 < 200ms during 2s..8s", "mean < 100ms", "availability >= 99%", "p50 < 1s"]
     of = design(runs=3, slos=slos)
 
@@ -50,9 +50,8 @@ def test_a_comparison_shows_limits_intervals_and_differences_on_one_screen(capsy
     lines = lines_of(compared.document, capsys)
     assert len(lines) <= 22
     best = next(line for line in lines if line.startswith("v1 "))
-    assert re.match(r"v1 +pass +5\d.*ms \(\d.*ms to \d.*ms\)", best)
+    assert re.match(r"v1 +pass +55ms +55ms +100%", best)
     assert "∞ *" in next(line for line in lines if line.startswith("base "))
-    assert "v1 better: +100 pts within 200ms" in [" ".join(line.split()) for line in lines]
 
 
 def test_violations_against_none_are_never_called_no_clear_difference(capsys):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import sim
@@ -30,7 +31,35 @@ def test_variants_that_the_slos_do_not_tell_apart_have_no_winner():
     of = design(runs=2, slos=["availability >= 99%"])
     runs = {"base": recording(of, [0.09] * 100), "quick": recording(of, [0.01] * 100)}
     compared = Comparison([result(of, [run] * 2, label) for label, run in runs.items()])
-    assert compared.summary.endswith("The SLOs do not tell them (base, quick) apart.")
+    assert (
+        "nothing clearly tells which is best" in compared.summary and "p99" not in compared.summary
+    )
+    assert compared.best.label == "quick"
+
+
+def test_of_those_that_meet_an_slo_on_the_end_the_one_that_serves_most_of_the_run_wins():
+    of = design(runs=2, slos=["p50 < 1s during 8s..10s"])
+
+    def down_for(seconds, latency):
+        lost = np.where(np.arange(10) < seconds, 100, 0)
+        run = recording(of, lambda w: [latency] * (100 - lost[w]), lost)
+        return result(of, [run] * 2, f"down-{seconds}")
+
+    compared = Comparison([down_for(3, 0.01), down_for(1, 0.02)])
+    assert compared.best.label == "down-1"
+    assert compared.summary.endswith("down-1 has the highest availability over the whole run: 90%.")
+
+
+def test_one_run_settles_a_fixed_price_and_is_not_called_unclear_on_the_rest():
+    spare = {"type": "app", "endpoints": {"get": []}}
+    changes = {"app.cost": "0.44/h", "a": spare, "b": spare}
+    source = scenario(runs=1, slos=["p50 < 1s"], variants={"dear": {"app.cores": 2}})
+    source["variants"]["dear"] |= {"app.nodes": 2}
+    compared = sim.compare(source, set=changes, jobs=1)
+    assert describe_difference(compared.difference("cost", "dear")) == "worse: +0.44/h"
+    assert describe_difference(compared.difference("mean", "dear")).startswith("only one run: -")
+    assert "base is the cheapest, at 0.44/h" in compared.summary
+    assert compared.summary.endswith("2 of 3 components, which have no price: a and b.")
 
 
 def test_a_difference_of_shares_stays_within_a_hundred_points():

@@ -99,7 +99,7 @@ def test_the_cheapest_passing_design_wins_and_names_stay_text():
 
     compared = Comparison([priced("base", 9, 1), priced("big", 1, 5), priced("<b>", 2, 3)])
     assert compared.document.ranking == compared.to_frame().index.tolist() == ["<b>", "big", "base"]
-    assert "<b> is the cheapest of them, at 3/h" in compared.summary
+    assert "<b> is the cheapest, at 3/h" in compared.summary
     assert "&lt;b&gt;" in compared._repr_html_()
     assert "&lt;b&gt;" in compared["<b>"]._repr_html_()
 
