@@ -36,7 +36,7 @@ def connect(world: World, caller: Node, link: Link, path: str) -> Service:
     endpoint = world.design.endpoint_of(link.component, link.endpoint)
     if view := world.mesh.view(caller, link):
         picking = world.mesh.attempt(view, link, endpoint, partial(_sending, world, caller, link))
-        attempt = world.network.from_node(caller, link.options, picking)
+        attempt = world.network.from_node(link.options, picking)
     else:
         callee = world.components[link.component].endpoint(endpoint, caller)
         attempt = one_attempt(world, caller, link, callee)
@@ -44,7 +44,7 @@ def connect(world: World, caller: Node, link: Link, path: str) -> Service:
 
 
 def one_attempt(world: World, caller: Node, link: Link, callee: Service) -> Service:
-    return world.network.from_node(caller, link.options, _sending(world, caller, link, callee))
+    return world.network.from_node(link.options, _sending(world, caller, link, callee))
 
 
 def _sending(world: World, caller: Node, link: Link, callee: Service) -> Service:
@@ -57,12 +57,13 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
     options = link.options
     service = _repeating(world, caller, link, path, attempt)
     by_key = world.design.components[link.component].is_run_by_callers()
-    if (
-        (options.retry or options.hedge)
-        and world.has_choice_of_nodes(link.component)
-        and not by_key
-    ):
-        service = policies.remembering_nodes(link.component, service)
+    moves_on = (options.retry or options.hedge) and world.has_choice_of_nodes(link.component)
+    service = policies.addressing(
+        link.component if moves_on and not by_key else None,
+        world.network.sender(caller, options),
+        service,
+        acts_for_caller=bool(world.design.zones) and not caller.zones,
+    )
     if options.retry or options.hedge or options.breaker:
         service = _limited(world, caller, link, options.deadline or math.inf, service)
     service = world.traffic.calls(caller.owner, link.component, service)

@@ -29,6 +29,8 @@ def in_turn(steps: Sequence[Service]) -> Service:
 
 def merged(first: Reply, second: Reply) -> Reply:
     """The later reply, unless it says less than the earlier. Promises add up."""
+    if first is second and not first.promises:
+        return first
     says_less = second is OK or (second.ok and _is_answer(first) and not _is_answer(second))
     answer = first if says_less or first.status >= 400 else second
     if first.promises or second.promises:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from math import floor
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from sim.kernel import Signal, Task, Work
@@ -136,8 +137,8 @@ class Fleet(Component[S]):
             if not (ready := self.ready):
                 return nobody(request)
             if request.call.callee == name:
-                return untried(ready, request.call, next(uniforms)).services[endpoint](request)
-            return ready[int(next(uniforms) * len(ready))].services[endpoint](request)
+                return untried(ready, request.tried, next(uniforms)).services[endpoint](request)
+            return ready[floor(next(uniforms) * len(ready))].services[endpoint](request)
 
         return call
 

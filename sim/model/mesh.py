@@ -16,7 +16,7 @@ from sim.model.limits import identify
 from sim.model.node import Node
 from sim.model.on_demand import OnDemand
 from sim.model.pickers import LocalFirst, Pinned
-from sim.model.service import NO_NODE, Call, Reply, Request, Service
+from sim.model.service import NO_NODE, Reply, Request, Service
 from sim.model.view import View
 from sim.scenario.calls import CallOptions, Link
 from sim.scenario.policies import Random
@@ -86,8 +86,11 @@ class Mesh:
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return refuse(request)
-            policy, key, call = picker.policy, who and who(request), request.call
-            name = _untried(policy, key, call) if call.callee == callee else policy.pick(key)
+            key = None if who is None else who(request)
+            if request.call.callee == callee:
+                name = _untried(picker.policy, key, request.tried)
+            else:
+                name = picker.policy.pick(key)
             return usable[name].services[endpoint](request)
 
         return sending(forward)
@@ -114,13 +117,12 @@ class Mesh:
         def forward(request: Request) -> Work[Reply]:
             if not usable:
                 return NO_NODE
-            policy, key, call, crashes = (
-                picker.policy,
-                who and who(request),
-                request.call,
-                node.crashes,
-            )
-            name = _untried(policy, key, call) if call.callee == callee else policy.pick(key)
+            policy, crashes = picker.policy, node.crashes
+            key = None if who is None else who(request)
+            if request.call.callee == callee:
+                name = _untried(policy, key, request.tried)
+            else:
+                name = policy.pick(key)
             member = usable[name]
             reply = yield from (member.services[endpoint] if plain else attempts[member])(request)
             policy.release(name)
@@ -187,7 +189,6 @@ def _identifier(options: CallOptions) -> Callable[[Request], Any] | None:
     return identify(identity) if identity else None
 
 
-def _untried(policy: Balancer[str], key: Any, call: Call) -> str:
-    name = policy.pick_untried(key, call.tried) if call.tried else policy.pick(key)
-    call.tried.append(name)
+def _untried(policy: Balancer[str], key: Any, tried: list[str]) -> str:
+    tried.append(name := policy.pick_untried(key, tried) if tried else policy.pick(key))
     return name

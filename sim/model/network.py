@@ -153,25 +153,24 @@ class Network:
             yield due - env.now
         return True
 
-    def from_node(self, node: Node, options: CallOptions, inner: Service) -> Service:
-        """Where a call leaves its node. One with no place of its own acts for its caller."""
+    def sender(self, node: Node, options: CallOptions) -> Sender | None:
+        """None where nothing depends on who calls."""
         if not (self._has_partitions or self._world.design.zones):
-            return inner
-        env, connections = self._env, options.pool.size if options.pool else inf
-        acts_for_caller = bool(self._world.design.zones) and not node.zones
-        usual = Sender(node, node.zones, options.prefer_zone, connections)
-        patience = options.patience if self._has_partitions and options.pool else inf
+            return None
+        connections = options.pool.size if options.pool else inf
+        return Sender(node, node.zones, options.prefer_zone, connections)
+
+    def from_node(self, options: CallOptions, inner: Service) -> Service:
+        """Where an attempt leaves its node. One that needs a handshake is sent only for so long."""
+        env, patience = self._env, options.patience
 
         def call(request: Request) -> Work[Reply]:
+            assert request.sender
             twin = request.copy()
-            twin.sender = usual
-            if acts_for_caller and request.sender:
-                twin.sender = usual._replace(zones=request.sender.zones)
-            if patience < inf:
-                twin.sender = twin.sender._replace(gives_up_at=env.now + patience)
+            twin.sender = request.sender._replace(gives_up_at=env.now + patience)
             return inner(twin)
 
-        return call
+        return call if self._has_partitions and options.pool and patience < inf else inner
 
     def ingress(
         self,

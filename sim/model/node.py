@@ -11,7 +11,7 @@ from sim.model.in_flight import InFlightTasks
 from sim.model.paced import PacedCores
 from sim.model.resources import Resource
 from sim.model.service import OK, Reply, Request, Service
-from sim.model.slots import Cores, Slots
+from sim.model.slots import Cores, Slots, UnlimitedCores
 from sim.model.usage import Usage
 from sim.scenario.cpu import ComputeSettings
 from sim.scenario.zones import Place
@@ -53,6 +53,8 @@ class Node:
         """When its last crash or pause is over, from which time work needs no guarding."""
         self.last_recovery = 0.0
         self.cores: Cores | None = None
+        self.processor: Cores | UnlimitedCores = UnlimitedCores(self)
+        """Its cores, if it has been given any."""
         self.queues: list[Slots] = []
         """Its cores and threads, which a crash empties."""
         self.resources: dict[str, Any] = {}
@@ -71,7 +73,6 @@ class Node:
         self._memory: dict[Hashable, Any] = {}
         self._slowdowns: list[float] = []
         self._loss = "", 0.0
-        self._computed = 0.0
         self.changed = Signal(self.env)
         self._in_flight = InFlightTasks(world, self)
 
@@ -85,7 +86,8 @@ class Node:
         return self.down > 0 and self.clock.now > self.last_recovery
 
     def fit_cores(self, cores: Cores) -> None:
-        self.cores, self.usage = cores, Usage(self.env, cores)
+        self.cores = self.processor = cores
+        self.usage = Usage(self.env, cores)
         self.recorder.export(cores.info.name, done="busy")
         self.recorder.poll(self.owner, "cores", self.usage.live_seconds, self.name)
         self.add(cores)
@@ -126,19 +128,12 @@ class Node:
         return kept
 
     def compute(self, seconds: float, request: Request) -> Work[Reply]:
-        """Work on a core, or simply take the time where the node has no limit on cores."""
-        if (cores := self.cores) is not None:
-            yield cores.run(seconds, request)
-            return cores.release() or OK
-        if request.trace is not None:
-            request.trace.enter(self.owner, "service")
-        self._computed += seconds
-        yield seconds * self.slowdown
-        return OK
+        yield self.processor.run(seconds, request)
+        return self.processor.release() or OK
 
     def work_done(self) -> float:
         """All that a slowdown would lengthen, so far."""
-        return self.cores.work_done() if self.cores else self._computed
+        return self.processor.work_done()
 
     def guard(self, inner: Service) -> Service:
         """Calls `inner` only once the node gets to the request: its limits then apply."""

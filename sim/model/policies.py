@@ -11,7 +11,7 @@ from typing import TypeVar
 from sim.algorithms import Backoff, CircuitBreaker, RetryBudget
 from sim.kernel import Environment, Expiry, Race, Work
 from sim.model.node import Node
-from sim.model.service import TIMED_OUT, Call, Refusal, Reply, Request, Service
+from sim.model.service import TIMED_OUT, Call, Refusal, Reply, Request, Sender, Service
 from sim.model.slots import ROUNDING, Lease, Pool
 from sim.scenario.calls import Retry
 
@@ -84,15 +84,25 @@ def _until(env: Environment, inner: Service) -> Callable[[float, Request], Work[
     return call
 
 
-def remembering_nodes(callee: str, inner: Service) -> Service:
-    """So that the callee's next attempt goes to another node."""
+def addressing(
+    callee: str | None, sender: Sender | None, inner: Service, *, acts_for_caller: bool
+) -> Service:
+    """Says who calls, for the network, and whom, so that a repeat goes to another of its nodes.
+
+    A sender that `acts_for_caller` has no place of its own.
+    """
+    named = Call(callee) if callee else None
 
     def call(request: Request) -> Work[Reply]:
         twin = request.copy()
-        twin.call = Call(callee)
+        twin.sender = sender
+        if acts_for_caller and sender and request.sender:
+            twin.sender = sender._replace(zones=request.sender.zones)
+        if named is not None:
+            twin.call, twin.tried = named, []
         return inner(twin)
 
-    return call
+    return call if callee or sender else inner
 
 
 def telling_patience(caller: Node, callee: str, seconds: float, inner: Service) -> Service:

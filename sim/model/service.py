@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from math import floor, inf
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from sim.kernel import Work
@@ -94,19 +95,16 @@ QUEUE_FULL = Refusal("rejected", "full_queue")
 NO_NODE = Refusal("failed", "no_node")
 
 
+@dataclass(slots=True)
 class Call:
     """One caller's call, as its callee may know it."""
 
-    __slots__ = ("callee", "is_given_up", "tried")
-
-    def __init__(self, callee: str, is_given_up: Callable[[], bool] = bool) -> None:
-        self.callee = callee
-        self.is_given_up = is_given_up
-        self.tried: list[Any] = []
-        """The nodes that its attempts have gone to."""
+    callee: str
+    is_given_up: Callable[[], bool] = bool
 
 
 _NO_CALL = Call("")
+_blank = object.__new__
 
 
 class Sender(NamedTuple):
@@ -117,7 +115,7 @@ class Sender(NamedTuple):
     prefers_zone: bool
     connections: float
     """The most that it has open to the callee."""
-    gives_up_at: float = math.inf
+    gives_up_at: float = inf
 
     @property
     def role(self) -> str:
@@ -142,6 +140,11 @@ class Cancellation:
 class Request:
     """A client's request, as one call sees it. To alter one for a call, alter a `copy`."""
 
+    __slots__ = (
+        "call", "cancellation", "deadline", "flow", "key", "notes", "payload",
+        "repeat", "sender", "session", "source", "start", "trace", "tried",
+    )  # fmt: skip
+
     def __init__(
         self, flow: Flow, start: float, key: Any, session: int | None, source: int = OPEN
     ) -> None:
@@ -151,25 +154,21 @@ class Request:
         self.key = key
         self.session = session
         self.trace: Trace | None = None
-        self.deadline = math.inf
+        self.deadline = inf
         """When a caller that propagates its deadline gives up."""
         self.cancellation: Cancellation | None = None
         self.call = _NO_CALL
         """The latest that has retries, hedges or a caller who fills a cache."""
+        self.tried: Any = None
+        """A list of the nodes that the attempts of that `call` have gone to, if it has a choice."""
         self.sender: Sender | None = None
         """Set only in scenarios with zones or a partition."""
         self.repeat: tuple[int | str, ...] = ()
         """Tells apart the times that it reaches one step: by the repeats and calls on the way."""
         self.payload: Any = None
         """What the callee needs besides the key."""
-        self._notes: dict[Any, Any] | None = None
-
-    @property
-    def notes(self) -> dict[Any, Any]:
+        self.notes: dict[Any, Any] = {}
         """Shared by all copies, calls and retries of the client's request."""
-        if self._notes is None:
-            self._notes = {}
-        return self._notes
 
     def abandon(self) -> None:
         """A caller has stopped waiting for the work that this `followed` request was given to."""
@@ -179,12 +178,12 @@ class Request:
 
     @property
     def left_work_behind(self) -> bool:
-        return self._notes is not None and _ABANDONED in self._notes
+        return _ABANDONED in self.notes
 
     @property
     def drops(self) -> list[Any] | None:
         """Where resources note what they turn away, for a queue that may deliver it again."""
-        return self._notes.get(_DROPS) if self._notes else None
+        return self.notes.get(_DROPS)
 
     def note_drops(self) -> list[Any]:
         self.notes[_DROPS] = drops = list[Any]()
@@ -198,14 +197,14 @@ class Request:
         return twin
 
     def outlive_callers(self) -> None:
-        self.deadline, self.cancellation, self.call = math.inf, None, _NO_CALL
+        self.deadline, self.cancellation, self.call = inf, None, _NO_CALL
 
     @property
     def is_cancelled(self) -> bool:
         return self.cancellation is not None and self.cancellation.is_done
 
     def copy(self) -> Request:
-        twin = Request.__new__(Request)
+        twin = _blank(Request)
         twin.flow = self.flow
         twin.source = self.source
         twin.start = self.start
@@ -215,10 +214,11 @@ class Request:
         twin.deadline = self.deadline
         twin.cancellation = self.cancellation
         twin.call = self.call
+        twin.tried = self.tried
         twin.sender = self.sender
         twin.repeat = self.repeat
         twin.payload = self.payload
-        twin._notes = self._notes or self.notes
+        twin.notes = self.notes
         return twin
 
     def fork(self) -> Request:
@@ -242,11 +242,11 @@ Service = Callable[[Request], Work[Reply]]
 """Call it as `reply = yield from service(request)`."""
 
 
-def untried(nodes: Sequence[T], call: Call, uniform: float) -> T:
+def untried(nodes: Sequence[T], tried: list[T], uniform: float) -> T:
     """One at random, and one that the call has not been to while there is any."""
-    if call.tried:
-        nodes = [each for each in nodes if each not in call.tried] or nodes
-    call.tried.append(chosen := nodes[int(uniform * len(nodes))])
+    if tried:
+        nodes = [each for each in nodes if each not in tried] or nodes
+    tried.append(chosen := nodes[floor(uniform * len(nodes))])
     return chosen
 
 

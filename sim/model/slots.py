@@ -200,6 +200,25 @@ class Cores(Slots):
         self.slowdown = factor
 
 
+class UnlimitedCores:
+    """In place of `Cores`, where work simply takes its time."""
+
+    def __init__(self, node: "Node") -> None:
+        self._node, self._done = node, 0.0
+
+    def run(self, seconds: float, request: Request) -> float:
+        if request.trace is not None:
+            request.trace.enter(self._node.owner, "service")
+        self._done += seconds
+        return seconds * self._node.slowdown
+
+    def release(self) -> Reply | None:
+        return None
+
+    def work_done(self) -> float:
+        return self._done
+
+
 class Pool(Slots):
     """Places that are held across other work, such as threads and connections."""
 

@@ -31,9 +31,14 @@ class StepBuilder:
     def __init__(self, world: World, node: Node) -> None:
         self._world = world
         self._node = node
+        self._work: dict[Service, Iterator[float]] = {}
+        """The seconds of each `cpu` step. One that leads a sequence goes on in its own frame."""
 
     def sequence(self, steps: list[Step], path: str) -> Service:
-        return in_turn([each for part in self._parts(steps, path) for each in _one_by_one(part)])
+        services = [each for part in self._parts(steps, path) for each in _one_by_one(part)]
+        if len(services) > 1 and (work := self._work.get(services[0])):
+            return _working(self._node, work, in_turn(services[1:]))
+        return in_turn(services)
 
     def _parts(self, steps: list[Step], path: str) -> list[_Repeats]:
         return [self._repeats(step, f"{path}.{step.name or i}") for i, step in enumerate(steps)]
@@ -41,7 +46,9 @@ class StepBuilder:
     def _once(self, step: Step, path: str) -> Service:
         match step:
             case Cpu():
-                return _working(self._node, self._world.durations(path, step.cpu))
+                seconds = self._world.durations(path, step.cpu)
+                self._work[service := _working(self._node, seconds)] = seconds
+                return service
             case Wait():
                 return _waiting(self._node.owner, self._world.durations(path, step.wait))
             case Sequence():
@@ -92,8 +99,16 @@ def _one_by_one(part: _Repeats) -> list[Service]:
     return [lambda request: by_count[next(counts)](request)]
 
 
-def _working(node: Node, seconds: Iterator[float]) -> Service:
-    return lambda request: node.compute(next(seconds), request)
+def _working(node: Node, seconds: Iterator[float], then: Service | None = None) -> Service:
+    cores = node.processor
+
+    def call(request: Request) -> Work[Reply]:
+        yield cores.run(next(seconds), request)
+        if (refusal := cores.release()) is not None:
+            return refusal
+        return OK if then is None else (yield from then(request))
+
+    return call
 
 
 def _waiting(owner: str, seconds: Iterator[float]) -> Service:

@@ -105,12 +105,12 @@ class Quorum:
         return row
 
     def _serve_write(self, shard: Shard, replica: Replica) -> Service:
-        store, node, seconds = self._store, replica.node, self._seconds
+        store, cores, seconds = self._store, replica.node.processor, self._seconds
 
         def call(request: Request) -> Work[Reply]:
-            reply = yield from node.compute(next(seconds), request)
-            if not reply.ok:
-                return reply
+            yield cores.run(next(seconds), request)
+            if refusal := cores.release():
+                return refusal
             message: _ReplicaWrite = request.payload
             key, row, sent_to = request.key, message.row, message.sent_to
             replica_set = store.replica_set(key)

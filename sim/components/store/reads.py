@@ -52,14 +52,14 @@ def reading_at_shard(
         if not (readers := shard.readers):
             return shard.primary
         if (sender := request.sender) and sender.prefers_zone:
-            tried = request.call.tried if request.call.callee == store.name else []
+            tried = request.tried if request.call.callee == store.name else []
             nodes = readers + [shard.primary] * with_primary
             near = [e for e in nodes if is_near(e.node, sender) and e not in tried]
             if near:
                 tried.append(chosen := near[int(next(uniforms) * len(near))])
                 return chosen
         if request.call.callee == store.name:
-            return untried(readers + [shard.primary] * with_primary, request.call, next(uniforms))
+            return untried(readers + [shard.primary] * with_primary, request.tried, next(uniforms))
         index = int(next(uniforms) * (len(readers) + with_primary))
         return readers[index] if index < len(readers) else shard.primary
 

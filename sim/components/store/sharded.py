@@ -189,12 +189,12 @@ class ShardedStore(Component[D]):
         unwritten = self.unwritten if self.settings.missing or self.holds_values else None
 
         def read(shard: Shard, replica: Replica) -> Service:
-            node, rows = replica.node, replica.rows if index is None else index
+            cores, rows = replica.node.processor, replica.rows if index is None else index
 
             def call(request: Request) -> Work[Reply]:
-                reply = yield from node.compute(next(seconds), request)
-                if not reply.ok:
-                    return reply
+                yield cores.run(next(seconds), request)
+                if refusal := cores.release():
+                    return refusal
                 row = rows.get(request.key)
                 if all_parts:
                     row = self._newest_part(rows, request.key) or row
@@ -212,12 +212,12 @@ class ShardedStore(Component[D]):
         """Writes at the key's primary, and waits for as many replicas as the mode asks."""
 
         def write_row(shard: Shard, replica: Replica) -> Service:
-            node, locks = replica.node, self.locks
+            node, cores, locks = replica.node, replica.node.processor, self.locks
 
             def write(request: Request) -> Work[Reply]:
-                reply = yield from node.compute(next(seconds), request)
-                if not reply.ok:
-                    return reply
+                yield cores.run(next(seconds), request)
+                if refusal := cores.release():
+                    return refusal
                 if not self.owns(shard, key := request.key):
                     return MOVED
                 if not shard.is_led_by(replica):

@@ -54,7 +54,7 @@ class Statements:
         return self._primaries.at_primary(self._store.replica_set(request.key)[0], request)
 
     def _in_transaction(self, shard: Shard, replica: Replica) -> Service:
-        store, locks, node = self._store, self._locks, replica.node
+        store, locks, cores = self._store, self._locks, replica.node.processor
 
         def is_open(txn: Txn, key: Hashable) -> bool:
             if store.is_sharded and not store.owns(shard, key):
@@ -72,11 +72,11 @@ class Statements:
                 if verb in ("lock", "write") and (store.has_row(shard, key) or statement.inserts):
                     yield from locks.acquire(txn, key, request)
             if not statement.reply and not txn.over:
-                work = yield from node.compute(self._seconds(statement, replica), request)
-                if not work.ok:
+                yield cores.run(self._seconds(statement, replica), request)
+                if refusal := cores.release():
                     txn.committing = txn.rows is not None
                     is_open(txn, key)  # Its client may have gone meanwhile.
-                    return work
+                    return refusal
                 if not statement.reply and is_open(txn, key):
                     statement.reply = self._execute(statement, key, shard)
             if verb == "commit" and statement.reply:
