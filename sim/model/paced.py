@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 from math import floor, inf
@@ -24,30 +25,19 @@ PERIOD = 0.1
 _ROUNDING = 1e-9
 
 
-class CpuQuota:
+@dataclass(slots=True)
+class _Quota:
     """Linux's CFS bandwidth control: CPU time for each period, of which none is saved up."""
 
-    def __init__(self, limit: float, period_ends: float) -> None:
-        self.limit = limit
-        self.period_ends = period_ends
-        self._left = limit * PERIOD
+    limit: float
+    period_ends: float
+    left: float
 
-    @property
-    def is_spent(self) -> bool:
-        return self._left <= _ROUNDING
-
-    def spend(self, since: float, now: float, cores: float) -> None:
-        """`cores` were busy meanwhile, and did not run out before `now`."""
-        if (late := now + _ROUNDING - self.period_ends) >= 0:
-            since = self.period_ends + PERIOD * floor(late / PERIOD)
-            self.period_ends, self._left = since + PERIOD, self.limit * PERIOD
-        self._left -= cores * (now - since)
-
-    def runs_out(self, now: float, cores: float) -> float:
-        """When, if so many stay busy."""
-        if (at := now + self._left / cores) < self.period_ends:
-            return at
-        return self.period_ends + self.limit * PERIOD / cores if cores > self.limit else inf
+    def renew(self, now: float) -> float:
+        """Gives the start of the period that `now` is in."""
+        start = self.period_ends + PERIOD * floor((now + _ROUNDING - self.period_ends) / PERIOD)
+        self.period_ends, self.left = start + PERIOD, self.limit * PERIOD
+        return start
 
 
 class PacedCores(Cores):
@@ -56,20 +46,28 @@ class PacedCores(Cores):
     Work that has begun but is on no core counts as waiting.
     """
 
+    # CPython reads attributes quickly only while fewer than 30 are outside slots.
+    __slots__ = (
+        "_busy", "_done", "_due", "_held", "_is_throttled", "_order", "_pace",
+        "_progress", "_quota", "_running", "_since", "_timer", "_traces",
+    )  # fmt: skip
     _is_paced = True
-    _quota: CpuQuota | None = None
-    _is_throttled = False
 
     def __init__(
         self, node: Node, info: ResourceInfo, size: int, queue: Queue = PLAIN_QUEUE
     ) -> None:
-        super().__init__(node, info, size, queue)
         self._running: list[tuple[float, int, Task]] = []
         self._order = count()
         self._progress = self._since = self._pace = 0.0
-        self._due = inf
+        self._busy = 0
+        self._done = self._held = 0.0
+        """Until `_since`, the seconds that running work has spent on cores, and off them."""
+        self._quota: _Quota | None = None
+        self._is_throttled = False
+        self._due, self._timer = inf, self._ending_work()
         self._traces: dict[Task, tuple[Trace, bool]] = {}
         """Each with whether its work has begun."""
+        super().__init__(node, info, size, queue)
 
     def count_periods(self, node: Node, phase: float) -> None:
         """Before any `limit_to`. `phase` is a share of a period."""
@@ -81,13 +79,14 @@ class PacedCores(Cores):
     def limit_to(self, limit: float | None) -> None:
         if limit != (self._quota and self._quota.limit):
             self._catch_up()
-            self._quota = CpuQuota(limit, self._env.now + PERIOD * self._phase) if limit else None
+            ends = self._env.now + PERIOD * self._phase
+            self._quota = _Quota(limit, ends, limit * PERIOD) if limit else None
             self._periods.set(0)
             self._review_capacity()
             self._replan()
 
     def run(self, seconds: float, request: Request) -> None:
-        if super().run(seconds, request) is not None:
+        if Cores.run(self, seconds, request) is not None:
             self._begin_work(self._env.task, seconds, request)
         elif request.trace is not None:
             self._trace(self._env.task, request.trace, False)
@@ -95,7 +94,7 @@ class PacedCores(Cores):
     def release(self) -> Reply | None:
         if self._traces:
             self._traces.pop(self._env.task, None)
-        return super().release()
+        return Cores.release(self)
 
     def resize(self, size: float) -> None:
         self._catch_up()
@@ -110,19 +109,21 @@ class PacedCores(Cores):
     def reset(self) -> None:
         self._catch_up()
         super().reset()
-        self._waiting_mark -= self.queued.area()
+        self._waiting_mark -= self._held
         self._running.clear()
+        self._busy = 0
         self._traces.clear()
         self._replan()
 
     def backlog(self) -> int:
-        return len(self.waiting) + int(self.queued.value)
+        return len(self.waiting) + len(self._running) - self._busy
 
     def work_done(self) -> float:
-        return self.in_use.area()
+        return self._done + self._busy * (self._env.now - self._since)
 
     def time_waited(self) -> float:
-        return super().time_waited() + self.queued.area()
+        lately = (len(self._running) - self._busy) * (self._env.now - self._since)
+        return super().time_waited() + self._held + lately
 
     def _begin_work(self, task: Task, seconds: float, request: Request) -> None:
         self._catch_up()
@@ -144,54 +145,75 @@ class PacedCores(Cores):
         self._periods.set(self._available / PERIOD)
 
     def _catch_up(self) -> None:
-        now = self._env.now
-        self._progress += (now - self._since) * self._pace
-        if self._quota:
-            self._quota.spend(self._since, now, self.in_use.value if self._pace else 0)
+        """The quota did not run out meanwhile, or the timer would have come."""
+        now, since, quota = self._env.now, self._since, self._quota
         self._since = now
+        if quota is not None and now + _ROUNDING >= quota.period_ends:
+            spends_from = quota.renew(now)
+        else:
+            spends_from = since
+        if self._running:
+            elapsed, busy = now - since, self._busy
+            self._progress += elapsed * self._pace
+            self._done += elapsed * busy
+            self._held += elapsed * (len(self._running) - busy)
+            if quota is not None and self._pace > 0.0:
+                quota.left -= busy * (now - spends_from)
 
     def _replan(self) -> None:
-        running, quota = len(self._running), self._quota
-        if quota or self._is_throttled:
-            self._throttle(bool(running and quota and quota.is_spent))
-        busy = 0 if self._is_throttled else running if running < self.size else self.size
-        if busy != self.in_use.value:
-            self.in_use.set(busy)
-        if running - busy != self.queued.value:
-            self.queued.set(running - busy)
-        self._pace = busy / running / self.slowdown if running else 0.0
-        due = self._next_end() if self._pace else inf
-        if quota and self._pace:
-            due = min(due, quota.runs_out(self._since, busy))
-        elif quota and self._is_throttled:
+        running, quota, now = len(self._running), self._quota, self._since
+        if running and quota is not None and quota.left <= _ROUNDING:
+            self._throttle(quota)
             due = quota.period_ends
+        else:
+            if self._is_throttled:
+                self._set_throttled(False)
+            self._busy = busy = running if running < self.size else self.size
+            self._pace = pace = busy / running / self.slowdown if running else 0.0
+            if pace == 0.0:
+                return
+            left = self._running[0][0] - self._progress
+            due = now + left / pace if left > 0.0 else now
+            if quota is not None:
+                if (runs_out := now + quota.left / busy) >= quota.period_ends:
+                    whole = quota.limit * PERIOD / busy if busy > quota.limit else inf
+                    runs_out = quota.period_ends + whole
+                if runs_out < due:
+                    due = runs_out
         # A timer that is too early only plans again, so a later one is never needed beside it.
         if due < self._due:
             self._due = due
-            self._env.wake_at(due, self._timer(due))
+            self._env.wake_at(due, self._timer)
 
-    def _throttle(self, is_throttled: bool) -> None:
-        if is_throttled and self._quota and self._counted_until != self._quota.period_ends:
-            self._counted_until = self._quota.period_ends
+    def _throttle(self, quota: _Quota) -> None:
+        self._busy, self._pace = 0, 0.0
+        if self._counted_until != quota.period_ends:
+            self._counted_until = quota.period_ends
             self._throttles.add(self._env.now)
-        if is_throttled != self._is_throttled:
-            self._is_throttled = is_throttled
-            for task, (trace, has_begun) in self._traces.items():
-                self._trace(task, trace, has_begun)
+        if not self._is_throttled:
+            self._set_throttled(True)
 
-    def _next_end(self) -> float:
-        return self._since + max(0.0, self._running[0][0] - self._progress) / self._pace
+    def _set_throttled(self, is_throttled: bool) -> None:
+        self._is_throttled = is_throttled
+        for task, (trace, has_begun) in self._traces.items():
+            self._trace(task, trace, has_begun)
 
-    def _timer(self, due: float) -> Task:
-        if due == self._due:
-            self._due = inf
-            self._catch_up()
-            while self._running and self._pace and self._next_end() <= due + _ROUNDING:
-                self._env.wake(task := heappop(self._running)[2])
-                if self._traces:
-                    self._traces.pop(task, None)
-            self._replan()
-        yield from ()
+    def _ending_work(self) -> Task:
+        """It may be due to wake at several times, of which only `_due` still matters."""
+        env, running = self._env, self._running
+        while True:
+            if (now := env.now) == self._due:
+                self._due = inf
+                self._catch_up()
+                pace, progress = self._pace, self._progress
+                while (
+                    running and pace and now + (running[0][0] - progress) / pace <= now + _ROUNDING
+                ):
+                    env.wake(task := heappop(running)[2])
+                    if self._traces:
+                        self._traces.pop(task, None)
+                self._replan()
+            yield None
 
 
 class SharedCores(PacedCores):
