@@ -46,10 +46,11 @@ class PacedCores(Cores):
     Work that has begun but is on no core counts as waiting.
     """
 
-    # CPython reads attributes quickly only while fewer than 30 are outside slots.
+    # CPython reads other attributes more slowly once an object has 30.
     __slots__ = (
-        "_busy", "_done", "_due", "_held", "_is_throttled", "_order", "_pace",
-        "_progress", "_quota", "_running", "_since", "_timer", "_traces",
+        "_arrivals", "_busy", "_busy_mark", "_done", "_due", "_env", "_held", "_is_throttled",
+        "_order", "_pace", "_progress", "_quota", "_refused", "_running", "_since", "_timer",
+        "_traces", "_work", "account", "free", "size", "slowdown", "waiting",
     )  # fmt: skip
     _is_paced = True
 

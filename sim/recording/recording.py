@@ -41,6 +41,9 @@ class Span(NamedTuple):
     attempt: int
 
 
+BareSpan = tuple[str, Activity, float, float, int]
+
+
 class Attempt(NamedTuple):
     """One call as its caller saw it, from when it was sent until the reply or the timeout."""
 
@@ -55,17 +58,28 @@ class Attempt(NamedTuple):
 
 
 class SampledRequest(NamedTuple):
-    """The critical path of one request, from a sample that takes no notice of the outcome."""
+    """One request, from a sample that takes no notice of the outcome.
+
+    Few are ever read, and bare tuples are far cheaper than named ones to make, pickle and collect.
+    """
 
     scope: str
     start: float
     end: float
     outcome: Literal["served", "failed", "timed_out", "rejected", "unfinished"]
-    spans: list[Span]
+    path: Sequence[BareSpan]
     weight: float
     """How many requests it stands for."""
-    calls: Sequence[Sequence[Any]] = ()
-    """The fields of each `Attempt` that it led to, left bare since few are ever read."""
+    attempts: Sequence[tuple[Any, ...]] = ()
+
+    @property
+    def spans(self) -> list[Span]:
+        """Its critical path."""
+        return list(map(Span._make, self.path))
+
+    @property
+    def calls(self) -> list[Attempt]:
+        return list(map(Attempt._make, self.attempts))
 
     def later(self, seconds: float, weight: float) -> "SampledRequest":
         """As it stands on the scenario's clock, in a sampled run."""

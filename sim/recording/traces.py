@@ -3,13 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
-from sim.recording.recording import Activity, SampledRequest, Span
+from sim.recording.recording import Activity, BareSpan, SampledRequest, Span
 
-_span = partial(tuple.__new__, Span)
-"""From a tuple, in half the time that its own constructor takes."""
 _END, _OUTCOME = 4, 5
 _Attempt = list[Any]
 """The fields of an `Attempt`, of which the end and the outcome are filled in later."""
@@ -95,25 +92,26 @@ class Trace:
                 for e in self._halts
             )
 
-    def spans(self, until: float) -> list[Span]:
-        """The critical path."""
-        spans: list[Span] = []
+    def path(self, until: float) -> list[BareSpan]:
+        """The critical one."""
+        spans: list[BareSpan] = []
         self._add_latest_first(spans, until)
         spans.reverse()
         return spans
 
-    def _add_latest_first(self, spans: list[Span], until: float) -> None:
+    def _add_latest_first(self, spans: list[BareSpan], until: float) -> None:
         first, end = len(spans), until
         for start, what, activity, attempt in reversed(self._steps):
             if start < end:
-                if activity:
-                    spans.append(_span((what, activity, start, end, attempt)))
-                else:
+                if activity is None:
                     what._add_latest_first(spans, end)
+                else:
+                    spans.append((what, activity, start, end, attempt))
             end = start if start < until else until
         for halt in self._halts:
-            after = [each._replace(start=max(each.start, halt.end)) for each in spans[first:]]
-            before = [each._replace(end=min(each.end, halt.start)) for each in spans[first:]]
+            own = list(map(Span._make, spans[first:]))
+            after = [each._replace(start=max(each.start, halt.end)) for each in own]
+            before = [each._replace(end=min(each.end, halt.start)) for each in own]
             held = halt._replace(end=min(halt.end, until))
             spans[first:] = [each for each in (*after, held, *before) if each.start < each.end]
 
@@ -151,7 +149,7 @@ class TraceSample:
         for each in followed:
             if each.start < duration:
                 end = self._clock.now if each.end is None else each.end
-                spans, calls = each.trace.spans(end), each.trace.calls
+                path, calls = each.trace.path(end), list(map(tuple, each.trace.calls))
                 yield SampledRequest(
-                    each.scope, each.start, end, each.outcome, spans, 1 / self.share, calls
+                    each.scope, each.start, end, each.outcome, path, 1 / self.share, calls
                 )

@@ -65,7 +65,7 @@ class Ranking:
         pools = (each.info for each in self._resources if each.info.held_for)
         self.holders: dict[str, str | None] = {}
         """By resource, the component where its holders spend their time."""
-        waits_at = {s.component for t in self._traces for s in t.spans if s.activity == "pool"}
+        waits_at = {span[0] for t in self._traces for span in t.path if span[1] == "pool"}
         for info in pools:
             if info.component in waits_at or any(each.info is info for each in self._full):
                 self.holders[info.name] = holder(design, info, self._traces)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sim.recording.recording import Attempt, Recording, SampledRequest
+from sim.recording.recording import Recording, SampledRequest
 from sim.results import measure, sampled
 from sim.results.drawn import Call, Charts, NodeLoad, Request, Series, Span, TailCurve, Traffic
 from sim.results.slow import sampled_requests, slowest
@@ -122,13 +122,13 @@ def _middle(traces: list[SampledRequest]) -> Request:
         outcome=trace.outcome,
         spans=spans,
         calls=calls,
-        calls_left_out=len(trace.calls) - len(calls),
+        calls_left_out=len(trace.attempts) - len(calls),
     )
 
 
 def _calls(trace: SampledRequest) -> list[Call]:
     """The longest, with the calls that made them. One that never ended lasts as the request did."""
-    calls = list(map(Attempt._make, trace.calls))
+    calls = trace.calls
     ends = [max(call.start, trace.end) if call.end is None else call.end for call in calls]
     longest = [end - call.start for call, end in zip(calls, ends, strict=True)]
     for index in reversed(range(len(calls))):

@@ -49,16 +49,16 @@ def slowest(traces: list[SampledRequest]) -> list[SampledRequest]:
 def holder(design: Design, pool: ResourceInfo, traces: list[SampledRequest]) -> str | None:
     """Where the requests that hold a resource spend their time, if any were traced."""
     name, below = pool.component, downstream(design, pool.held_for or pool.component)
-    waits = [s for t in traces for s in t.spans if (s.component, s.activity) == (name, "pool")]
-    starts, ends = np.sort([s.start for s in waits]), np.sort([s.end for s in waits])
+    waits = [s for t in traces for s in t.path if s[:2] == (name, "pool")]
+    starts, ends = np.sort([s[2] for s in waits]), np.sort([s[3] for s in waits])
     held: dict[str, float] = defaultdict(float)
     for trace in traces:
         # Only requests under way while some other was waiting can have been in its way.
         overlaps = np.searchsorted(starts, trace.end) > np.searchsorted(ends, trace.start)
-        if (overlaps or not waits) and any(span.component == name for span in trace.spans):
-            for span in trace.spans:
-                if span.component in below and (span.component, span.activity) != (name, "pool"):
-                    held[span.component] += (span.end - span.start) * trace.weight
+        if (overlaps or not waits) and any(span[0] == name for span in trace.path):
+            for component, activity, start, end, _ in trace.path:
+                if component in below and (component, activity) != (name, "pool"):
+                    held[component] += (end - start) * trace.weight
     return max(held, key=held.__getitem__, default=None) if pool.awaited else None
 
 
@@ -75,10 +75,10 @@ def slow_requests(
     below, parts = downstream(design, slo.scope), []
     for trace in asked:
         # A component's own latency leaves out the network to it.
-        spans = [s for s in trace.spans if s.component in below and s[:2] != (slo.scope, "network")]
-        if spans:
-            spent = sum(span.end - span.start for span in spans)
-            parts.append(trace._replace(end=trace.start + spent, spans=spans))
+        path = [s for s in trace.path if s[0] in below and s[:2] != (slo.scope, "network")]
+        if path:
+            spent = sum(end - start for _, _, start, end, _ in path)
+            parts.append(trace._replace(end=trace.start + spent, path=path))
     return slowest(sorted(parts, key=lambda trace: trace.end - trace.start))
 
 
