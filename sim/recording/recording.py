@@ -88,9 +88,9 @@ class SampledRequest(NamedTuple):
             end = None if part.end is None else part.end + seconds
             return part._replace(start=part.start + seconds, end=end)
 
-        spans, calls = [*map(moved, self.spans)], [moved(Attempt(*each)) for each in self.calls]
+        path, attempts = [*map(moved, self.spans)], [*map(moved, self.calls)]
         found: SampledRequest = moved(self)
-        return found._replace(spans=spans, calls=calls, weight=self.weight * weight)
+        return found._replace(path=path, attempts=attempts, weight=self.weight * weight)
 
 
 class Mark(NamedTuple):
