@@ -1,6 +1,6 @@
 """The time and peak memory of what users type, each in a fresh process. Needs idle cores.
 
-python -m tests.benchmarks.commands [time] [memory]
+python -m tests.benchmarks.commands [small] [time] [memory]
 """
 
 import argparse
@@ -26,8 +26,46 @@ def test_small():
     scenario = {"duration": "30s", "clients": clients, "components": {"app": app}}
     sim.run(scenario).assert_slos("p99 < 100ms")
 """
-TIMED = [
+TINY = """
+duration: 10s
+clients:
+  users: {to: app, rate: 50/s, timeout: 1s}
+components:
+  app: {type: app, nodes: 2, cost: 0.1/h, endpoints: {view: [{cpu: {exponential: 10ms}}]}}
+slos: [p90 < 100ms]
+variants:
+  small: {app.nodes: 1, app.speeds: [0.6]}
+"""
+TRACES = (
+    "from pathlib import Path; from tests.calibration import test_import, tracing;"
+    "Path({!r}).write_text(tracing.otlp_lines(test_import.shop(100)))"
+)
+SMALL = [
     "sim --help",
+    "sim new",
+    "sim schema",
+    "sim check tiny.yaml",
+    "sim run tiny.yaml --no-report",
+    "sim run tiny.yaml",
+    "sim report reports/tiny",
+    "sim compare tiny.yaml",
+    "sim sweep tiny.yaml --vary app.nodes=1..4",
+    "sim size tiny.yaml --vary app.nodes=1..4",
+    "sim limit tiny.yaml",
+    "sim advise tiny.yaml --variant small",
+    "sim chaos tiny.yaml",
+    "sim diff tiny.yaml tiny.yaml",
+    "sim fit latencies.txt --unit ms",
+    "sim import traces.json --out imported.yaml",
+    "sim verify imported.yaml traces.json",
+    "from_python",
+    "pytest -q test_empty.py -p no:windtunnel",
+    "pytest -q test_empty.py",
+    "pytest -q test_small.py",
+    "pytest -q --scenarios tiny.yaml -k base",
+]
+"""Every command, on so little that its fixed cost is most of its time."""
+TIMED = [
     "sim check thundering-herd.yaml",
     "sim run thundering-herd.yaml",
     "sim compare thundering-herd.yaml",
@@ -36,9 +74,7 @@ TIMED = [
     "sim size thundering-herd.yaml --vary db.cores=1..64",
     "sim limit thundering-herd.yaml --variant jitter",
     "sim advise thundering-herd.yaml",
-    "pytest -q test_empty.py -p no:windtunnel",
-    "pytest -q test_empty.py",
-    "pytest -q test_small.py",
+    "sim chaos thundering-herd.yaml --variant jitter",
 ]
 WEIGHED = [
     STACK,
@@ -49,33 +85,45 @@ WEIGHED = [
 
 
 def measure(command, folder):
-    """Seconds by the clock, and the peak resident megabytes of the largest process."""
+    """Seconds by the clock and of CPU, and the peak resident megabytes of the largest process."""
     began = time.perf_counter()
     words = [sys.executable, "-m", *shlex.split(command)]
-    process = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode > 1:
         raise SystemExit(f"{command} ended with status {process.returncode}")
-    return time.perf_counter() - began, usage.ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 1024
-    )
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024)
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, megabytes
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["time", "memory"])
+    parser.add_argument("parts", nargs="*", default=["small", "time", "memory"])
     parts = parser.parse_args().parts
     print(f"Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as folder:
         for source in ("scenarios/thundering-herd.yaml", "tests/benchmarks/stack.yaml"):
             Path(folder, Path(source).name).write_bytes((ROOT / source).read_bytes())
-        Path(folder, "test_small.py").write_text(SMALL_TEST)
-        Path(folder, "test_empty.py").write_text("def test_nothing(): pass")
-        for part, commands, rounds in (("time", TIMED, 3), ("memory", WEIGHED, 1)):
-            for command in commands if part in parts else ():
-                seconds, megabytes = min(measure(command, folder) for _ in range(rounds))
-                print(f"{seconds:6.2f} s {megabytes:6.0f} MB  {command}", flush=True)
+        files = {
+            "tiny.yaml": TINY,
+            "latencies.txt": "".join(f"{1000 / n}\n" for n in range(1, 1001)),
+            "from_python.py": "import sim; sim.run('tiny.yaml').assert_slos()",
+            "test_small.py": SMALL_TEST,
+            "test_empty.py": "def test_nothing(): pass",
+        }
+        for name, text in files.items():
+            Path(folder, name).write_text(text)
+        traces = TRACES.format(str(Path(folder, "traces.json")))
+        subprocess.run([sys.executable, "-c", traces], cwd=ROOT, check=True)
+        listed = {"small": (SMALL, 3), "time": (TIMED, 3), "memory": (WEIGHED, 1)}
+        for commands, rounds in map(listed.get, parts):
+            for command in commands:
+                tries = (measure(command, folder) for _ in range(rounds))
+                clock, cpu, megabytes = map(min, zip(*tries, strict=True))
+                print(f"{clock:6.2f} s {cpu:6.2f} s CPU {megabytes:6.0f} MB  {command}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from sim.cli import main, scenarios
+from sim.cli import app, main, scenarios
 from sim.experiments import local
+from tests.benchmarks.commands import SMALL
 from tests.results.made_up import scenario
 
 
@@ -145,6 +146,12 @@ def test_ctrl_c_is_one_line_and_leaves_no_process():
     [told] = [line for line in err.splitlines() if not line.startswith("About ")]
     assert running.returncode == 130
     assert told.startswith("Interrupted. Finished runs are saved")
+
+
+def test_every_command_has_a_benchmark():
+    assert {each.name for each in app.registered_commands} <= {
+        e.split()[1] for e in SMALL if " " in e
+    }
 
 
 def test_help_and_the_pytest_plugin_load_no_simulator():
