@@ -45,12 +45,13 @@ def new(
 ) -> None:
     """Copy a shipped scenario into this folder."""
     from sim.scenario import Scenario
+    from sim.scenario.reading import read_file
 
     examples = _examples()
     if example is None:
         width = max(map(len, examples), default=0) + 2
         for name, path in examples.items():
-            about = str(Scenario.of(path).data.get("description", ""))
+            about = str(read_file(path).data.get("description", ""))
             typer.echo(fill(f"{name:{width}}{about}", 80, subsequent_indent=" " * width))
         typer.echo("\nCopy one here with: sim new EXAMPLE")
         return
