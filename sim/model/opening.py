@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sim.model.allowances import SURE, Rates
 from sim.recording.recording import Drift
@@ -26,6 +26,14 @@ _TRIAL = 0.05
 _TRIAL_REQUESTS = 200
 
 
+class Chance(NamedTuple):
+    """Trouble that came unannounced in a sampled stretch. None is sampled that it could come in."""
+
+    since: float
+    load: float
+    trouble: str
+
+
 @dataclass(frozen=True)
 class Opening:
     """The file gives most of it. The rest shows early in a run, which then starts again."""
@@ -38,6 +46,7 @@ class Opening:
     """The longest lead-in."""
     loads: Mapping[tuple[str, str], Rates] | None = None
     """On the allowances that the first load leaves a mark on, by name and node, once known."""
+    chances: tuple[Chance, ...] = ()
 
     @property
     def longest_call(self) -> float:

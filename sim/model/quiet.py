@@ -7,19 +7,25 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.model.fleet import Fleet
-from sim.model.resources import Quota, Resource
+from sim.model.resources import Resource
 from sim.recording.histogram import Floats
 from sim.recording.resources import NEAR
 from sim.scenario.design import Design
-from sim.scenario.sampling import Plan
+from sim.scenario.distributions import Distribution
+from sim.scenario.sampling import Plan, calls_of
 
 if TYPE_CHECKING:
     from sim.model.world import World
+
+Flags = NDArray[np.bool_]
 
 _JOBS_OF_NODE, _JOBS_OF_ALL = 1000, 10_000
 """A load is judged on about the last so many, which gives it within a few percent."""
@@ -76,14 +82,20 @@ class QuietWatch:
         self._kinds = np.zeros(0, int)
         """For each resource, its place in `_firsts`."""
         self._repeats = _repeats(world.design)
+        self._longest_job = cache(partial(_longest_job, world.design))
         self._outcomes = np.zeros((3, 2))
         """The calls that had been given up and offered, at the last three edges."""
-        self._failures_changed = False
+        self._failures_changed = self._is_real = False
+        self._sizes: list[int] = []
+        self.was_resized = False
 
     def observe(self, window: int, *, afresh: bool, is_real: bool) -> None:
         """Take in the window that has just closed."""
         recorder = self._world.recorder
         self._resources = [each for each in recorder.resources if isinstance(each, Resource)]
+        fleets = (each for each in self._world.components.values() if isinstance(each, Fleet))
+        sizes = [len(each.ready) for each in fleets]
+        self._sizes, self.was_resized = sizes, sizes != self._sizes
         if len(self._resources) > len(self._kinds):
             for each in self._resources:
                 self._firsts.setdefault(each.info.name, each)
@@ -95,15 +107,36 @@ class QuietWatch:
         np.add.at(together, self._kinds, own)
         self._nodes.add(own, afresh=afresh)
         self._all.add(together, afresh=afresh)
-        self._note_failures(is_real)
+        self._is_real = is_real
+        self._note_failures()
 
-    def trouble(self, window: int) -> str:
-        """What speaks against sampling that window, as a clause."""
-        for component in self._world.components.values():
-            if reason := component.unrest(self._plan.memory):
-                return reason
-        failing = "the share of calls that fail was changing" * self._failures_changed
-        return self._strain(self._rates[:, window, 1]) or failing
+    def trouble(self) -> str:
+        """What is amiss now, as a clause."""
+        components, memory = self._world.components.values(), self._plan.memory
+        unrest = [each.unrest(memory) for each in components]
+        return (
+            next(filter(None, unrest), "")
+            or self._full_nodes(np.zeros(len(self._rates)))
+            or self._first(
+                self._highest(self._nodes.wait()) > memory, "work waited long for the {}"
+            )
+        )
+
+    def risk(self, window: int) -> str:
+        """What may go amiss in that window, or in the time that it would skip."""
+        peaks, kinds = self._rates[:, window, 1], self._kinds
+        load = self._all.load(peaks)
+        is_exempt = np.bincount(kinds, self._is_refusing(), len(load)) > 0
+        is_full = (load * (1 + math.sqrt(2) * self._all.error()) > NEAR) & ~is_exempt
+        together = zip(self._all.wait(), load, strict=True)
+        alone = zip(*map(self._highest, (self._nodes.wait(), self._nodes.load(peaks))), strict=True)
+        may_tip = [*map(self._may_tip, self._firsts.values(), together, alone)]
+        return (
+            self._first(is_full, "the {} had little to spare")
+            or self._full_nodes(peaks)
+            or self._first(np.array(may_tip), "retries could have tipped the {} over")
+            or "the share of calls that fail was changing" * self._failures_changed
+        )
 
     def memory(self, window: int) -> tuple[float, str]:
         """With the allowances that run out at that window's load, and a clause if one does."""
@@ -115,51 +148,63 @@ class QuietWatch:
         shown = (each.memory() for each in self._world.components.values())
         return max([(max([self._plan.memory, *shown]), ""), *lasting])
 
-    def _note_failures(self, is_real: bool) -> None:
+    def _note_failures(self) -> None:
         """Only in real time. A burst that comes by chance is a fair part of a sample."""
         meters = self._world.recorder.meters.values()
         latest = np.sum([(each.given_up, each.offered) for each in meters], axis=0)
         self._outcomes = np.vstack([self._outcomes[1:], latest])
         failed, offered = np.diff(self._outcomes, axis=0).T
         self._failures_changed = False
-        if is_real and offered.all():
+        if self._is_real and offered.all():
             low, high = np.sort(failed / offered)
             noise = math.sqrt(failed.sum() / offered.prod())
             self._failures_changed = bool(high - 2 * low > 2 * _SURE * noise)
 
-    def _strain(self, peaks: Floats) -> str:
-        """All of a resource must be shown to have room, and one of its nodes to lack it."""
-        firsts, kinds = list(self._firsts.values()), self._kinds
-        own, load = self._nodes.load(peaks), self._all.load(peaks)
-        # A quota that only refuses builds no backlog.
-        queues = np.array([not isinstance(e, Quota) for e in firsts], bool) | (self._all.wait() > 0)
-        full = load * (1 + math.sqrt(2) * self._all.error()) > NEAR
-        full[kinds[own > NEAR + self._nodes.error()]] = True
-        if (full := full & queues).any():
-            return f"the {firsts[int(full.argmax())].info.name} had little to spare"
-        longest, waits = np.zeros(len(firsts)), self._all.wait()
-        np.maximum.at(longest, kinds, self._nodes.wait())
-        hottest = np.zeros(len(firsts))
-        np.maximum.at(hottest, kinds, own)
-        for place, info in enumerate(each.info for each in firsts):
-            if longest[place] > self._plan.memory:
-                return f"work waited long for the {info.name}"
-            # A retry can go to another node of a fleet, so all of them must be behind to tip it.
-            fleet = self._world.components.get(info.component)
-            nodes = len(fleet.ready) if isinstance(fleet, Fleet) else 1
-            wait, used = (waits, load) if nodes > 1 else (longest, hottest)
-            rarest = wait[place] * (1 + _RAREST_WAIT / math.sqrt(max(1, nodes)))
-            if rarest and self._may_tip(info.component, rarest, used[place]):
-                return f"retries could have tipped the {info.name} over"
-        return ""
+    def _first(self, found: Flags, clause: str) -> str:
+        return clause.format([*self._firsts][int(found.argmax())]) if found.any() else ""
 
-    def _may_tip(self, component: str, wait: float, load: float) -> bool:
-        """Whether that wait would make calls come again, and they would then be too many."""
-        timeouts, attempts = self._repeats[component]
-        if load * attempts <= NEAR:
+    def _highest(self, by_node: Floats) -> Floats:
+        highest = np.zeros(len(self._firsts))
+        np.maximum.at(highest, self._kinds, by_node)
+        return highest
+
+    def _is_refusing(self) -> Flags:
+        """A quota that is spent, and only refuses, builds no backlog however full it is."""
+        return np.array([each.is_only_refusing() for each in self._resources], bool)
+
+    def _full_nodes(self, peaks: Floats) -> str:
+        """One node's figure scatters. It must show room before sampling, and a lack to end it."""
+        doubt = self._nodes.error().clip(max=(1 - NEAR) / 2 if self._is_real else math.inf)
+        excess = np.where(self._is_refusing(), 0.0, self._nodes.load(peaks) - NEAR - doubt)
+        return self._first(self._highest(excess) > 0, "the {} had little to spare")
+
+    def _may_tip(
+        self, resource: Resource, together: Sequence[float], alone: Sequence[float]
+    ) -> bool:
+        """Whether the rarest wait would make calls come again, and they would then be too many.
+
+        It is given the mean wait and the load: of all its nodes, and of the worst.
+        """
+        world, name = self._world, resource.info.component
+        timeouts, attempts = self._repeats[name]
+        # A retry can go to another node of a fleet, so all of them must be behind to tip it.
+        fleet = world.components.get(name)
+        nodes = max(1, len(fleet.ready)) if isinstance(fleet, Fleet) else 1
+        wait, load = together if nodes > 1 else alone
+        if not load or load * attempts <= NEAR:
             return False
-        meter = self._world.recorder.meter
-        return any(wait + meter(callee).timings.mean() > limit for callee, limit in timeouts)
+        rarest = wait * (1 + _RAREST_WAIT / math.sqrt(nodes))
+        if (1 - load) * resource.size * nodes < 1:  # One long job takes all that is spare.
+            rarest += self._longest_job(name)
+        meter = world.recorder.meter
+        return any(rarest + meter(callee).timings.mean() > limit for callee, limit in timeouts)
+
+
+def _longest_job(design: Design, name: str) -> float:
+    """Of all that a full run would draw."""
+    parts = (part for each in design.versions(name) for part in each.walk())
+    draws = calls_of(design)
+    return max((e.greatest_of(draws) for e in parts if isinstance(e, Distribution)), default=0.0)
 
 
 def _repeats(design: Design) -> dict[str, tuple[set[tuple[str, float]], float]]:

@@ -92,6 +92,10 @@ class Resource:
     def has_refused(self) -> bool:
         return self._has_refused
 
+    def is_only_refusing(self) -> bool:
+        """Whether it has just turned work away, and never makes any wait."""
+        return False
+
     def has_queued(self) -> bool:
         return self.time_waited() > 1e-9
 
@@ -175,3 +179,6 @@ class Quota(Resource):
 
     def time_waited(self) -> float:
         return self._waited
+
+    def is_only_refusing(self) -> bool:
+        return not self._waited and self._shed[self.account // SOURCES - 1] > 0

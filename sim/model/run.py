@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -110,6 +111,8 @@ def _measure(world: World, progress: Callable[[float], None] | None, may_start_a
             world.recorder.close_window()
         world.check_load()
         world.sampler.open_window()
+        if world.sampler.chances != world.opening.chances:
+            review(lambda world: replace(world.opening, chances=world.sampler.chances))
         if gc.get_count()[0] > _MOST_NEW_OBJECTS:
             gc.collect(0)  # Users' handlers may leave cycles behind.
         if progress and edge:

@@ -8,12 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from sim.model.opening import Chance
 from sim.model.quiet import QuietWatch
 from sim.recording.recording import Recording
+from sim.recording.resources import NEAR
 from sim.scenario.sampling import Plan, Span
 
 if TYPE_CHECKING:
     from sim.model.world import World
+
+_SAME_LOAD = 0.98
 
 
 class Sampler:
@@ -29,9 +33,13 @@ class Sampler:
         self._holds: dict[object, tuple[str, Callable[[], bool]]] = {}
         self._quiet_since = self._settling = 0.0
         self._caution = 1
-        """Doubles whenever trouble comes unannounced, as it may then come often."""
+        """Doubles whenever sampling has to stop, since the next risk may come as soon."""
         self._watch: QuietWatch | None = None
         self._reason = ""
+        self._was_troubled = False
+        self._changed_at, self._sampled_load = 0.0, -math.inf
+        """When the system last changed, and the highest load that has been sampled since."""
+        self.chances = world.opening.chances
         for span in plan.disturbances if plan else ():
             self.expect(span)
 
@@ -81,22 +89,35 @@ class Sampler:
         ]
 
     def _speed(self, plan: Plan, window: int) -> int:
-        world, was_sampled = self._world, self.speeds[window - 1] > 1
+        world = self._world
         watch = self._watch = self._watch or QuietWatch(world, plan)
-        watch.observe(window - 1, afresh=self._disturbed[window - 1], is_real=not was_sampled)
-        held = (reason for reason, holds in self._holds.values() if holds())
-        trouble = next(held, "") or watch.trouble(window)
-        if trouble or self._disturbed[window - 1]:
-            self._quiet_since, self._settling, self._reason = world.env.now, plan.settling, trouble
-            self._caution *= 2 if was_sampled else 1
+        self._review(plan, watch, window - 1)
         if self._disturbed[window]:
             return 1
         memory, whose = watch.memory(window)
         needed = self._caution * max(2 * memory, self._settling)
-        if world.env.now - self._quiet_since >= needed - 1e-9:
+        load, time = plan.load(window), plan.edges[window]
+        known = (e.trouble for e in self.chances if time >= e.since and load >= e.load)
+        if not (chance := next(known, "")) and world.env.now - self._quiet_since >= needed - 1e-9:
+            self._sampled_load = max(self._sampled_load, load)
             return plan.speed(window, memory)
-        if reason := self._reason or whose:
+        if reason := chance or self._reason or whose:
             unsampled = world.recorder.recording.unsampled
-            length = plan.edges[window + 1] - plan.edges[window]
-            unsampled[reason] = unsampled.get(reason, 0.0) + length
+            unsampled[reason] = unsampled.get(reason, 0.0) + plan.edges[window + 1] - time
         return 1
+
+    def _review(self, plan: Plan, watch: QuietWatch, window: int) -> None:
+        """Of the window that has just closed."""
+        was_sampled, was_disturbed = self.speeds[window] > 1, self._disturbed[window]
+        watch.observe(window, afresh=was_disturbed, is_real=not was_sampled)
+        if was_disturbed or watch.was_resized:
+            self._sampled_load, self._changed_at = -math.inf, plan.edges[window]
+        held = (reason for reason, holds in self._holds.values() if holds())
+        trouble, load = watch.trouble() or next(held, ""), plan.load(window)
+        if trouble and not self._was_troubled and self._sampled_load >= _SAME_LOAD * load:
+            # It would have come in the time that was skipped too, so the run has to start again.
+            self.chances += (Chance(self._changed_at, NEAR * load, trouble),)
+        self._was_troubled = bool(trouble)
+        if (reason := trouble or watch.risk(window + 1)) or was_disturbed:
+            self._quiet_since, self._settling = self._world.env.now, plan.settling
+            self._reason, self._caution = reason, self._caution * (2 if was_sampled else 1)

@@ -60,6 +60,14 @@ class Distribution(KeyedChoice, family="distribution"):
 
         return float(self.checked_sample(default_rng(0), 20_000).mean())
 
+    def greatest_of(self, draws: float) -> float:
+        """Of so many, about, or more: the tail is taken to go on by the same factor a decade."""
+        import numpy as np
+
+        drawn = self.checked_sample(np.random.default_rng(0), 200_000)
+        rare, rarer = np.quantile(drawn, [0.999, 0.9999])
+        return float(rarer * (rarer / (rare or rarer or 1)) ** max(0, np.log10(draws / 10_000)))
+
     def memory(self, duration: float) -> float:
         return self.average()
 

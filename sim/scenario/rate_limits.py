@@ -106,6 +106,10 @@ class Bucket(RateLimit):
             return None
         return size / max(abs(excess), rate / size)
 
+    def memory(self, duration: float) -> float:
+        """A run shows how full a shared one is, and not each caller's."""
+        return self.capacity() / (self.sustained_rate() or math.inf) if self.per else 0.0
+
     def has_past(self) -> bool:
         return not self.queues()
 

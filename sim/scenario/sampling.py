@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice, pairwise, takewhile
 
+from sim.algorithms import OutlierDetector
 from sim.scenario import events, timing
 from sim.scenario.base import Settings
 from sim.scenario.component import FleetSettings
@@ -60,6 +61,10 @@ class Plan:
         limits = self.fastest, self.edges[-1] / (_MEMORIES_PLAYED * memory)
         return max(1, int(min(*limits, length / shortest if shortest else math.inf)))
 
+    def load(self, window: int) -> float:
+        """The requests a second of all open loops."""
+        return sum(rates[window][0] for rates in self.rates.values())
+
     def windows(self, start: float, end: float) -> slice:
         """Those that a span touches, or that an instant begins."""
         first = max(0, bisect_right(self.edges, start) - 1)
@@ -68,13 +73,11 @@ class Plan:
 
 def plan_of(design: Design) -> Plan | None:
     """None for a run that is simulated in full."""
-    if design.sampling == "none" or (calls := _calls(design)) <= SAMPLED_FROM:
+    if design.sampling == "none" or (calls := calls_of(design)) <= SAMPLED_FROM:
         return None
     if (memory := _memory(design)[0]) * _MEMORIES_PLAYED * 2 > design.duration:
         return None
-    # Ejections and connections say for themselves when they matter.
-    timed = (e for e in design.all_settings() if not isinstance(e, Ejection | Connections))
-    settling = max([2 * memory, *(time for each in timed for time in each.recovery_timers())])
+    settling = max([2 * memory, *_timers(design)])
     disturbances = sorted({*_events(design), *_surges(design, memory)})
     edges = _refined(design, disturbances, memory, settling)
     changes, rates = [0.0] * (len(edges) - 1), {}
@@ -142,7 +145,7 @@ def spans_of(design: Design, event: events.Event, start: float, end: float) -> l
     return [(start, start), (end, end)][: 1 + (end < math.inf)]
 
 
-def _calls(design: Design) -> float:
+def calls_of(design: Design) -> float:
     def requests(name: str) -> float:
         if design.clients[name].users is None:
             return design.expected_requests(name, 0, design.duration)
@@ -165,6 +168,15 @@ def _memory(design: Design) -> tuple[float, str]:
     found += [(each.longest, name) for name, each in timing.call_times(design, ever=True).items()]
     found += [(longest([each]), each.describe()) for each in design.events]
     return max([(_LEAST_MEMORY, ""), *found])
+
+
+def _timers(design: Design) -> Iterator[float]:
+    """A node that is ejected holds real time itself. Connections age on the scenario's clock."""
+    for each in design.all_settings():
+        if isinstance(each, Ejection):
+            yield OutlierDetector.interval if each.success_rate else 0.0
+        elif not isinstance(each, Connections):
+            yield from each.recovery_timers()
 
 
 def _events(design: Design) -> Iterator[Span]:

@@ -30,12 +30,15 @@ class Warmth:
         self._emptied: dict[Contents, tuple[float, int]] = {}
         """When, and after how many of the cache's misses."""
         self._misses = self._warming = 0
-        self._last_asked = 0, 0, 0
+        self._last_counted = 0, 0, 0
+        self._gains = self._fetches = True
+        """Whether more than a slight share of the latest look-ups added an entry, or fetched."""
         cache.world.recorder.poll(cache.name, "warming", self._total)
         cache.world.recorder.poll(cache.name, "warmed", self._held)
 
     def emptied(self, contents: Contents) -> None:
         self._emptied[contents] = self._cache.env.now, self._fills()
+        self._gains = self._fetches = True
 
     def is_warming(self) -> bool:
         return self._fills() > 0 and any(map(self._is_filling, self._emptied))
@@ -44,16 +47,20 @@ class Warmth:
         """Whether it holds what it would after any time at this load. Ask once in each window."""
         cache, counts, held = self._cache, self._cache.counts, self._held()
         latest = counts.hits + counts.misses, held, self._fills()
-        lookups, gained, filled = map(sub, latest, self._last_asked)
-        self._last_asked, slight = latest, _SLIGHT * lookups
-        if gained > slight and self.is_warming():
-            return False
+        lookups, gained, filled = map(sub, latest, self._last_counted)
+        if lookups * _SLIGHT >= _TURNOVERS:
+            # A rate that was slight stays so, unless it rises by more than its noise.
+            slight = _SLIGHT * lookups
+            self._gains = gained > slight * (1 if self._gains else 5)
+            self._fetches = filled > slight * (1 if self._fetches else 5)
+            self._last_counted = latest
         since, before = max(self._emptied.values(), default=(0.0, 0))
         has_turned_over = self._fills() - before >= _TURNOVERS * held
         has_expired = cache.env.now - since > (cache.settings.ttl or math.inf)
         # Where anything is written, entries may be going stale however few are fetched.
-        is_still = filled <= slight and not (lookups and cache.world.audit.has_writes)
-        return has_turned_over or has_expired or is_still
+        is_still = not (latest[0] and (self._fetches or cache.world.audit.has_writes))
+        is_filling = self._gains and self.is_warming()
+        return not is_filling and (has_turned_over or has_expired or is_still)
 
     def drifts(self) -> Iterator[Drift]:
         """A cache that starts empty within the measured time has shown its worst."""
