@@ -113,7 +113,7 @@ def showing_progress(runner: "Runner", *, is_search: bool = False) -> Iterator[N
         if (left := runner.forecast.seconds_left()) is not None:
             announcer.update(left)
         if bar:
-            ahead = f"about {roughly(left)} left{' for these' * is_search}" if left else ""
+            ahead = f"about {roughly(max(1, left))} left{' for these' * is_search}" if left else ""
             total += len(runner.forecast.later)
             bar.update(task, completed=done, total=total, description=ahead, visible=True)
         last = time.monotonic()
@@ -126,7 +126,7 @@ def showing_progress(runner: "Runner", *, is_search: bool = False) -> Iterator[N
             from rich.progress import BarColumn, Progress
 
             counts = "{task.completed:.0f} of {task.total:.0f} runs" + " so far" * is_search
-            columns = ("Simulating", BarColumn(), counts, "{task.description}")
+            columns = ("Simulating", BarColumn(20), counts, "{task.description}")
             bar = Progress(*columns, console=Console(stderr=True), transient=True)
             task = stack.enter_context(bar).add_task("", total=1, visible=False)
         yield

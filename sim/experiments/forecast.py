@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
+from statistics import median_low
 
 from sim.scenario.design import Design
 from sim.scenario.workload import expected_work
@@ -33,7 +34,7 @@ def pilot_pace(design: Design) -> float | None:
     marks, pace = [(0.0, 0.0)], None
     # What goes wrong here goes wrong in the real run too, which reports it.
     with suppress(Exception), collector_paused():
-        world = build(design, 0)
+        world = build(design.model_copy(update={"sampling": "none"}), 0)
         start = world.env.now
         with world.handlers.running() if world.handlers else nullcontext():
             for played, steps in _stops(design):
@@ -80,6 +81,8 @@ class Forecast:
         """Of the run that is under way."""
         self._may_pilot = lanes is not None
         self._pace: float | None = None
+        self._usual: list[float] = []
+        """The work of a run in each batch so far."""
         self.begin({})
 
     def begin(self, designs: Mapping[int, Design]) -> None:
@@ -93,7 +96,9 @@ class Forecast:
         self._finished.append((number, self._clock()))
 
     def seconds_each(self) -> float | None:
-        """For the average run of this batch. None until there is something to go by."""
+        """For a usual run so far, and not the odd longer one. None with nothing to go by."""
+        if not self._works:
+            self._usual.append(self._mean_work(self.designs.values()))
         if finished := list(self._finished):
             work = self._mean_work(self.designs[number] for number, _ in finished)
             self._pace = (finished[-1][1] - self._began) / rounds(len(finished), self.lanes) / work
@@ -102,7 +107,7 @@ class Forecast:
             if self._mean_work([largest]) >= _WORTH_A_PILOT:
                 self._may_pilot, self._pace = False, pilot_pace(largest)
                 self._began = self._clock()
-        return self._pace and self._pace * self._mean_work(self.designs.values())
+        return self._pace and self._pace * median_low(self._usual)
 
     def seconds_left(self) -> float | None:
         """For the runs that are sure to be made."""

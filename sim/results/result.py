@@ -375,8 +375,8 @@ class Result:
 
     def _headline(self, judgements: Sequence[Judgement]) -> str:
         verdicts = [each.verdict for each in judgements]
-        of_all = f"of {plural(len(verdicts), 'SLO')}"
         failed, open_ = verdicts.count("fail"), verdicts.count("inconclusive")
+        some = f"{failed or open_} of {len(verdicts)} SLOs" if verdicts[1:] else "its SLO"
         if overload := overload_of(self.recordings):
             outcome = ", which fails every SLO" if verdicts else ""
             return f"{self.label} is overloaded at {overload.queue}{outcome}."
@@ -390,12 +390,12 @@ class Result:
             return f"{subject} has no SLOs to meet."
         if failed:
             rest = f", and is inconclusive on {open_}" if open_ else ""
-            return f"{subject} fails {f'{failed} {of_all}' if verdicts[1:] else 'its SLO'}{rest}."
+            return f"{subject} fails {some}{rest}."
         if open_ and (self.untested or self.outlook.doubt):
-            return f"{subject} is inconclusive on {open_} {of_all}."
+            return f"{subject} is inconclusive on {some}."
         if open_:
             runs = plural(self.runs, "run")
-            return f"{subject} is inconclusive on {open_} {of_all} after {runs}."
+            return f"{subject} is inconclusive on {some} after {runs}."
         if self.keeps_up == "inconclusive":
             place = self.loads[0].info.component
             subject += f" may be overloaded at {place}, so it is inconclusive, though it"

@@ -5,6 +5,7 @@ import pytest
 from sim.cli import main, progress
 from sim.experiments import forecast
 from sim.experiments.forecast import Forecast, pilot_pace, work_of_run
+from sim.model import run
 from sim.scenario import Scenario
 from tests.experiments.designs import app, fleet
 
@@ -72,6 +73,23 @@ def test_a_long_run_is_foretold_before_it_starts_but_not_for_a_cluster():
         ahead = Forecast(lanes)
         ahead.begin({0: design("10m")})
         assert bool(ahead.seconds_left()) == is_known
+
+
+def test_one_longer_run_in_a_search_does_not_pass_for_the_usual():
+    ahead = Forecast(1, clock := Clock())
+    for duration, seconds in (("10s", 2), ("100s", 20)):
+        ahead.begin({0: design(duration)})
+        clock.now += seconds
+        ahead.finish(0)
+        assert ahead.seconds_each() == pytest.approx(2)
+
+
+def test_the_pilot_of_a_sampled_run_plays_its_requests(monkeypatch):
+    large, worlds, build = design("1h", rate="10k/s"), [], run.build
+    monkeypatch.setattr(run, "build", lambda *given: worlds.append(build(*given)) or worlds[0])
+    monkeypatch.setattr(forecast, "_PILOT_SECONDS", (0.05, 0.05))
+    assert pilot_pace(large) and work_of_run(large) < 3600 * 10_000
+    assert worlds[0].recorder.meter("app").offered > 0
 
 
 def test_a_pilot_does_not_leap_into_a_surge():
