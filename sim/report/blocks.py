@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from sim.report.canvas import Chart
 from sim.report.diagram import Diagram
 from sim.report.style import LineStyle
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Fold:
 
     title: str
     blocks: Sequence[Block]
+    printed: bool = True
+    """Whether paper gets it, open, even if the reader has not opened it."""
 
 
 @dataclass(frozen=True)
@@ -93,13 +98,91 @@ class Tabs:
     tabs: Sequence[Tab]
 
 
-Block = Cards | Chart | Code | Diagram | Facts | Fold | Paragraph | Table | Tabs
+@dataclass(frozen=True)
+class Readout:
+    """The figures that a reader gets by pointing at a plot: for each place, a text in each row."""
+
+    xs: Sequence[float]
+    headings: Sequence[str]
+    rows: Sequence[tuple[LineStyle, Sequence[str]]]
+    """An empty text leaves its row out."""
+    ys: Sequence[float] = ()
+    """Where the places are points, not moments."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`draw` gets empty axes of this height. All lengths are in pixels."""
+
+    draw: Callable[[Axes], None]
+    readout: Readout | None = None
+    height: float = 180
+    head: float = 10
+    foot: float = 24
+    gutter: float = 58
+    """The room above, below and left of the axes."""
+    look: LineStyle | None = None
+    """Of the variant that it is about, which is named above it."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    note: str
+    legend: Sequence[LineStyle]
+    plots: Sequence[Plot]
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    parts: Sequence[tuple[float, float, LineStyle]]
+    """Each from a start to an end."""
+    figure: str
+    detail: str = ""
+    depth: int = 0
+    """In a tree, its parent is the last bar before it that is less deep."""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Named rows on one scale. A page sets them as text, so that a name of any length fits."""
+
+    title: str
+    note: str
+    bars: Sequence[Bar]
+
+    @property
+    def legend(self) -> list[LineStyle]:
+        return list(dict.fromkeys(p[2] for bar in self.bars for p in bar.parts if p[2].label))
+
+    @property
+    def longest(self) -> float:
+        return max((end for bar in self.bars for _, end, _ in bar.parts), default=0) or 1
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Any two variants side by side. Those that are `first` stand until the reader chooses."""
+
+    names: Sequence[str]
+    figures: Mapping[LineStyle, Sequence[Cell]]
+    """For each variant, a cell for each name."""
+    differences: Mapping[str, Mapping[str, Sequence[str]]]
+    """By the group of a variant, and then of the one that it is set against."""
+    first: tuple[LineStyle, LineStyle]
+    note: str
+
+
+Block = Bars | Cards | Chart | Code | Diagram | Facts | Fold | Pairs | Paragraph | Table | Tabs
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     blocks: Sequence[Block]
+    choice: Sequence[LineStyle] = ()
+    """The variants that the reader can show and hide, from a bar that begins above it."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +199,8 @@ class Page:
     command: str | None = None
     named: Sequence[LineStyle] = ()
     """The variants that the answer may name."""
+    files: Sequence[str] = ()
+    """Those beside the page that it links to."""
 
     def answer_parts(self) -> Iterator[tuple[str, LineStyle | None]]:
         """The answer in pieces, so that a name such as `more` does not read as a word."""
@@ -124,12 +209,12 @@ class Page:
         pieces = re.split(rf"(?<!\S)({names})(?= (?!of ))", self.answer) if names else [self.answer]
         return ((piece, looks.get(piece)) for piece in pieces)
 
-    def charts(self) -> Iterator[tuple[str, Chart]]:
+    def charts(self) -> Iterator[tuple[str, Chart | Bars]]:
         """Each chart, and the label of the tab that it is in, if any."""
 
-        def within(blocks: Iterable[Block], label: str) -> Iterator[tuple[str, Chart]]:
+        def within(blocks: Iterable[Block], label: str) -> Iterator[tuple[str, Chart | Bars]]:
             for block in blocks:
-                if isinstance(block, Chart):
+                if isinstance(block, Chart | Bars):
                     yield label, block
                 elif isinstance(block, Fold):
                     yield from within(block.blocks, label)

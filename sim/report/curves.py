@@ -1,42 +1,42 @@
 """Charts across trials: curves along a setting, a heat map of two, and cost against latency."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-from sim.report import scales
-from sim.report.canvas import FOOT, Canvas, Chart, Plot
-from sim.report.lines import LIMIT_LOOK
-from sim.report.style import (
-    BLUE,
-    INK,
-    LIMIT,
-    LIMIT_SHADE,
-    MUTED,
-    ORANGE,
-    LineStyle,
-    line_styles,
-    load_colours,
-    shorten,
-    text_width,
-)
+from sim.report import axes as marks
+from sim.report import style
+from sim.report.axes import above, line, write
+from sim.report.blocks import Chart, Plot, Readout
+from sim.report.lines import LIMIT_LOOK, draw_band
+from sim.report.style import INK, LineStyle, line_styles, shorten, text_width
 from sim.report.trials import figures_of
 from sim.results.estimates import Estimate, Outcome
 from sim.results.explored import Exploration, Trial
-from sim.results.wording import bare_value, describe_settings, display_unit, dump_setting
+from sim.results.wording import (
+    bare_value,
+    describe_settings,
+    display_unit,
+    dump_setting,
+    with_interval,
+)
 from sim.units import format_value
 
 _MOST_LINES = 6
 _MOST_CHARTS = 4
-_BAND = 26
+_BAND, _FOOT = 26, 42
 _VERDICTS = {
-    "pass": LineStyle("meets every SLO", BLUE, filled=True),
-    "inconclusive": LineStyle("inconclusive", ORANGE, filled=True),
-    "fail": LineStyle("fails", LIMIT, filled=True),
+    "pass": LineStyle("passes", style.PASS, marker="o", group="pass"),
+    "inconclusive": LineStyle("inconclusive", style.UNSURE, marker="^", group="inconclusive"),
+    "fail": LineStyle("fails", style.LIMIT, marker="X", group="fail"),
+    None: LineStyle("", style.MUTED, marker="."),
 }
+_WHOLE = "A point has the verdict of the whole design, on every SLO and on overload."
 _Line = tuple[LineStyle, list[tuple[Trial, Estimate]]]
 
 
@@ -47,21 +47,26 @@ class _Axis:
     title: str
     places: dict[str, float]
     """By the trial's label."""
+    names: dict[float, str]
     ticks: list[tuple[float, str]]
+    landmarks: Sequence[tuple[float, str]] = ()
 
-    def scale(self, width: float) -> scales.Scale:
-        """With the labels that there is room for."""
-        low, high = min(self.places.values()), max(self.places.values())
-        margin = (high - low) / 25 or 1
-        room, ticks = (width - 90) / (high - low + 2 * margin), list[tuple[float, str]]()
-        longest = max(60.0, width / len(self.ticks) - 20)
-        for place, label in ((place, shorten(label, longest, 11)) for place, label in self.ticks):
-            if (
-                not ticks
-                or (place - ticks[-1][0]) * room > text_width(label + ticks[-1][1]) / 2 + 10
-            ):
-                ticks.append((place, label))
-        return scales.Scale(low - margin, high + margin, ticks)
+    def draw(self, axes: Axes, top: float) -> None:
+        low, high = min(self.names), max(self.names)
+        margin = (high - low) / 25 or abs(high) / 10 or 1
+        low, high = low - margin, high + margin
+        marks.set_scale(axes.xaxis, low, high, [t for t in self.ticks if low <= t[0] <= high])
+        _name_foot(axes, self.title)
+        # Each name has a line of its own, as the two can be close together.
+        for row, (place, name) in enumerate(self.landmarks):
+            x, y = (place - low) / (high - low), above(axes, top + 8 + 14 * row)
+            look = LineStyle("", INK, style.DOTTED if row else ())
+            line(axes, [x, x], [0, y - 7 / axes.bbox.height], look, 1, transform=axes.transAxes)
+            write(axes, x, y, name, INK, ha=marks.anchor(x, name))
+
+
+def _name_foot(axes: Axes, title: str) -> None:
+    write(axes, 0.5, -32 / axes.bbox.height, shorten(title, 270), INK, ha="center")
 
 
 def _values(trials: Sequence[Trial], path: str) -> list[str]:
@@ -70,18 +75,27 @@ def _values(trials: Sequence[Trial], path: str) -> list[str]:
     return sorted(distinct, key=distinct.__getitem__) if numeric else list(distinct)
 
 
+def _quantity(title: str, places: dict[str, float], unit: str) -> _Axis:
+    names = {place: format_value(place, unit) for place in sorted(places.values())}
+    ticks = marks.round_ticks(min(names), max(names), unit, 6) if len(names) > 1 else names.items()
+    return _Axis(title, places, names, list(ticks))
+
+
 def _axis(exploration: Exploration, path: str) -> _Axis:
     trials = exploration.trials
-    if exploration.limit:
-        loads = {each.label: each.load for each in trials}
-        ticks = scales.linear(list(loads.values()), "per_second", 8, from_zero=False).ticks
-        within = [t for t in ticks if min(loads.values()) <= t[0] <= max(loads.values())]
-        only = [(trials[0].load, format_value(trials[0].load, "per_second"))]
-        return _Axis("load", loads, within or only)
+    if limit := exploration.limit:
+        axis = _quantity("load", {each.label: each.load for each in trials}, "per_second")
+        found = [(limit.rate, "limit" if limit.fails_at else "still passes")]
+        found.append((axis.places.get("1× load"), "today"))
+        named = [(x, f"{name}: {format_value(x, 'per_second')}") for x, name in found if x]
+        return replace(axis, landmarks=named)
     numeric = all(type(each.settings[path]) in (int, float) for each in trials)
     at = {v: float(v) if numeric else float(i) for i, v in enumerate(_values(trials, path))}
     places = {each.label: at[dump_setting(each.settings[path])] for each in trials}
-    return _Axis(path, places, [(place, value) for value, place in at.items()])
+    ticks = [(place, shorten(value, max(90, 550 / len(at)))) for value, place in at.items()]
+    if numeric and len(at) > 16:
+        ticks = marks.round_ticks(ticks[0][0], ticks[-1][0], "number", 8)
+    return _Axis(path, places, {place: f"{path}={value}" for value, place in at.items()}, ticks)
 
 
 def _groups(trials: Sequence[Trial], paths: Sequence[str]) -> dict[str, list[Trial]]:
@@ -96,83 +110,136 @@ def _spread(names: Sequence[str], most: int) -> list[str]:
     return [names[index] for index in chosen]
 
 
-def _looks(labels: Sequence[str]) -> dict[str, LineStyle]:
-    return line_styles(labels, leads=labels)
+def _by_misses(trials: Sequence[Trial]) -> list[str]:
+    """The figures' names, first that which is most often beyond its limit."""
+    misses = Counter(
+        slo.slo
+        for trial in trials
+        for slo in trial.slos
+        # Overload fails an SLO whose figure is within its limit.
+        if slo.verdict != "pass" and (slo.value < slo.limit) == (">" in slo.slo)
+    )
+    return sorted(figures_of(trials[0]), key=lambda name: -misses[name])
 
 
-def _plot(canvas: Canvas, across: scales.Scale, values: list[float], unit: str, title: str) -> Plot:
-    """A framed plot, with a band above it if any value is infinite."""
-    band = _BAND * (math.inf in values)
-    plot = Plot(canvas, across, scales.fitting(values, unit), 10 + band)
-    plot.bottom -= 16
-    plot.frame()
-    canvas.text((plot.left + plot.right) / 2, canvas.height - 8, title, INK, ha="center")
-    if band:
-        canvas.box(plot.left, 8, plot.right - plot.left, _BAND - 8, LIMIT_SHADE)
-        canvas.text(plot.left - 7, 17, "∞", LIMIT, ha="right")
-    return plot
+def _draw_verdicts(
+    axes: Axes, trials: Sequence[Trial], xs: ArrayLike, ys: ArrayLike, size: float = 9
+) -> None:
+    """`ys` are shares of the axes' height."""
+    for verdict, look in _VERDICTS.items():
+        if any(ours := [each.verdict == verdict for each in trials]):
+            points = np.compress(ours, xs), np.compress(ours, ys)
+            line(axes, *points, look, markersize=size, transform=axes.get_xaxis_transform())
 
 
-def _height(plot: Plot, value: float) -> float:
-    return 17.0 if value == math.inf else float(plot.y(value))
+def _verdict_key(trials: Sequence[Trial]) -> list[LineStyle]:
+    found = {each.verdict for each in trials}
+    return [look for verdict, look in _VERDICTS.items() if verdict and verdict in found]
+
+
+def _frame(axes: Axes, axis: _Axis, values: list[float], unit: str, limits: list[float]) -> None:
+    """With a band above it if any value is infinite."""
+    marks.fitting(axes.yaxis, values + limits, unit)
+    axis.draw(axes, _BAND * (math.inf in values))
+    if math.inf in values:
+        draw_band(axes, _BAND, "∞")
+    for limit in limits:
+        line(axes, axes.get_xlim(), [limit] * 2, LIMIT_LOOK, 1.2)
+
+
+def _head(axis: _Axis, values: list[float]) -> int:
+    return 10 + _BAND * (math.inf in values) + 14 * len(axis.landmarks)
+
+
+def _heights(axes: Axes, values: Sequence[float]) -> np.ndarray:
+    return np.where(np.isinf(values), above(axes, _BAND / 2 + 4), marks.shares(axes.yaxis, values))
 
 
 def _curve_chart(title: str, note: str, axis: _Axis, lines: Sequence[_Line]) -> Chart:
-    estimates = [estimate for _, points in lines for _, estimate in points]
-    limits = list({each.limit for each in estimates if isinstance(each, Outcome)})
+    lines = [(look, sorted(e, key=lambda p: axis.places[p[0].label])) for look, e in lines if e]
+    trials, estimates = zip(*(point for _, points in lines for point in points), strict=True)
+    limits = sorted({each.limit for each in estimates if isinstance(each, Outcome)})
+    values = [x for e in estimates for x in (e.value, e.high or e.value)]
+    unit = display_unit(estimates[0])
 
-    def draw(canvas: Canvas) -> None:
-        ends = [x for each in estimates for x in (each.low, each.high) if x and x < math.inf]
-        values = [each.value for each in estimates] + limits + ends
-        plot = _plot(
-            canvas, axis.scale(canvas.width), values, display_unit(estimates[0]), axis.title
-        )
-        for limit in limits:
-            plot.curve([plot.across.low, plot.across.high], [limit] * 2, LIMIT_LOOK, 1.2)
+    def draw(axes: Axes) -> None:
+        _frame(axes, axis, values, unit, limits)
+        on_axis = axes.get_xaxis_transform()
         for look, points in lines:
-            points = sorted(points, key=lambda point: axis.places[point[0].label])
-            xs = plot.x([axis.places[trial.label] for trial, _ in points])
-            ys = [_height(plot, estimate.value) for _, estimate in points]
-            canvas.line(xs, ys, look, 1.6)
-            for x, y, (_, each) in zip(xs, ys, points, strict=True):
-                if math.isnan(y) or len(points) > 100:
-                    continue
-                if each.low is not None and each.high is not None:
-                    canvas.line([x, x], plot.y([each.low, each.high]), look)
-                canvas.dot(x, y, 3.5, look.colour)
-                if isinstance(each, Outcome) and each.verdict != "pass":
-                    canvas.dot(x, y, 2, "#ffffff")
+            xs = [axis.places[trial.label] for trial, _ in points]
+            ys = _heights(axes, [each.value for _, each in points])
+            line(axes, xs, ys, look, transform=on_axis)
+            ends = np.array([(each.low, each.high, None) for _, each in points], float).ravel()
+            line(axes, np.repeat(xs, 3), _heights(axes, ends.tolist()), look, 1, transform=on_axis)
+        xs = [axis.places[each.label] for each in trials]
+        ys = _heights(axes, [each.value for each in estimates])
+        _draw_verdicts(axes, trials, xs, ys, 9 if len(axis.names) <= 30 else 6)
 
-    legend = [look for look, _ in lines if look.label] + [LIMIT_LOOK] * bool(limits)
-    return Chart(title, note, legend, 240, draw)
+    rows = []
+    for look, points in lines:
+        texts = {
+            axis.places[trial.label]: f"{with_interval(each)}, {_VERDICTS[trial.verdict].label}"
+            for trial, each in points
+        }
+        rows.append((look, [texts.get(place, "").removesuffix(", ") for place in axis.names]))
+    readout = Readout(list(axis.names), list(axis.names.values()), rows)
+    key = _verdict_key(trials)
+    notes = [
+        _WHOLE * bool(key),
+        "Bars are 95% intervals." * any(each.low is not None for each in estimates),
+        "Log scale." * marks.needs_log(values + limits, unit),
+        note,
+    ]
+    legend = [look for look, _ in lines if look.label] + key + [LIMIT_LOOK] * bool(limits)
+    plot = Plot(draw, readout, head=_head(axis, values), foot=_FOOT)
+    return Chart(title, " ".join(filter(None, notes)), legend, [plot])
 
 
 def curve_charts(exploration: Exploration) -> Iterator[Chart]:
-    """Along the setting that has the most values: each SLO, and how busy the components are."""
+    """Along the setting that has the most values: each SLO, and how busy the components are.
+
+    What sets a limit comes first.
+    """
     trials = exploration.trials
     path = max(exploration.varied, key=lambda path: len(_values(trials, path)))
     axis = _axis(exploration, path)
     groups = _groups(trials, [each for each in exploration.varied if each != path])
-    looks = _looks(_spread(list(groups), _MOST_LINES))
-    note = "Bars are 95% intervals." + " A hollow point does not pass." * bool(trials[0].slos)
-    if len(looks) < len(groups):
-        note += f" These are {len(looks)} of {len(groups)} curves; trials.csv has all."
-    for name in list(figures_of(trials[0]))[:_MOST_CHARTS]:
+    looks = line_styles(_spread(list(groups), _MOST_LINES), kind="curve")
+    note = f"These are {len(looks)} of {len(groups)} curves; trials.csv has all."
+    cause = exploration.limit and exploration.limit.set_by
+    busy = list(_utilization_chart(trials, axis)) if len(groups) == 1 else []
+    yield from busy if cause == "overload" else ()
+    for name in sorted(_by_misses(trials), key=lambda name: name != cause)[:_MOST_CHARTS]:
         lines = [
             (look, [(t, figures_of(t)[name]) for t in groups[label] if name in figures_of(t)])
             for label, look in looks.items()
         ]
         if any(points for _, points in lines):
-            yield _curve_chart(f"{name}, by {axis.title}", note, axis, lines)
+            title = f"{name}, by {axis.title}"
+            yield _curve_chart(title, note * (len(looks) < len(groups)), axis, lines)
+    yield from busy if cause != "overload" else ()
+
+
+def _utilization_chart(trials: Sequence[Trial], axis: _Axis) -> Iterator[Chart]:
     loads: dict[str, list[tuple[Trial, Estimate]]] = defaultdict(list)
-    for trial in trials if len(groups) == 1 else ():
+    for trial in trials:
         for name, estimate in trial.metrics.items():
             if name.endswith(".max_utilization") and estimate.state == "ok":
                 loads[name.partition(".")[0]].append((trial, estimate))
-    busiest = sorted(loads, key=lambda name: -max(each.value for _, each in loads[name]))
-    if busiest:
-        lines = [(look, loads[name]) for name, look in _looks(busiest[:_MOST_LINES]).items()]
+    if busiest := sorted(loads, key=lambda name: -max(each.value for _, each in loads[name])):
+        looks = line_styles(busiest[:_MOST_LINES], kind="curve")
+        lines = [(look, loads[name]) for name, look in looks.items()]
         yield _curve_chart(f"Utilisation of the hottest node, by {axis.title}", "", axis, lines)
+
+
+def _point_readout(
+    trials: Sequence[Trial], xs: list[float], ys: list[float], figures: dict[str, list[str]]
+) -> Readout:
+    rows = [(LineStyle(name, ""), texts) for name, texts in figures.items()]
+    for look in _verdict_key(trials):
+        texts = [look.label * (_VERDICTS[each.verdict] is look) for each in trials]
+        rows.append((replace(look, label="the design"), texts))
+    return Readout(xs, [each.label for each in trials], rows, ys)
 
 
 def heat_maps(exploration: Exploration) -> Iterator[Chart]:
@@ -180,10 +247,7 @@ def heat_maps(exploration: Exploration) -> Iterator[Chart]:
     trials = exploration.trials
     across, down, *rest = sorted(exploration.varied, key=lambda p: -len(_values(trials, p)))
 
-    def misses(name: str) -> int:
-        return sum(s.slo == name and s.verdict != "pass" for t in trials for s in t.slos)
-
-    name = max(figures_of(trials[0]), key=misses) if trials[0].slos else "p99"
+    name = _by_misses(trials)[0] if trials[0].slos else "p99"
     groups = _groups([trial for trial in trials if name in figures_of(trial)], rest)
     for label in _spread(list(groups), _MOST_CHARTS):
         yield _heat_map(name, label, groups[label], across, down)
@@ -191,84 +255,70 @@ def heat_maps(exploration: Exploration) -> Iterator[Chart]:
 
 def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str) -> Chart:
     columns, rows = _values(trials, across), _values(trials, down)
+    xs = [columns.index(dump_setting(each.settings[across])) for each in trials]
+    ys = [rows.index(dump_setting(each.settings[down])) for each in trials]
     figures = [figures_of(trial)[name] for trial in trials]
-    values = np.array([each.value for each in figures])
-    shades = scales.fitting(values, figures[0].unit).share(values)
-    higher_is_better = ">" in name
-    if np.isinf(values).any():
-        # The darkest shade is kept for them, or the worst finite value would look as bad.
-        shades = np.where(np.isinf(values), 1, 0.6 * shades)
-    colours = load_colours(shades := 1 - shades if higher_is_better else shades)
-    widest = max(text_width(bare_value(each), 11) for each in figures)
-    tall = 26 if len(rows) <= 16 else 14
+    values, key = np.array([each.value for each in figures]), _verdict_key(trials)
+    gutter = min(max(Plot.gutter, *(text_width(row) + 10 for row in rows)), 130)
+    widest = max(text_width(bare_value(each)) + 4 for each in figures) * len(columns)
+    tall = 36 if widest < marks.WIDTH and len(rows) <= 16 else 16
 
-    def draw(canvas: Canvas) -> None:
-        left = min(canvas.width / 4, max(map(text_width, rows)) + 14)
-        wide = (canvas.width - left - 8) / len(columns)
-        canvas.text(0, 9, shorten(down, canvas.width), INK)
-        for index, row in enumerate(rows):
-            canvas.text(
-                left - 7, 20 + tall * (index + 0.5), shorten(row, left - 7), ha="right", size=11
+    def draw(axes: Axes) -> None:
+        # The figures' own scale gives the shades. The darkest is kept for what is infinite.
+        marks.fitting(axes.yaxis, values, figures[0].unit)
+        shades = marks.shares(axes.yaxis, values)
+        grid = np.full((len(rows), len(columns)), np.nan)
+        grid[ys, xs] = np.where(
+            np.isinf(values), 0.7, 0.5 * (1 - shades if ">" in name else shades)
+        )
+        marks.set_scale(axes.yaxis, len(rows) - 0.5, -0.5)
+        axes.imshow(style.load_colours(grid), aspect="auto", interpolation="none")
+        ticks = [(n, shorten(e, max(70, 550 / len(columns)))) for n, e in enumerate(columns)]
+        marks.set_scale(axes.xaxis, -0.5, len(columns) - 0.5, ticks[:: len(ticks) // 25 + 1])
+        _name_foot(axes, across)
+        write(axes, 0, above(axes, 10), f"↓ {shorten(down, 240)}", INK)
+        heights = 1 - (np.arange(len(rows)) + 0.5) / len(rows)
+        for row, y in zip(rows, heights, strict=True):
+            write(axes, -0.012, y, shorten(row, gutter - 10), style.MUTED, ha="right")
+        for edge in heights[1:] + 0.5 / len(rows):
+            line(axes, [0, 1], [edge] * 2, LineStyle("", style.PAPER), 1, transform=axes.transAxes)
+        shift = 7.5 / axes.bbox.height * (tall > 16 and bool(key))
+        if key:
+            _draw_verdicts(axes, trials, xs, heights[ys] + shift, 11 if len(columns) < 24 else 6)
+        for x, y, figure in zip(xs, heights[ys] - shift, figures, strict=True) if tall > 16 else ():
+            place, group = (
+                (x + 0.5) / len(columns),
+                "roomy" * (widest > marks.PHONE_WIDTH + Plot.gutter - gutter),
             )
-        every = math.ceil(min(70, max(map(text_width, columns)) + 6) / wide)
-        for index, column in list(enumerate(columns))[::every]:
-            words = shorten(column, wide * every, 11)
-            canvas.text(
-                left + wide * (index + 0.5), 32 + tall * len(rows), words, ha="center", size=11
-            )
-        canvas.text((left + canvas.width) / 2, canvas.height - 8, across, INK, ha="center")
-        for trial, figure, colour, shade in zip(trials, figures, colours, shades, strict=True):
-            x = left + wide * columns.index(dump_setting(trial.settings[across]))
-            y = 20 + tall * rows.index(dump_setting(trial.settings[down]))
-            canvas.box(x, y, wide - (wide > 6), tall - 1, f"#{bytes(colour).hex()}")
-            if trial.verdict == "pass":
-                canvas.box(x, y + tall - 4, wide - (wide > 6), 3, BLUE)
-            if widest < wide:
-                words = bare_value(figure)
-                ink = "#ffffff" if shade > 0.8 else INK
-                canvas.text(x + wide / 2, y + tall / 2 - 1, words, ink, ha="center", size=11)
+            write(axes, place, y, bare_value(figure), style.ON_LIGHT, ha="center", gid=group)
 
+    readout = _point_readout(trials, [*xs], [*ys], {name: list(map(with_interval, figures))})
     title = f"{name}, by {across} and {down}" + f", with {label}" * bool(label)
-    legend = [LineStyle(_VERDICTS["pass"].label, BLUE)] if trials[0].slos else []
-    return Chart(title, "Darker is worse.", legend, 36 + tall * len(rows) + FOOT, draw)
+    plot = Plot(draw, readout, tall * len(rows), head=20, foot=_FOOT, gutter=gutter)
+    return Chart(title, "Darker is worse." + f" {_WHOLE}" * bool(key), key, [plot])
 
 
 def cost_chart(exploration: Exploration, chosen: Trial | None) -> Chart:
-    """Each trial as a point. Latency is that of the first SLO on it, or else p99."""
-    trials = exploration.trials
-    timed = [each for each in trials[0].slos if each.unit == "seconds"]
-    name = timed[0].slo if timed else "p99"
-    latencies = [{**t.metrics, **figures_of(t)}.get(name, t.metrics["p99"]).value for t in trials]
-    limits = [each.limit for each in timed[:1]]
+    """Each trial as a point. Latency is that of the SLO on it that is missed most, or else p99."""
+    trials = sorted((t for t in exploration.trials if t.cost >= 0), key=lambda each: each.cost)
+    slos = sorted(trials[0].slos, key=lambda each: _by_misses(trials).index(each.slo))
+    timed = [each for each in slos if each.unit == "seconds"][:1]
+    name, limits = timed[0].slo if timed else "p99 latency", [each.limit for each in timed]
+    figures = [figures_of(each).get(name, each.metrics["p99"]) for each in trials]
+    costs, values = [each.cost for each in trials], [each.value for each in figures]
+    axis = _quantity("cost", {each.label: each.cost for each in trials}, "per_hour")
+    best = [LineStyle(each.label, INK, marker="D") for each in trials if each is chosen]
 
-    def draw(canvas: Canvas) -> None:
-        costs = [each.cost for each in trials]
-        across = scales.linear(costs, "per_hour", 3 if canvas.narrow else 7, from_zero=False)
-        margin = (across.high - across.low) / 40
-        across = scales.Scale(across.low - margin, across.high + margin, across.ticks)
-        plot = _plot(canvas, across, latencies + limits, "seconds", "cost")
-        for limit in limits:
-            plot.curve([across.low, across.high], [limit] * 2, LIMIT_LOOK, 1.2)
-        for trial, latency in zip(trials, latencies, strict=True):
-            if math.isnan(latency) or math.isnan(trial.cost):
-                continue
-            x, y = float(plot.x(trial.cost)), _height(plot, latency)
-            canvas.dot(x, y, 4.5, _VERDICTS[trial.verdict].colour if trial.verdict else MUTED)
-            if trial.verdict in ("fail", "inconclusive"):
-                canvas.dot(x, y, 2.5, "#ffffff")
-            if trial is chosen:
-                words, side = shorten(trial.label, canvas.width / 2 - 30), x > canvas.width / 2
-                below = y + 24 < plot.bottom
-                canvas.text(
-                    x,
-                    y + (15 if below else -15),
-                    words,
-                    INK,
-                    ha="right" if side else "left",
-                    weight="bold",
-                )
+    def draw(axes: Axes) -> None:
+        _frame(axes, axis, values, "seconds", limits)
+        ys = _heights(axes, values)
+        for look in best:
+            at, on_axis = [each is chosen for each in trials], axes.get_xaxis_transform()
+            line(axes, np.compress(at, costs), ys[at], look, markersize=13, transform=on_axis)
+        _draw_verdicts(axes, trials, costs, ys)
 
-    verdicts = {each.verdict for each in trials}
-    legend = [look for verdict, look in _VERDICTS.items() if verdict in verdicts]
-    title = f"{name if timed else 'p99 latency'}, by cost"
-    return Chart(title, "", legend + [LIMIT_LOOK] * bool(limits), 260, draw)
+    texts = {"cost": [axis.names[cost] for cost in costs], name: list(map(with_interval, figures))}
+    key, readout = _verdict_key(trials), _point_readout(trials, costs, values, texts)
+    note = _WHOLE * bool(key) + " Log scale." * marks.needs_log(values + limits, "seconds")
+    plot = Plot(draw, readout, 200, _head(axis, values), _FOOT)
+    return Chart(f"{name}, by cost", note.strip(), key + best + [LIMIT_LOOK] * bool(limits), [plot])

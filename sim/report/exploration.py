@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from sim.report import curves, trials
-from sim.report.blocks import Block, Facts, Fold, Section, Table
-from sim.report.canvas import Chart
+from sim.report.blocks import Block, Chart, Facts, Fold, Section, Table
 from sim.results.document import Document
 from sim.results.explored import Exploration
 

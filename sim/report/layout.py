@@ -83,6 +83,31 @@ def lay_out(nodes: Sequence[str], edges: Sequence[Edge]) -> Layout:
     return Layout(layers, routes, {s: before[s] + after[s] for each in layers for s in each})
 
 
+def rows_of(layout: Layout) -> list[str]:
+    """Every node after all that call it, and as soon after as can be."""
+    edges = [(str(route[0]), str(route[-1])) for route in layout.routes.values()]
+    order: list[str] = []
+    waiting = [stop for stop in layout.layers[0] if isinstance(stop, str)]
+    while waiting:
+        order.append(node := waiting.pop(0))
+        callees = dict.fromkeys(callee for caller, callee in edges if caller == node)
+        waiting[:0] = [e for e in callees if all(a in order for a, b in edges if b == e)]
+    return order
+
+
+def lanes_of(order: Sequence[str], edges: Sequence[Edge]) -> dict[str, int]:
+    """For each caller, a lane from its row to its callees'. Shorter ones get lower numbers."""
+    rows: dict[str, list[int]] = defaultdict(list)
+    for edge in edges:
+        rows[edge[0]] += map(order.index, edge)
+    lanes: dict[str, int] = {}
+    for name in sorted(rows, key=lambda name: max(rows[name]) - min(rows[name])):
+        first, last = min(rows[name]), max(rows[name])
+        taken = {n for e, n in lanes.items() if min(rows[e]) <= last and first <= max(rows[e])}
+        lanes[name] = min(set(range(len(taken) + 1)) - taken)
+    return lanes
+
+
 def _untangle(
     layers: list[list[Hashable]],
     before: dict[Hashable, list[Hashable]],

@@ -76,7 +76,7 @@ def write_page(
 def _pictures(page: Page) -> dict[str, bytes]:
     from dataclasses import replace
 
-    from sim.report.canvas import drawing, to_png
+    from sim.report.drawing import drawing, to_png
 
     pictures = {}
     with drawing():

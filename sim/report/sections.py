@@ -1,6 +1,7 @@
 """The page of a result, section by section."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from sim.report import exploration, faults, verdict
 from sim.report.blocks import (
@@ -18,7 +19,8 @@ from sim.report.blocks import (
 )
 from sim.report.diagram import diagram_of
 from sim.report.opening import describe_effort, filled, opening_of
-from sim.report.requests import tail_chart, time_spent_chart, waterfall
+from sim.report.pairs import pairs_of
+from sim.report.requests import request_chart, tail_chart, time_spent_chart
 from sim.report.tables import Room, estimate_cell
 from sim.report.timeline import Timeline
 from sim.report.variants import ShownVariants, metric_title
@@ -39,6 +41,7 @@ def page_of(document: Document) -> Page:
         f"Charts show the baseline and the {len(charted.variants) - 1} best of the other variants."
     )
     sections = [
+        Section("Any two", [pairs_of(charted)] if len(charted.variants) > 2 else []),
         Section("The system", by_variant(charted, _system)),
         Section("Over time", [*[Paragraph(drawn)] * bool(left_out), *timeline.blocks()]),
         Section("Across nodes", timeline.heat_maps()),
@@ -50,12 +53,17 @@ def page_of(document: Document) -> Page:
     ]
     opening = opening_of(document, Room())
     if (explored := document.exploration) and explored.faults:
-        worst = Section("The worst over time", sections.pop(1).blocks)
+        worst = Section("The worst over time", sections.pop(2).blocks)
         sections[:0] = faults.section(explored), worst
     elif explored:
         detail = Section("In detail", filled(verdict.opening(document, Room())))
         sections[:0] = exploration.section(document, explored), detail
         opening = exploration.with_chart(opening, document, explored)
+    # A search's own section is about its trials, and all after it about the variants.
+    own, rest = sections[: bool(document.exploration)], sections[bool(document.exploration) :]
+    first, *rest = (section for section in rest if section.blocks)
+    first = replace(first, choice=charted.legend(list(charted.variants)))
+    sections = [section for section in (*own, first, *rest) if section.blocks]
     return Page(
         title=document.name or "Scenario",
         question=document.description,
@@ -63,9 +71,10 @@ def page_of(document: Document) -> Page:
         answer=document.summary,
         verdict=document.verdict,
         opening=opening,
-        sections=[section for section in sections if section.blocks],
+        sections=sections,
         command=document.command,
         named=[charted.styles[e] for e in document.ranking[:2] if document.kind not in _OWN_LABELS],
+        files=["series.csv", *["trials.csv"] * bool(document.exploration)],
     )
 
 
@@ -94,14 +103,14 @@ def _system(variant: Variant) -> Iterable[Block]:
         for name in variant.components
     ]
     header = ["Component", *map(metric_title, _COMPONENT_METRICS)]
-    yield Fold("Figures for each component", [Table(header, rows)])
+    yield Fold("Figures for each component", [Table(header, rows)], printed=False)
     loads = [
         [Cell(each.name), estimate_cell(each.load), Cell(_state(each))]
         for each in variant.resources
     ]
     if loads:
         table = Table(["Resource", "Work asked for / capacity", "State"], loads)
-        yield Fold("The load on each resource, in the last steady time", [table])
+        yield Fold("The load on each resource, in the last steady time", [table], printed=False)
 
 
 def _state(resource: Resource) -> str:
@@ -112,7 +121,9 @@ def _state(resource: Resource) -> str:
 
 def _requests(variant: Variant) -> Iterable[Block | None]:
     yield time_spent_chart(variant)
-    yield from (waterfall(kind, request) for kind, request in variant.charts.requests.items())
+    for kind, request in sorted(variant.charts.requests.items()):
+        if chart := request_chart(kind, request, variant.duration):
+            yield chart if kind == "slow" else Fold(chart.title, [chart], printed=False)
     for name, lines in variant.evidence.items():
         yield Paragraph(f"{metric_title(name)}, the first case:")
         yield Code("\n".join(lines))
@@ -122,7 +133,9 @@ def _reproduce(document: Document, charted: ShownVariants) -> list[Block]:
     seeds = either(str(each.seed) for each in document.variants.values())
     facts = Facts([("Seed", seeds), ("Version", f"Windtunnel {document.version}")])
     scenarios = [
-        Fold(f"The scenario of {label}, with every default", [Code(dump_yaml(each.scenario))])
+        Fold(
+            f"The scenario of {label}, with every default", [Code(dump_yaml(each.scenario))], False
+        )
         for label, each in charted.variants.items()
     ]
     return [*([Code(document.command)] if document.command else []), facts, *scenarios]

@@ -3,38 +3,33 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from sim.report import scales
-from sim.report.blocks import Block, Facts, Fold, Paragraph
-from sim.report.canvas import FOOT, GUTTER, Canvas, Chart, Plot
-from sim.report.lines import LIMIT_LOOK, Line, band_height, describe_overlaps, draw_lines
+from sim.report import axes as marks
+from sim.report import style
+from sim.report.axes import above, box, line, write
+from sim.report.blocks import Block, Chart, Facts, Fold, Paragraph, Plot, Readout
+from sim.report.lines import LIMIT_LOOK, Line, band_height, describe_overlaps, draw_lines, strokes
 from sim.report.selection import chosen_series, is_particular, values_of
-from sim.report.style import (
-    DOTTED,
-    INK,
-    LOAD,
-    MUTED,
-    NO_LOAD,
-    RULE,
-    SHADE,
-    LineStyle,
-    load_colours,
-    shorten,
-    text_width,
-)
+from sim.report.style import INK, MUTED, LineStyle, shorten
 from sim.report.variants import ShownVariants, metric_title, split_metric
 from sim.results.document import Judgement, Variant
 from sim.results.drawn import NodeLoad
-from sim.results.wording import describe_time, display_unit, either, plural
+from sim.results.wording import display_unit, either, plural
 from sim.scenario.metrics import percentile_share
 from sim.units import format_duration, format_value
 
-_HEAD = 24
-"""The room above a plot for the names of events."""
+_NAME_ROW = 13
 _MOST_DRAWN_EVENTS = 12
 _MOST_LISTED_EVENTS = 200
+_MOST_WINDOWS = 600
+_MOST_POINTS = 80_000
+"""Of one line, and of all lines together, which keeps the page under 2 MB."""
+_SAMPLED = LineStyle("sampled", style.RULE, filled=True)
 _NOTES = {
     "max_utilization": "Whichever node is hottest at each point.",
     "goodput": "Requests served per second.",
@@ -55,7 +50,7 @@ class Timeline:
     """The time axis that a report's charts share, with the warm-up and the events on it."""
 
     def __init__(self, charted: ShownVariants) -> None:
-        self._cast = charted
+        self._charted = charted
         found: dict[tuple[float, float | None, str], dict[str, None]] = {}
         for label, variant in charted.variants.items():
             marks = [(mark.start, mark.end, mark.label) for mark in variant.marks]
@@ -70,64 +65,61 @@ class Timeline:
             if mark[0] <= charted.duration
         )
         self._events = sorted(events, key=lambda event: (event.start, len(event.variants)))
+        self._head = 9 + _NAME_ROW * (1 + (len(self._events) > 1))
+        """The room above a plot for the names of events, which take turns at two rows."""
+        grids = [np.array(each.charts.edges) for each in charted.variants.values()]
+        self._edges = np.unique(np.concatenate(grids).round(9))
+        """Of the stretches that a reader can point at."""
+        if (every := math.ceil((len(self._edges) - 1) / _MOST_WINDOWS)) > 1:
+            self._edges = np.r_[self._edges[: -1 : 2 * every], self._edges[-1]]
+        self._merged = every > 1
+        self._middles = (self._edges[1:] + self._edges[:-1]) / 2
+        self._headings = [self._span(*window) for window in pairwise(self._edges)]
+        self._simulated = np.ones(len(self._middles))
+        """The least share of each stretch that any variant simulated."""
+        for edges, each in zip(grids, charted.variants.values(), strict=True):
+            shares = np.r_[each.charts.simulated or np.ones(len(edges) - 1), 1]
+            ours = shares[np.searchsorted(edges, self._middles) - 1]
+            self._simulated = np.fmin(self._simulated, ours)
+        self._key = [_SAMPLED] * bool((self._simulated < 1).any())
 
-    def plot(self, canvas: Canvas, up: scales.Scale, top: float = _HEAD) -> Plot:
-        """An empty plot over time."""
-        plot = Plot(canvas, scales.clock(self._cast.duration, 5 if canvas.narrow else 12), up, top)
-        if warmup := min(each.warmup for each in self._cast.variants.values()):
-            width = plot.x(warmup) - plot.left
-            canvas.box(plot.left, _HEAD, width, plot.bottom - _HEAD, SHADE)
-            room = min([width + plot.left, *(plot.x(e.start) for e in self._events)]) - plot.left
-            if room > text_width("warm-up", 11):
-                canvas.text(plot.left, _HEAD - 12, "warm-up", size=11)
-        plot.frame()
-        return plot
+    def _span(self, *times: float | None) -> str:
+        duration = self._charted.duration
+        return " to ".join(marks.clock_time(t, duration) for t in times if t is not None)
 
-    def mark_events(self, plot: Plot, shade: bool = True) -> None:
-        """Each is named where there is room. Where they are many, most get only a tick."""
-        canvas, events = plot.canvas, self._events
+    def _frame(self, axes: Axes, top: float, events: list[_Event], shade: bool = True) -> None:
+        """Time, with all that is marked on it up to `top` pixels above the axes."""
+        charted = self._charted
+        marks.clock(axes.xaxis, charted.duration)
+        roof, on_time = above(axes, top), axes.get_xaxis_transform()
         shared = [event for event in events if not event.variants]
         drawn = next((e for e in (events, shared) if len(e) <= _MOST_DRAWN_EVENTS), [])
-        if others := [event.start for event in events if event not in drawn]:
-            xs = np.repeat(np.unique(plot.x(others).round()), 3)
-            canvas.line(xs, np.resize([_HEAD - 5, _HEAD, np.nan], xs.size), LineStyle("", MUTED))
-        moments: dict[int, list[_Event]] = {}
-        for event in drawn:
-            x = round(float(plot.x(event.start)))
-            look = self._cast.styles[event.variants[0]] if len(event.variants) == 1 else None
-            colour = look.colour if look else MUTED
-            # Events that are too close to tell apart share one label.
-            first = next((other for other in moments if x - other < 12), x)
-            moments.setdefault(first, []).append(event)
-            top = _HEAD - 18 * (x == first)
-            canvas.line([x, x], [top, plot.bottom], LineStyle("", colour, DOTTED))
+        if others := [event.start / charted.duration for event in events if event not in drawn]:
+            xs = np.repeat(np.unique(np.round(others, 3)), 3)
+            ys = np.resize([roof, above(axes, top + 5), np.nan], xs.size)
+            line(axes, xs, ys, LineStyle("", MUTED), 1, transform=axes.transAxes)
+        for index, event in enumerate(drawn):
+            row = top + _NAME_ROW * (index % 2)
+            look = charted.styles[event.variants[0]] if len(event.variants) == 1 else None
+            colour, group = (look.colour, look.group) if look else (MUTED, "")
+            look = LineStyle("", colour, style.DOTTED, group=group)
+            line(axes, [event.start] * 2, [0, above(axes, row + 5)], look, 1, transform=on_time)
             if event.end is not None and shade:
-                width = plot.x(event.end) - x
-                canvas.box(x, _HEAD, width, plot.bottom - _HEAD, colour, alpha=0.07)
-                canvas.box(x, _HEAD - 3, width, 2, colour, alpha=0.6)
-        named: set[str] = set()
-        ends = [*list(moments)[1:], canvas.width]
-        free_from = float(plot.left + text_width("warm-up", 11))
-        for (x, together), end in zip(moments.items(), ends, strict=False):
-            words = together[0].label + (f" +{len(together) - 1}" if len(together) > 1 else "")
-            after, before, wanted = end - x - 8, x - free_from - 8, text_width(words, 11)
-            if after < wanted <= before:
-                canvas.text(x - 4, _HEAD - 12, words, INK, size=11, ha="right")
-                free_from = x
-            elif after >= wanted or (after > 60 and words not in named):
-                canvas.text(x + 4, _HEAD - 12, shorten(words, after, 11), INK, size=11)
-                free_from = x + min(wanted, after)
-            else:
-                free_from = x
-            named.add(words)
+                span = (event.start, min(event.end, charted.duration))
+                box(axes, span, (0, roof), colour, alpha=0.09, gid=group)
+            x, words = event.start / charted.duration, shorten(event.label, 270)
+            write(axes, x, above(axes, row + 12), words, INK, ha=marks.anchor(x, words), gid=group)
+        if shade and (warmup := min(each.warmup for each in charted.variants.values())):
+            box(axes, (0, warmup), (0, 1), style.SHADE)
+            write(axes, 0, above(axes, top + 12), "warm-up", MUTED)
+        below = np.full(len(self._middles), -2.5 / axes.bbox.height)
+        strokes(axes, self._edges / charted.duration, below, self._simulated < 1, _SAMPLED, 5)
 
     def key(self) -> list[Block]:
         """The events in full."""
         entries = [
             (
-                " to ".join(
-                    describe_time(round(t, 2)) for t in (each.start, each.end) if t is not None
-                ),
+                self._span(round(each.start, 2), each.end and round(each.end, 2)),
                 each.label + (f" (in {', '.join(each.variants)})" if each.variants else ""),
             )
             for each in self._events
@@ -136,21 +128,30 @@ class Timeline:
             return [Facts(entries)] if entries else []
         if (more := len(entries) - _MOST_LISTED_EVENTS) > 0:
             entries[_MOST_LISTED_EVENTS:] = [("Later", f"{more:,} more are in result.json.")]
-        return [Fold(f"{plural(len(self._events), 'event')} in the first run", [Facts(entries)])]
+        title = f"{plural(len(self._events), 'event')} in the first run"
+        return [Fold(title, [Facts(entries)], printed=False)]
 
     def blocks(self) -> list[Block]:
-        variants = self._cast.variants.values()
+        variants = self._charted.variants.values()
         windows = either(format_duration(each.charts.edges[1]) for each in variants)
         text = f"Each point covers {windows}."
+        if self._merged:
+            text += f" Lines join the lowest and highest in each {format_duration(self._edges[1])}."
         if any(each.runs > 1 for each in variants):
             text += " Percentiles are pooled over the runs, and other figures averaged."
         if any(each.warmup for each in variants):
             text += " The shaded warm-up counts towards no metric."
-        return [Paragraph(text), *self.key(), *map(self.chart, chosen_series(self._cast))]
+        if self._key:
+            text += " Where the time axis is thick, only a sample of the time was simulated."
+        names = chosen_series(self._charted)
+        most = _MOST_POINTS // (len(variants) * len(self._middles) * (1 + self._merged))
+        if len(names) > most:
+            text += f" There is no room for {', '.join(names[most:])}, which series.csv has."
+        return [Paragraph(text), *self.key(), *map(self.chart, names[:most])]
 
     def chart(self, name: str) -> Chart:
         """One metric, for each variant that has it."""
-        charted = self._cast
+        charted = self._charted
         series = next(s for v in charted.variants.values() if (s := v.charts.series.get(name)))
         lines = {
             label: Line(
@@ -165,50 +166,69 @@ class Timeline:
         slos = {s.slo: s for v in charted.variants.values() for s in v.slos if s.metric == name}
         # A count is drawn per second, where a limit on its total has no place.
         limits = [slo for slo in slos.values() if slo.unit == series.unit]
-        guides = self._guides(name)
-        drawn = list(lines.values())
+        drawn, guides = (list(map(self._thinned, e)) for e in (lines.values(), self._guides(name)))
         values = np.concatenate([*(e.values for e in drawn + guides), [s.limit for s in limits]])
-        busy = name.endswith("utilization")
+        values = np.r_[values, 0, 1] if name.endswith("utilization") else values
         unit = display_unit(limits[0]) if limits else series.unit
-        up = (
-            scales.linear([1, *values[np.isfinite(values)]], "fraction")
-            if busy
-            else scales.fitting(values, unit)
-        )
-        band, is_latency = band_height(drawn), _latency_share(name) is not None
+        band, log = band_height(drawn), marks.needs_log(values, unit)
 
-        def draw(canvas: Canvas) -> None:
-            plot = self.plot(canvas, up, _HEAD + band + 2)
-            self.mark_events(plot)
-            for guide in guides:
-                plot.curve((guide.edges[1:] + guide.edges[:-1]) / 2, guide.values, guide.look, 1.2)
-            draw_lines(plot, drawn, "unserved" if is_latency else "∞")
+        def draw(axes: Axes) -> None:
+            marks.fitting(axes.yaxis, values, unit)
+            self._frame(axes, band, self._events)
+            draw_lines(axes, guides, "")
+            draw_lines(axes, drawn, "unserved" if _latency_share(name) else "∞")
             for slo in limits:
-                plot.curve(slo.during, [slo.limit] * 2, LIMIT_LOOK, 1.2)
+                line(axes, slo.during, [slo.limit] * 2, LIMIT_LOOK, 1.2)
 
         about = re.sub(r"^Any percentile of t", "T", series.about)
         notes = [about if is_particular(name) else _NOTES.get(split_metric(name)[1], "")]
         if band and (share := _latency_share(name)):
             most = format_value(1 - share, "fraction")
             notes.append(f"In the top band, more than {most} of requests were not served.")
-        notes += ["Log scale." if up.log else "", f"SLO: {'; '.join(slos)}." if slos else ""]
+        notes += ["Log scale." * log, f"SLO: {'; '.join(slos)}." if slos else ""]
         if any(
-            slo.verdict == "pass" and slo.slo in (s.slo for s in limits) and _crosses(line, slo)
-            for label, line in lines.items()
+            slo.verdict == "pass" and slo.slo in (s.slo for s in limits) and _crosses(each, slo)
+            for label, each in lines.items()
             for slo in charted.variants[label].slos
         ):
             notes.append("It is judged over a longer span, so single points can cross it and pass.")
-        notes += describe_overlaps(drawn, up)
+        notes += describe_overlaps(drawn, log) if drawn else []
         if lacking := [label for label in charted.variants if label not in lines]:
             notes.append(f"No data in {', '.join(lacking)}.")
         legend = [*charted.legend(list(lines)), *(guide.look for guide in guides)]
-        legend += [LIMIT_LOOK] if limits else []
-        note = " ".join(filter(None, notes))
-        return Chart(metric_title(name), note, legend, 184 + band, draw)
+        legend += [LIMIT_LOOK] * bool(limits) + self._key
+        plot = Plot(draw, self._readout(drawn + guides, unit), height=136, head=self._head + band)
+        return Chart(metric_title(name), " ".join(filter(None, notes)), legend, [plot])
+
+    def _thinned(self, whole: Line) -> Line:
+        """Where windows outnumber pixels: the lowest and the highest of each stretch."""
+        if not self._merged:
+            return whole
+        edges = self._edges[: np.searchsorted(self._edges, whole.edges[-1] - 1e-9) + 1]
+        starts = np.searchsorted(whole.edges, edges[:-1] + 1e-9) - 1
+        ends = [pick.reduceat(whole.values, starts) for pick in (np.fmin, np.fmax)]
+        halves = np.interp(np.arange(2 * len(edges) - 1) / 2, np.arange(len(edges)), edges)
+        unserved = np.logical_or.reduceat(whole.unserved, starts).repeat(2)
+        return Line(whole.look, halves, np.ravel(ends, "F"), unserved)
+
+    def _readout(self, lines: list[Line], unit: str) -> Readout:
+        rows = []
+        for each in lines:
+            # A thinned line has its lowest in the first half of a stretch, and then its highest.
+            shifts = (-1e-6, 1e-6) if self._merged else (0,)
+            ends = zip(*(each.texts(self._middles + by, unit) for by in shifts), strict=True)
+            rows.append((each.look, [" to ".join(dict.fromkeys(end)) for end in ends]))
+        if self._key:
+            shares = [
+                f"{format_value(x, 'fraction')} simulated" * (x < 1)
+                for x in self._simulated.tolist()
+            ]
+            rows.append((_SAMPLED, shares))
+        return Readout(self._middles.tolist(), self._headings, rows)
 
     def _guides(self, name: str) -> list[Line]:
         """Goodput means little without the load, if one line can stand for every variant's."""
-        loads = [values_of(each, "offered") for each in self._cast.variants.values()]
+        loads = [values_of(each, "offered") for each in self._charted.variants.values()]
         first = loads[0]
         if name != "goodput" or first is None:
             return []
@@ -216,43 +236,52 @@ class Timeline:
             return []
         if np.ptp(np.nan_to_num(np.array(loads)), axis=0).max() > 0.1 * np.nanmax(first):
             return []
-        edges = np.array(self._cast.variants[self._cast.leads[0]].charts.edges)
-        return [Line(LineStyle("offered", RULE), edges, first, np.isinf(first))]
+        edges = np.array(self._charted.variants[self._charted.leads[0]].charts.edges)
+        return [Line(LineStyle("offered", style.RULE), edges, first, np.isinf(first))]
 
     def heat_map(self, component: str) -> Chart:
         """A strip for each variant, with a row for each node."""
+        charted = self._charted
         loads = {
             label: each.charts.nodes[component]
-            for label, each in self._cast.variants.items()
+            for label, each in charted.variants.items()
             if component in each.charts.nodes
         }
-        title = 20 if len(self._cast.variants) > 1 else 2
         row = min(14.0, (150 if len(loads) < 5 else 60) / max(len(e.nodes) for e in loads.values()))
-        heights = [max(row * len(each.nodes), 10) for each in loads.values()]
-
-        def draw(canvas: Canvas) -> None:
-            plot = self.plot(canvas, scales.Scale(0, 1))
-            top = float(_HEAD)
-            for (label, load), height in zip(loads.items(), heights, strict=True):
-                if title > 2:
-                    name = shorten(label, plot.right - plot.left)
-                    canvas.text(plot.left + 3, top + 11, name, INK, weight="bold")
-                _draw_strip(plot, load, top + title, height)
-                top += title + height
-            self.mark_events(plot, shade=False)
-
-        legend = [
-            LineStyle(f"{25 * index}%", colour, filled=True) for index, colour in enumerate(LOAD)
+        plots = [
+            Plot(
+                partial(self._draw_strip, label, load),
+                height=max(round(row * len(load.nodes)), 10),
+                head=self._head if self._events else 4,
+                look=next(iter(charted.legend([label])), None),
+            )
+            for label, load in loads.items()
         ]
+        legend = [LineStyle(f"{25 * n}%", each, filled=True) for n, each in enumerate(style.LOAD)]
         if any(math.isnan(x) for e in loads.values() for node in e.utilization for x in node):
-            legend.append(LineStyle("not running", NO_LOAD, filled=True))
-        height = math.ceil(_HEAD + sum(heights) + title * len(loads) + FOOT + 2)
+            legend.append(LineStyle("not running", style.NO_LOAD, filled=True))
         note = "A row for each node, in the first run."
-        return Chart(f"{component}: utilisation by node", note, legend, height, draw)
+        return Chart(f"{component}: utilisation by node", note, legend + self._key, plots)
+
+    def _draw_strip(self, label: str, load: NodeLoad, axes: Axes) -> None:
+        # The last column can be shorter than the others.
+        times = np.linspace(load.edges[0], load.edges[-1], 4 * len(load.edges) - 4, endpoint=False)
+        busy = np.array(load.utilization)[:, np.searchsorted(load.edges, times + 1e-9) - 1]
+        # Where nodes outnumber pixels, a row shows the hottest of its nodes.
+        count, height = len(busy), round(axes.bbox.height)
+        busy = np.fmax.reduceat(busy, range(0, count, math.ceil(count / height)))
+        extent = (load.edges[0], load.edges[-1], count, 0)
+        axes.imshow(style.load_colours(busy), extent=extent, aspect="auto", interpolation="none")
+        names = [shorten(node.partition("/")[2] or node, Plot.gutter - 6) for node in load.nodes]
+        marks.set_scale(axes.yaxis, count, 0)
+        for index in range(0, count, math.ceil(13 * count / height)):
+            write(axes, -0.007, 1 - (index + 0.5) / count, names[index], MUTED, ha="right")
+        own = [event for event in self._events if label in (event.variants or [label])]
+        self._frame(axes, 0, own, shade=False)
 
     def heat_maps(self) -> list[Block]:
         """Of one component with several nodes, and of two more if their load is uneven."""
-        variants = self._cast.variants.values()
+        variants = self._charted.variants.values()
         saturated = {
             v.diagnosis.bottleneck for v in variants if v.diagnosis.saturated_at is not None
         }
@@ -268,21 +297,6 @@ class Timeline:
                 ranks[name] = (uneven, name in saturated, high)
         first = sorted(ranks, key=ranks.__getitem__, reverse=True)[:3]
         return [self.heat_map(name) for name in first if name == first[0] or ranks[name][0]]
-
-
-def _draw_strip(plot: Plot, load: NodeLoad, top: float, height: float) -> None:
-    left, right = plot.x([load.edges[0], load.edges[-1]])
-    # The last column can be shorter than the others.
-    times = np.linspace(load.edges[0], load.edges[-1], 4 * len(load.edges) - 4, endpoint=False)
-    columns = np.searchsorted(load.edges, times + 1e-9) - 1
-    busy = np.array(load.utilization)[:, columns]
-    # Where nodes outnumber pixels, a row shows the hottest of its nodes.
-    busy = np.fmax.reduceat(busy, range(0, len(busy), math.ceil(len(busy) / height)))
-    plot.canvas.image(left, top, right - left, height, load_colours(busy))
-    row = height / len(load.nodes)
-    for index in range(0, len(load.nodes), math.ceil(11 / row)):
-        name = shorten(load.nodes[index].partition("/")[2] or load.nodes[index], GUTTER - 6, 10)
-        plot.canvas.text(plot.left - 5, top + row * (index + 0.5), name, ha="right", size=10)
 
 
 def _latency_share(name: str) -> float | None:
@@ -301,6 +315,6 @@ def _unserved(variant: Variant, name: str, values: np.ndarray) -> np.ndarray:
     return infinite
 
 
-def _crosses(line: Line, slo: Judgement) -> bool:
-    within = line.values[(line.edges[1:] > slo.during[0]) & (line.edges[:-1] < slo.during[1])]
+def _crosses(drawn: Line, slo: Judgement) -> bool:
+    within = drawn.values[(drawn.edges[1:] > slo.during[0]) & (drawn.edges[:-1] < slo.during[1])]
     return bool((within < slo.limit if ">" in slo.comparison else within > slo.limit).any())

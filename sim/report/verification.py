@@ -7,10 +7,8 @@ from itertools import groupby
 import numpy as np
 
 from sim.calibration.traces.assumptions import Assumption
-from sim.report import scales
-from sim.report.blocks import Block, Cell, Code, Facts, Page, Section, Table
-from sim.report.canvas import Canvas, Chart, Plot
-from sim.report.requests import Bar, bar_chart
+from sim.report.blocks import Bar, Bars, Block, Cell, Chart, Code, Facts, Page, Section, Table
+from sim.report.fit import tail_overlay
 from sim.report.style import BLUE, DASHED, VERMILION, LineStyle
 from sim.results.verification import Curve, Figure, Verification
 from sim.units import format_value
@@ -76,17 +74,9 @@ def _cell(figure: Figure) -> Cell:
 
 def _curve(scope: str, curve: Curve) -> Chart:
     rarity = 1 / (1 - np.array(curve.shares))
-    across = scales.percentiles(curve.shares[-1])
-    up = scales.fitting(np.r_[curve.traced, curve.simulated], "seconds")
-
-    def draw(canvas: Canvas) -> None:
-        plot = Plot(canvas, across, up)
-        plot.frame()
-        plot.curve(rarity, np.array(curve.traced), _TRACED, 2.2)
-        plot.curve(rarity, np.array(curve.simulated), _SIMULATED, 2)
-
-    note = "Latency of served requests, by percentile." + " Log scale." * up.log
-    return Chart(scope, note, [_TRACED, _SIMULATED], 230, draw)
+    sides = ((_TRACED, curve.traced), (_SIMULATED, curve.simulated))
+    curves = [(look, (rarity, np.array(latencies))) for look, latencies in sides]
+    return tail_overlay(scope, "Latency of served requests, by percentile.", curves)
 
 
 def _own_times(found: Verification) -> list[Block]:
@@ -98,4 +88,4 @@ def _own_times(found: Verification) -> list[Block]:
         for look, time in zip((_TRACED, _SIMULATED), times, strict=True)
     ]
     note = "A request's time at each, without its callees'. Calls side by side make it negative."
-    return [bar_chart("Where the time goes", note, bars, "seconds")] if bars else []
+    return [Bars("Where the time goes", note, bars)] if bars else []

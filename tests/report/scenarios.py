@@ -34,14 +34,35 @@ AWKWARD = {
 }
 
 
+STORE = "product-catalogue-and-recommendations-storage"
+
+
 def sprawl():
     """Thirty components in four layers, with edges that cross and one that skips a layer."""
-    stores = {f"storage-{n}": app() for n in range(9)}
-    services = {f"service-{n}": app(f"storage-{n * 2 % 9}") for n in range(12)}
+    stores = {f"{STORE}-{n}": app() for n in range(9)}
+    services = {f"service-{n}": app(f"{STORE}-{n * 2 % 9}") for n in range(12)}
     fronts = {f"front-{n}": app(f"service-{n}", f"service-{(n + 8) % 12}") for n in range(8)}
     return {
         "duration": "4s",
         "runs": 1,
         "clients": {"users": {"to": "gateway", "rate": "10/s"}},
-        "components": {"gateway": app(*fronts, "storage-0"), **fronts, **services, **stores},
+        "components": {"gateway": app(*fronts, f"{STORE}-0"), **fronts, **services, **stores},
     }
+
+
+def queue(rate="50/s", slos=("p99 < 1m",)):
+    """Each node serves 20/s. Nobody gives up, so a loose SLO is met even under overload."""
+    return {
+        "duration": "10s",
+        "runs": 2,
+        "clients": {"users": {"to": "web", "rate": rate}},
+        "components": {"web": app(cpu="50ms", nodes=4, cores=1, cost="1/h")},
+        "slos": list(slos),
+    }
+
+
+def repeated(document, count, **changes):
+    """So many variants, each a changed copy of the first."""
+    first = next(iter(document.variants.values())).model_copy(update=changes)
+    variants = {f"v{n}": first for n in range(count)}
+    return document.model_copy(update={"variants": variants, "ranking": list(variants)})

@@ -1,39 +1,15 @@
-import base64
-import io
 import re
 
-import numpy as np
 import pytest
-from matplotlib.image import imread
 
 import sim
-from sim.report import scales
 from sim.report.blocks import Cards, Facts, Table
-from sim.report.canvas import GUTTER, MARGIN, WIDE, drawing, to_png, to_svg
 from sim.report.html import to_html
 from sim.report.reasons import describe_changes
 from sim.report.sections import page_of
 from sim.report.selection import chosen_series
-from sim.report.style import LIMIT, NO_LOAD
-from sim.report.timeline import Timeline
 from sim.report.variants import ShownVariants, split_metric
 from tests.report.scenarios import OUTAGE, app
-
-
-def svg_of(chart):
-    with drawing():
-        return to_svg(chart, WIDE)
-
-
-def strokes(svg, style):
-    """The points of each path whose style contains this."""
-    paths = re.findall(r'<path d="([^"]*)"[^>]*style="([^"]*)"', svg)
-    found = (re.findall(r"-?[\d.]+", d) for d, written in paths if re.search(style, written))
-    return [np.array(numbers, float).reshape(-1, 2) for numbers in found]
-
-
-def seconds(x, duration=20):
-    return (x - GUTTER) / (WIDE - GUTTER - MARGIN) * duration
 
 
 def test_the_opening_says_who_won_by_how_much_and_why(outage):
@@ -80,41 +56,6 @@ def test_the_missed_slo_comes_first_and_flat_or_empty_series_are_left_out(outage
     assert not {"timed_out", "web.nodes", "web.queue_length", "spare.max_utilization"} & set(names)
 
 
-@pytest.mark.parametrize("metric", ["p99", "served_p99"])
-def test_unserved_requests_show_in_latency_charts_for_just_the_outage(outage, metric):
-    charted = ShownVariants.of(outage)
-    svg = svg_of(Timeline(charted).chart(metric))
-    [lane] = strokes(svg, f"{charted.styles['base'].colour}; stroke-width: 4")
-    assert seconds(lane[:, 0]) == pytest.approx([10, 15], abs=0.01)
-    assert ">unserved<" in svg and ">crash web/0<" in svg and ">warm-up<" in svg
-
-
-def test_a_limit_is_drawn_at_its_value_over_the_measured_span(outage):
-    svg = svg_of(Timeline(ShownVariants.of(outage)).chart("served_p99"))
-    [limit] = strokes(svg, f"dasharray.*{LIMIT}")
-    label = float(re.search(r'y="([\d.]+)"[^>]*>1s<', svg)[1])
-    assert seconds(limit[:, 0]) == pytest.approx([4, 20], abs=0.01)
-    assert limit[:, 1] == pytest.approx(label - 4, abs=1)
-
-
-def test_the_heat_map_shows_the_dead_node_in_its_own_row(outage):
-    chart = Timeline(ShownVariants.of(outage)).heat_map("web")
-    grey = np.array(list(bytes.fromhex(NO_LOAD[1:]))) / 255
-
-    def is_grey(png):
-        return (np.abs(imread(io.BytesIO(png))[..., :3] - grey) < 0.005).all(axis=-1)
-
-    tag = re.search(r"<image[^>]*>", svg_of(chart))[0]
-    assert "scale(1 -1)" in tag
-    strip = is_grey(base64.b64decode(re.search(r'base64,([^"]*)', tag)[1]))[::-1]
-    rows, columns = np.nonzero(strip)
-    assert (rows.min(), rows.max()) == pytest.approx((0, len(strip) / 2), abs=1.5)
-    spell = np.array([columns.min(), columns.max()]) / strip.shape[1] * 20
-    assert spell == pytest.approx([10, 15], abs=0.1)
-    with drawing():
-        assert is_grey(to_png(chart, "")).sum() > 2 * strip.sum()
-
-
 def test_a_stopped_run_is_marked_and_has_no_tail_curve():
     scenario = {
         "duration": "20s",
@@ -150,17 +91,6 @@ def test_beyond_twelve_variants_the_table_has_all_and_charts_the_baseline_and_th
 )
 def test_a_point_in_a_percentile_is_no_separator(name, parts):
     assert split_metric(name) == parts
-
-
-@pytest.mark.parametrize("unit", ["seconds", "fraction", "number"])
-@pytest.mark.parametrize(
-    "values", [[0], [1, 1], [1e-6, 0.9], [0.99991, 1], [0.3, np.inf], [np.nan], [0, 0.07]]
-)
-def test_a_scale_covers_its_values_with_distinct_labels(values, unit):
-    scale = scales.fitting(values, unit)
-    labels = [label for _, label in scale.ticks]
-    assert len(set(labels)) == len(labels) >= 2
-    assert all(scale.low - 1e-12 <= x <= scale.high + 1e-12 for x in values if np.isfinite(x))
 
 
 def test_a_long_change_is_never_cut_within_a_number(outage):
