@@ -145,12 +145,11 @@ def test_a_tail_that_could_start_a_storm_is_not_sampled():
     assert sampled(client, {"app": app({"cpu": light})}, duration="10m").simulated_share < 0.1
 
 
-def test_trouble_that_comes_by_chance_counts_as_often_as_it_comes():
-    """About one job a minute holds the core for 20s."""
+def test_trouble_that_comes_by_chance_ends_the_sampling_of_all_the_run():
+    """About one job a minute holds the core for 20s, so the sample meets about six."""
     work = [{"cpu": "1ms"}, {"cpu": "20s", "probability": 1 / 6000}]
-    design = Scenario(file("100/s", {"app": app(*work)}, duration="40m")).resolve()
-    full, sample = one_run(design), sampled_run(design)
-    assert sample["mean"].value == pytest.approx(full["mean"].value, rel=0.1)
+    design = Scenario(file("100/s", {"app": app(*work)}, duration="2h")).resolve()
+    assert sampled_run(design).simulated_share == 1
 
 
 def test_a_table_that_spends_its_burst_after_a_change_is_played_until_it_throttles():
