@@ -37,16 +37,8 @@ class Race(Generic[T]):
             self._env.wake(self.waiter)
             self.waiter = self._anchor = None
 
-    def forget(self) -> None:
-        """For a waiter that does not park after all."""
-        self.waiter = self._anchor = None
-
-    def run(self, work: Work[T]) -> Task:
-        """A task that enters `work`."""
-        self.settle((yield from work))
-
     def call(self, begin: Callable[[A], Work[T]], argument: A) -> Task:
-        """Like `run`, but nothing of `begin` happens before the task's first step."""
+        """A task that enters `begin(argument)`, of which nothing happens before its first step."""
         self.settle((yield from begin(argument)))
 
     def give(self, outcome: T) -> Task:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sim.kernel import Race, Signal, Work
+from sim.kernel import Signal, Work
 from sim.model.in_flight import InFlightTasks
 from sim.model.paced import PacedCores
 from sim.model.resources import Resource
@@ -143,9 +143,8 @@ class Node:
 
         def call(request: Request) -> Work[Reply]:
             if env.now > self.safe_after:
-                return (yield from inner(request))
-            race: Race[Reply] = Race(env)
-            return (yield from in_flight.run(race.call(inner, request), race, request.trace))
+                return inner(request)
+            return in_flight.run(inner, request, request.trace)
 
         return call
 
@@ -154,25 +153,19 @@ class Node:
 
         What `work` asks of other nodes must go through `detach`, or it would halt with this one.
         """
-        return self._hold(work) if self.can_halt and self.env.now <= self.safe_after else work
-
-    def _hold(self, work: Work[Reply]) -> Work[Reply]:
-        race: Race[Reply] = Race(self.env)
-        return (yield from self._in_flight.run(race.run(work), race, None))
+        is_at_risk = self.can_halt and self.env.now <= self.safe_after
+        return self._in_flight.run(lambda each: each, work, None) if is_at_risk else work
 
     def detach(self, inner: Service) -> Service:
         """Lets an outgoing call run on, whatever becomes of this node."""
         if not self.can_halt:
             return inner
-        env = self.env
+        env, in_flight = self.env, self._in_flight
 
         def call(request: Request) -> Work[Reply]:
             if env.now > self.safe_after:
-                return (yield from inner(request))
-            race: Race[Reply] = Race(env)
-            env.start(race.call(inner, request if request.trace is None else request.followed()))
-            yield None
-            return race.outcome
+                return inner(request)
+            return in_flight.call_out(inner, request)
 
         return call
 

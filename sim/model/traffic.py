@@ -23,7 +23,7 @@ class Traffic:
     """Where a meter counts the same already, nothing is added to the calls' way."""
 
     def __init__(self, world: World) -> None:
-        self._recorder, self._env, design = world.recorder, world.env, world.design
+        self._recorder, design = world.recorder, world.design
         self.callers: dict[str, dict[str, None]] = {}
         """Of each component."""
         self._attempts: dict[tuple[str, str], Counter] = defaultdict(world.recorder.new_counter)
@@ -44,10 +44,10 @@ class Traffic:
         """`inner` sends a call once."""
         if len(self.callers.get(callee, ())) < 2:
             return inner
-        env, counter = self._env, self._attempts[caller, callee]
+        recorder, counts = self._recorder, self._attempts[caller, callee].values
 
         def call(request: Request) -> Work[Reply]:
-            counter.add(env.now)
+            counts[recorder.window] += 1.0
             return inner(request)
 
         return call

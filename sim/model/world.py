@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from sim.model.clients import ClientGroup
     from sim.model.component import Component
     from sim.model.faults import FaultInjector
+    from sim.model.in_flight import Away
     from sim.model.node import Node
     from sim.model.resources import Resource
     from sim.model.slots import Pool
@@ -89,6 +90,7 @@ class World:
         self.sampler = Sampler(self, plan)
         self.keys = Keys(design, self.streams)
         self.livelock = LivelockGuard(design, self.env, is_sampled=bool(plan))
+        self.away: Away = {}
         self.components: dict[str, Component[Any]] = {}
         self.clients: dict[str, ClientGroup] = {}
         self.pools: dict[str, dict[Hashable, Pool]] = defaultdict(dict)
