@@ -60,9 +60,9 @@ class Expiry(Generic[T]):
         self._waits: deque[list[Any]] = deque()
         """Each is the task that waits, until it is woken, then the time and the outcome.
 
-        Nearly every request has one, and a list is cheaper to make than a `Race`.
+        Nearly every request has one, and a list is cheaper to make than a `Race`. The timer runs
+        for as long as there are any.
         """
-        self._sweeping = False
 
     def limiting(
         self, begin: Callable[[A], Work[T]], gave_up: Callable[[A], None] | None = None
@@ -79,12 +79,11 @@ class Expiry(Generic[T]):
 
         def call(argument: A) -> Work[T]:
             wait: list[Any] = [env.task, env.now + seconds, expired]
+            if not waits:
+                env.wake_at(wait[1], self._sweep())
             waits.append(wait)
             while waits[0][0] is None:
                 waits.popleft()
-            if not self._sweeping:
-                self._sweeping = True
-                env.wake_at(wait[1], self._sweep())
             wake(run(argument, wait))
             yield None
             outcome: T = wait[2]
@@ -105,7 +104,6 @@ class Expiry(Generic[T]):
                 env.wake(waiter)
             else:
                 yield from env.sleep_until(expires)
-        self._sweeping = False
 
 
 class Signal:

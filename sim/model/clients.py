@@ -196,7 +196,7 @@ class ClientGroup:
             return reply
 
         def call(request: Request) -> Work[Reply]:
-            drawn = next(uniforms) if env.now >= 0 else 1.0
+            drawn = next(uniforms) if env.now >= 0.0 else 1.0
             return follow(request, drawn) if drawn < traces.share else inner(request)
 
         return call
@@ -220,7 +220,7 @@ class ClientGroup:
                     if self.stopped:
                         return
                     flow = next(earlier or self._next_flows)
-                    start(flow.call(Request(flow, env.now, key, session)))
+                    start(flow.call(Request(flow, env.now, key, session, OPEN)))
                 world.count_work(len(times))
 
     def _closed_loop(self, user: int, pause: float) -> Task:
@@ -271,7 +271,7 @@ class ClientGroup:
             known = self._sessions.first + log.addresses[entry.address] % self._sessions.count
             session = next(sessions) if entry.address is None else known
             flow = self.flows[endpoint]
-            env.start(flow.call(Request(flow, env.now, key, session)))
+            env.start(flow.call(Request(flow, env.now, key, session, OPEN)))
             self._world.count_work(1)
         self._world.recorder.counter(self.name, "log_ended").add(env.now)
 

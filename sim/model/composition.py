@@ -57,7 +57,7 @@ class FanOut(Race[Reply]):
     def __init__(
         self, env: Environment, request: Request, needed: int, combine: Combine = all_merged
     ) -> None:
-        super().__init__(env)
+        Race.__init__(self, env)
         self._request, self._needed, self._combine = request, needed, combine
         self._served: list[Reply] = []
         self._under_way = 0
@@ -74,8 +74,10 @@ class FanOut(Race[Reply]):
             # Nobody waits for the last of them, so nothing holds their work back.
             request = request.copy()
             request.source = OPEN
+        self._under_way += len(branches)
+        start = self._env.start
         for branch in branches:
-            self.start(branch, request if request.trace is None else request.fork())
+            start(self._run(branch, request if request.trace is None else request.fork()))
 
     def _run(self, branch: Service, fork: Request) -> Task:
         began = self._env.now

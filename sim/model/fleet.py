@@ -72,7 +72,7 @@ class Member:
             self.active += 1
             outcome = yield from begin(argument)
             self.active -= 1
-            if not self.active:
+            if not self.active and self.idle.waiters:
                 self.idle.send()
             return outcome
 

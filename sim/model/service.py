@@ -140,11 +140,6 @@ class Cancellation:
 class Request:
     """A client's request, as one call sees it. To alter one for a call, alter a `copy`."""
 
-    __slots__ = (
-        "call", "cancellation", "deadline", "flow", "key", "notes", "payload",
-        "repeat", "sender", "session", "source", "start", "trace", "tried",
-    )  # fmt: skip
-
     def __init__(
         self, flow: Flow, start: float, key: Any, session: int | None, source: int = OPEN
     ) -> None:

@@ -44,7 +44,7 @@ def reading(server: Server, endpoint: str) -> Service:
         if fetches:
             return (yield from misses.fetch(request, None))
         reply = yield from origin(request)
-        if reply.ok and reply is not ABSENT and env.now >= 0 and is_awaited(request):
+        if reply.ok and reply is not ABSENT and env.now >= 0.0 and is_awaited(request):
             keep(request.key, reply, None)
         return reply
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from sim.components.store.placement import ReplicaSet
@@ -18,6 +18,7 @@ from sim.model.data import Write
 from sim.model.on_demand import OnDemand
 from sim.model.service import Reply, Request, Service
 
+_MOST_REPLICA_SETS = 4096
 Gather = Callable[[ReplicaSet, Request, int], Work[Reply]]
 """The newest of the first so many rows from these shards, or the failure that leaves too few."""
 
@@ -71,13 +72,15 @@ class Quorum:
         store, env = self._store, self._store.env
 
         def leg_to(shard: Shard) -> Service:
-            at_node = partial(services.at_primary, shard)
-            return store.world.network.ingress(store.name, None, at_node, out, store.delays)
+            return store.world.network.ingress(
+                store.name, None, lambda each: services[shard.primary](each), out, store.delays
+            )
 
         legs = OnDemand(leg_to)
+        legs_to = lru_cache(_MOST_REPLICA_SETS)(lambda shards: [legs[each] for each in shards])
 
         def gather(shards: ReplicaSet, request: Request, needed: int) -> Work[Reply]:
-            calls, branches = FanOut(env, request, needed, newest), [legs[s] for s in shards]
+            calls, branches = FanOut(env, request, needed, newest), legs_to(shards)
             if repairs:
                 seen: dict[Shard, Reply] = {}
                 pairs = zip(shards, branches, strict=True)

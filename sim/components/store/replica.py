@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from functools import cached_property
 from heapq import heappop, heappush
 from itertools import count
-from operator import attrgetter
 from typing import Any, cast
 
 from sim.kernel import Signal, Task, Work
@@ -19,7 +18,11 @@ BACKGROUND = Request(cast(Any, None), 0.0, None, None, PACED)
 
 
 def newest(rows: list[Reply]) -> Reply:
-    return max(rows, key=attrgetter("version"))
+    best = rows[0]
+    for row in rows:  # Of so few, quicker than `max` with a key.
+        if row.version > best.version:
+            best = row
+    return best
 
 
 class Replica:
