@@ -215,7 +215,10 @@ def test_new_lists_whole_descriptions(sim):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [("--runs 10000", "200,000 runs of 20 designs"), ("--runs 1000 --set duration=30d", "steps")],
+    [
+        ("--runs 10000", "200,000 runs of 20 designs"),
+        ("--runs 1000 --set duration=30d --set sampling=none", "steps"),
+    ],
 )
 def test_runs_times_points_is_limited(sim, options, message):
     status, _, err = sim(f"sweep shop.yaml --vary app.cores=1..20 {options}")
