@@ -10,18 +10,17 @@ if TYPE_CHECKING:
     from sim.experiments.study import Study
     from sim.results.document import Document
 
-Varied = Annotated[
-    list[str],
-    typer.Option(
-        "--vary",
-        metavar="PATH=VALUES",
-        help="Such as app.nodes=2..16. Also 2..16:2, 1..64:x2, 100/s..900/s or lru,lfu. Repeats.",
-    ),
-]
+_VARY = typer.Option(
+    "--vary",
+    metavar="PATH=VALUES",
+    help="Such as app.nodes=2..16. Also 2..16:2, 1..64:x2, 100/s..900/s or lru,lfu. Repeats.",
+)
 
 
 @simulating
-def sweep(study: "Study", vary: Varied, variant: VariantName = "base") -> "Document":
+def sweep(
+    study: "Study", vary: Annotated[list[str], _VARY], variant: VariantName = "base"
+) -> "Document":
     """Run every combination of some settings' values."""
     from sim.experiments.grid import parse_vary
     from sim.experiments.sweep import run_sweep
@@ -32,18 +31,26 @@ def sweep(study: "Study", vary: Varied, variant: VariantName = "base") -> "Docum
 @simulating
 def size(
     study: "Study",
-    vary: Varied,
+    vary: Annotated[list[str] | None, _VARY] = None,
     one_down: Annotated[
         bool,
-        typer.Option("--one-down", help="Must also pass without one node of a varied component."),
+        typer.Option("--one-down", help="Must also pass without any one node of what is sized."),
     ] = False,
+    zone_down: Annotated[
+        bool, typer.Option("--zone-down", help="Must also pass without any one zone.")
+    ] = False,
+    headroom: Annotated[
+        str, typer.Option(metavar="SHARE", help="Must also pass with this much more load.")
+    ] = "0%",
     variant: VariantName = "base",
 ) -> "Document":
-    """Find the cheapest setting that meets every SLO."""
+    """Find the cheapest fleet, or the cheapest of some settings, that meets every SLO."""
     from sim.experiments.grid import parse_vary
-    from sim.experiments.size import Sizing
+    from sim.experiments.size import run_size
+    from sim.experiments.sizing.margins import Margins
 
-    return Sizing(study, parse_vary(vary), variant, one_down).answer().document
+    margins = Margins.of(one_down, zone_down, headroom)
+    return run_size(study, parse_vary(vary) if vary else None, variant, margins).document
 
 
 @simulating

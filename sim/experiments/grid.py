@@ -22,6 +22,7 @@ Point = tuple[int, ...]
 """An index into each axis."""
 
 MOST_POINTS = 10_000
+NOTHING_RUN = "Nothing was run, because "
 _RANGE = re.compile(r"([^\[{'\"]*?\d[^\[{'\"]*?)\.\.([^:]*?)(?:(?::|\.\.| step | by )(.*))?")
 _EXAMPLES = "such as 2..16, 2..16:2, 1..64:x2, 100/s..1000/s or lru,lfu"
 
@@ -174,4 +175,4 @@ def candidate_at(
     except InputError as error:
         study.candidate(variant)  # What is wrong without the point is not the point's fault.
         cause = re.sub(r"--set(?= |:)", "--vary", str(error))
-        raise InputError(f"Nothing was run, because {label} is no valid design:\n{cause}") from None
+        raise InputError(f"{NOTHING_RUN}{label} is no valid design:\n{cause}") from None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, Unpack
 
 import numpy as np
@@ -23,9 +23,11 @@ from sim.units import format_value
 OVERLOAD = "overload"
 PRECISION = 1.03
 """Each end is found to within this factor."""
+_STEP = 1.024
+"""Within the precision, even when it is rounded."""
 _PAST_FULL = 1.05
 """Stepping just past saturation keeps queues, and so the runs that fail, short."""
-_REFUTED = 3
+_NEAR_FULL = 0.95
 _WIDEST = 1000
 _MOST_REQUESTS = 500_000
 """In a run. Unless told how far to go, the search stops there, or at four times the load."""
@@ -57,7 +59,7 @@ class LoadSearch(Search[float]):
             raise InputError(f"--up-to is a multiple of the load from 1 to 1000000, not {up_to:g}.")
         super().__init__(study, variant)
         self._up_to = up_to
-        self._candidates: dict[float, Candidate] = {}
+        self._candidates: dict[float, list[Candidate]] = {}
         self._too_large: InputError | None = None
         """Why no higher load can be simulated."""
         self._low: float | None = None
@@ -67,7 +69,10 @@ class LoadSearch(Search[float]):
         return {"load_factor": self._factor(point)}
 
     def candidates(self, point: float) -> list[Candidate]:
-        return [self._candidates[point]]
+        return self._candidates[point]
+
+    def resolve(self, load: float) -> list[Candidate]:
+        return [self.study.candidate(self.variant, self.settings(load), f"{load:g}× load")]
 
     def _factor(self, load: float) -> float:
         return float(f"{load * self.design.load_factor:.9g}")
@@ -75,10 +80,7 @@ class LoadSearch(Search[float]):
     def _probe(self, load: float, depth: Depth) -> None:
         if load not in self._candidates:
             try:
-                label = f"{load:g}× load"
-                self._candidates[load] = self.study.candidate(
-                    self.variant, self.settings(load), label
-                )
+                self._candidates[load] = self.resolve(load)
             except InputError as error:
                 if load <= max(self.results, default=math.inf):
                     raise
@@ -95,53 +97,82 @@ class LoadSearch(Search[float]):
 
     def _bracket(self) -> tuple[float | None, float | None]:
         """The lowest load that is too much, and before it the highest below that."""
-        high = min((load for load, r in self.results.items() if _too_much(r)), default=None)
+        high = min(filter(self._too_much, self.results), default=None)
         return max((x for x in self.results if high is None or x < high), default=None), high
 
     def _excess(self, load: float) -> float:
         """How many times over its most overloaded resource is."""
         return max([1, *(n for _, n in self.attempts[load].shortages if n < math.inf)])
 
+    def _too_much(self, load: float) -> bool:
+        """Whether neither further runs nor more load could make it pass."""
+        result = self.results[load]
+        doubted = bool(_missed(result)) or result.keeps_up != "pass"
+        # Where only the load is in doubt, a longer run may clear it.
+        is_final = is_complete(result) and (bool(result.run_longer) or result.keeps_up == "pass")
+        return _fails(result) or (doubted and (is_final or self.attempts[load].missed))
+
+    def _streak(self) -> int:
+        """How many loads in a row have fallen on the same side."""
+        _, run = next(groupby(reversed(self.results), self._too_much))
+        return len(list(run))
+
     def _next(self) -> float | None:
         low, high = self._bracket()
         if low and high:
-            middle, full = _between(low, high), _rounded(_PAST_FULL * high / self._excess(high))
-            return min(middle, full) if middle and full > low * PRECISION else middle
+            return _between(low, high) and self._interpolated(low, high)
+        least = _STEP**2 ** (min(self._streak(), 6) - 1)
         if high:
-            result, lower = self.results[high], _rounded(high / max(2, self._excess(high)))
+            result, excess = self.results[high], self._excess(high)
+            lower = _rounded(high / (max(least, excess / _NEAR_FULL) if excess > 1 else 2))
             enough = result["offered"].value > _FEWEST_REQUESTS or result.overloaded
             return max(lower, 1 / _WIDEST) if high > 1 / _WIDEST and enough else None
         assert low
         result = self.results[low]
         busy = max([0.01, *(each.asked.value for each in result.loads if not each.sheds)])
-        step = min(4, max(1.3, _PAST_FULL / busy)) if busy < 0.95 else 2
-        if busy < 1 and all(client.rate for client in self.design.clients.values()):
-            step = min(step, _PAST_FULL / busy)
-        step = step if result.keeps_up == "pass" else 1.1
-        return min(_rounded(low * step), self._ceiling()) if low < self._ceiling() else None
+        if all(client.rate for client in self.design.clients.values()):
+            # Halfway between saturation and where one queue of random jobs would use up the SLO.
+            strain = max((s for s in self.attempts[low].strains.values() if s < 1), default=0)
+            step = max(least, min(_NEAR_FULL, 1 - strain * (1 - busy) / 2) / busy)
+        else:
+            step = max(1.3, _PAST_FULL / busy) if busy < _NEAR_FULL else 2
+        return min(_rounded(low * min(4, step)), self._ceiling()) if low < self._ceiling() else None
 
-    def _highest_pass(self) -> tuple[float | None, float | None]:
+    def _interpolated(self, low: float, high: float) -> float:
+        """The reciprocal of a queue's latency falls in a line as its load rises."""
+        below, above = (self.attempts[each].strains for each in (low, high))
+        guesses = [
+            low + (high - low) * (1 / below[slo] - 1) / (1 / below[slo] - 1 / above[slo])
+            for slo in below
+            if 0 < below[slo] < 1 < above[slo]
+        ]
+        guess = min(guesses) if guesses and self._streak() < 3 else math.sqrt(low * high)
+        if low < (full := high / self._excess(high)) < guess:
+            guess = full
+        # From these two, one more load can end the search.
+        nearest, furthest = sorted((low * _STEP, high / _STEP))
+        return _rounded(min(max(guess / math.sqrt(_STEP), nearest), furthest))
+
+    def highest_pass(self) -> tuple[float | None, float | None]:
         """With the next load above it. Single runs bracket it, and full runs confirm it.
 
-        Where those keep failing to, as when a design drifts, single runs are no guide.
+        Where what single runs cannot show refutes a load, as a drift does, they are no guide.
         """
-        self._probe(1.0, "one run")
-        if self.results[1.0].untested:
-            self._probe(1.0, "until a miss")
-        if self.results[1.0].untested:
-            return None, 1.0  # No other load would make the fault strike, or the peak come.
-        refuted = 0
+        depth: Depth = "one run"
         while True:
             while load := self._next():
-                self._probe(load, "one run" if refuted < _REFUTED else "until a miss")
+                self._probe(load, depth)
             low, high = self._bracket()
             if low is None:
                 return None, high
-            self._probe(low, "until a miss")
-            result = self.results[low]
-            if not _too_much(result):
-                return (low, high) if trials.passes(result) else (None, high or low)
-            refuted += 1
+            if not self.attempts[low].passes:
+                self._probe(low, "until a miss")
+            if not self._too_much(low):
+                return (low, high) if self.attempts[low].passes else (None, high or low)
+            if self.results[low].run_longer:
+                depth = "until a miss"
+            elif depth == "one run" and not self.attempts[low].missed:
+                depth = "no longer run"
 
     def _judged(self, since: float) -> dict[float, Result]:
         """The loads from this one up that have the runs for a first verdict, in order."""
@@ -178,10 +209,14 @@ class LoadSearch(Search[float]):
         return None
 
     def explore(self) -> None:
-        self._low, high = self._highest_pass()
+        self._probe(1.0, "one run")
+        if self.results[1.0].untested:
+            self._probe(1.0, "until a miss")
+        # No other load would make the fault strike, or the peak come.
+        self._low, high = (None, 1.0) if self.results[1.0].untested else self.highest_pass()
         self._high = (self._low and high and self._lowest_failure(high)) or high
         if self._high:
-            self._probe(self._high, "all runs")
+            self._probe(self._high, "one verdict")
 
     def conclude(self) -> Findings:
         low, high = self._low, self._high
@@ -219,8 +254,8 @@ class LoadSearch(Search[float]):
 
     def _set_by(self, high: float) -> str | None:
         """By the lowest load that missed, since far enough beyond the limit everything does."""
-        above = (r for load, r in sorted(self.results.items()) if (self._low or 0) < load < high)
-        result = next(filter(_too_much, above), self.results[high])
+        above = (load for load in sorted(self.results) if (self._low or 0) < load < high)
+        result = self.results[next(filter(self._too_much, above), high)]
         if missed := _missed(result.decisive):
             worst = max(missed, key=lambda slo: (slo.verdict == "fail", slo_ratio(slo)))
             if slo_ratio(worst) > 1 or result.keeps_up == "pass":
@@ -304,11 +339,3 @@ def _missed(result: Result) -> list[Judgement]:
 
 def _fails(result: Result) -> bool:
     return result.keeps_up == "fail" or any(slo.verdict == "fail" for slo in _missed(result))
-
-
-def _too_much(result: Result) -> bool:
-    """Whether neither further runs nor more load could make it pass."""
-    if _fails(result):
-        return True
-    doubted = bool(_missed(result)) or result.keeps_up != "pass"
-    return doubted and (is_complete(result) or trials.runs_that_miss(result) > 0)

@@ -69,7 +69,7 @@ def test_a_long_range_is_bisected():
 def test_if_nothing_passes_it_names_the_obstacle(slo):
     found = sim.size(stack(slos=[slo], runs=1), {"app.nodes": "1..4"})
     assert found.best is None and not found.document.passed
-    assert " is db" in found.summary
+    assert "overloaded at db" in found.summary
 
 
 def test_inconclusive_does_not_pass():
@@ -95,6 +95,18 @@ def test_an_autoscaled_fleet_is_ranked_by_its_measured_cost():
     }
     found = sim.size(source, {"app.autoscale.target": "20%,40%,80%"})
     assert found.best == {"app.autoscale.target": "80%"}
+
+
+def test_points_that_are_no_design_are_left_out():
+    found = sim.size(fleet(), {"app.nodes": "0..8"})
+    assert found.best == {"app.nodes": 5}
+    assert any("app.nodes=0 is no valid design" in note for note in found.notes)
+    with pytest.raises(sim.InputError, match='Did you mean "nodes"'):
+        sim.size(fleet(), {"app.nodez": "0..8"})
+
+
+def test_the_cheapest_says_what_has_no_price():
+    assert "0.5/h plus edge, which has no price" in sim.size(fleet(), {"app.nodes": "5,6"}).summary
 
 
 def test_it_needs_slos():
