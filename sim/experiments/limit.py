@@ -269,8 +269,11 @@ class LoadSearch(Search[float]):
             return f"No load that was tried meets every SLO, down to {self._rate(high)}."
         if not high:
             return f"No limit found: it still meets every SLO at {self._load(low)}."
-        beyond = {None: "", OVERLOAD: f", and beyond that {found.bottleneck or 'it'} is overloaded"}
-        then = beyond.get(found.set_by, f", and beyond that it misses {found.set_by}")
+        then = f", and beyond that it misses {found.set_by}" if found.set_by else ""
+        if found.set_by == OVERLOAD:
+            result = self.results[high]
+            place = result.overloaded_at or result.loads[0].info.component
+            then = f", and beyond that it is overloaded at {place}"
         if low < 1:
             return f"There is no headroom: it meets every SLO only up to {self._load(low)}{then}."
         return f"It meets every SLO up to {self._rate(low)}, a headroom of {low - 1:.0%}{then}."
