@@ -266,7 +266,8 @@ class LoadSearch(Search[float]):
         low, high = self._low, self._high
         if not low:
             assert high
-            return f"No load that was tried meets every SLO, down to {self._rate(high)}."
+            miss = trials.describe_miss(self.results[high])
+            return f"No load that was tried meets every SLO: even at {self._rate(high)} it {miss}."
         if not high:
             return f"No limit found: it still meets every SLO at {self._load(low)}."
         then = f", and beyond that it misses {found.set_by}" if found.set_by else ""
@@ -281,10 +282,10 @@ class LoadSearch(Search[float]):
     def _load(self, load: float) -> str:
         return f"{self._rate(load)} ({load:g}× the file's load)"
 
-    def _beyond(self, low: float | None, high: float, estimate: float | None) -> str:
+    def _beyond(self, low: float, high: float, estimate: float | None) -> str:
         result = self.results[high]
         text = f"At {self._load(high)} it {trials.describe_miss(result)}."
-        if low and _fails(result) and any(low < each < high for each in self.results):
+        if _fails(result) and any(low < each < high for each in self.results):
             text += f" From {self._rate(low)} to there it would take longer runs to tell"
             if estimate:
                 rates = [trials.offered_rate(self.results[end]) for end in (low, high)]
@@ -296,9 +297,9 @@ class LoadSearch(Search[float]):
     def _notes(
         self, low: float | None, high: float | None, estimate: float | None
     ) -> Iterator[str]:
-        if high:
+        if low and high:
             yield self._beyond(low, high, estimate)
-        elif not self._too_large:
+        elif low and not self._too_large:
             yield "To go on, raise --up-to."
         diagnosis = self.results[high or low or 1].diagnosis
         if diagnosis.summary:

@@ -154,7 +154,7 @@ def test_searches_stop_short_of_overload():
     source = scenario(duration="30s", runs=3, slos=[SLO])
     sized = sim.size(source, {"app.cores": "1..3"}, set={"users.rate": "120/s"}, jobs=1)
     assert sized.best == {"app.cores": 2}
-    assert "app.cores=1, is overloaded at app" in sized.summary
+    assert "app.cores=1, is overloaded at app" in " ".join(sized.notes)
     found = sim.limit(source, jobs=1)
     assert 90 < found.limit.rate < 100 < 50 * found.limit.fails_at < 112
     failed = [each for each in found.trials if each.verdict == "fail" and not each.cut_short]
