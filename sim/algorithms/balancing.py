@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from functools import lru_cache
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import accumulate, count
-from math import inf
+from math import floor, inf
 from typing import ClassVar, Generic, TypeVar, cast
 
 from ._checks import positive, whole
@@ -48,7 +48,7 @@ class Balancer(ABC, Generic[Node]):
         if len(by_node) < len(nodes):
             raise ValueError("a node is listed twice")
         previous, self._nodes, self._weights = self._nodes, nodes, by_node
-        self._even = len(set(by_node.values())) == 1
+        self._even = bool(nodes) if weights is None else len(set(by_node.values())) == 1
         self._rebuild(previous)
 
     @abstractmethod
@@ -174,14 +174,18 @@ class RandomChoice(Balancer[Node]):
 
     def pick(self, key: Key | None = None) -> Node:
         if self._even:
-            return self._nodes[int(self._random() * len(self._nodes))]
+            return self._nodes[floor(self._random() * len(self._nodes))]
         return self._nodes[self._index_at(self._random() * self._edges[-1])]
 
     def _index_at(self, point: float) -> int:
         return bisect_right(self._edges, point, 1, len(self._nodes)) - 1
 
     def _rebuild(self, previous: list[Node]) -> None:
-        self._edges: list[float] = [0.0, *accumulate(self._weights.values())]
+        self._edges: Sequence[float] = (
+            range(len(self._nodes) + 1)
+            if self._even
+            else [0.0, *accumulate(self._weights.values())]
+        )
 
 
 class _Counting(Balancer[Node]):
@@ -192,16 +196,14 @@ class _Counting(Balancer[Node]):
     def __init__(self) -> None:
         super().__init__()
         self._active: dict[Node, int] = {}
+        """Of those that have any, which among thousands of nodes are few."""
 
     def release(self, node: Node) -> None:
-        active = self._active.get(node)
-        if not active:
+        active = self._active.pop(node, 0)
+        if active > 1:
+            self._active[node] = active - 1
+        elif not active:
             raise ValueError(f"no request to {node!r} is in flight")
-        self._active[node] = active - 1
-
-    def _recount(self) -> None:
-        busy = {node: active for node, active in self._active.items() if active}
-        self._active = dict.fromkeys(self._nodes, 0) | busy
 
 
 class LeastRequests(_Counting[Node]):
@@ -232,7 +234,7 @@ class LeastRequests(_Counting[Node]):
             _, due, _, node = rank
             if due > self._round:
                 self._round = due
-        self._active[node] = active = self._active[node] + 1
+        self._active[node] = active = self._active.get(node, 0) + 1
         weight = self._weights[node]
         ranks[node] = rank = (active / weight, self._round + 1 / weight, next(self._serials), node)
         heappush(heap, rank)
@@ -255,7 +257,7 @@ class LeastRequests(_Counting[Node]):
 
     def release(self, node: Node) -> None:
         _Counting.release(self, node)
-        ranks, active = self._ranks, self._active[node]
+        ranks, active = self._ranks, self._active.get(node, 0)
         if (rank := ranks.get(node)) is None:
             return
         if active or not self._even:
@@ -272,13 +274,12 @@ class LeastRequests(_Counting[Node]):
         heapify(self._heap)
 
     def _rebuild(self, previous: list[Node]) -> None:
-        self._recount()
         old, self._ranks = self._ranks, {}
         for node, weight in self._weights.items():
             due, serial = old[node][1:3] if node in old else (self._round, next(self._serials))
-            self._ranks[node] = (self._active[node] / weight, due, serial, node)
+            self._ranks[node] = (self._active.get(node, 0) / weight, due, serial, node)
         in_turn = dict.fromkeys([*self._idle, *self._nodes] if self._even else ())
-        self._idle = deque(n for n in in_turn if n in self._weights and not self._active[n])
+        self._idle = deque(n for n in in_turn if n in self._weights and n not in self._active)
         for node in self._idle:
             del self._ranks[node]
         self._sweep()
@@ -306,25 +307,43 @@ class PowerOfChoices(RandomChoice[Node], _Counting[Node]):
         nodes, active = self._nodes, self._active
         size = len(nodes)
         if self._choices == 2 and self._even and size > 1:
-            first = int(self._random() * size)
+            first = floor(self._random() * size)
             if self._distinct:
-                second = first - 1 - int(self._random() * (size - 1))
+                second = first - 1 - floor(self._random() * (size - 1))
             else:
-                second = int(self._random() * size)
-            node, other = nodes[first], nodes[second]
-            if active[other] < active[node]:
-                node = other
+                second = floor(self._random() * size)
+            node = nodes[first]
+            if node in active and active.get(nodes[second], 0) < active[node]:
+                node = nodes[second]
         else:
-            node = min(self._sample(), key=lambda node: active[node] / self._weights[node])
-        active[node] += 1
+            node = min(self._sample(), key=self._load)
+        active[node] = active.get(node, 0) + 1
         return node
 
+    def _load(self, node: Node) -> float:
+        return self._active.get(node, 0) / self._weights[node]
+
     def _pick_other(self, key: Key | None, tried: Container[Node]) -> Node:
-        others = PowerOfChoices[Node](self._choices, distinct=self._distinct, random=self._random)
-        weights = {node: weight for node, weight in self._weights.items() if node not in tried}
-        others.set_nodes(weights, list(weights.values()))
-        others._active = self._active
-        return others.pick(key)
+        sample: list[Node] = []
+
+        def is_left(node: Node) -> bool:
+            return node not in tried and not (self._distinct and node in sample)
+
+        for _ in range(self._choices):
+            sample += self._draw(is_left)
+        node = min(sample, key=self._load)
+        self._active[node] = self._active.get(node, 0) + 1
+        return node
+
+    def _draw(self, is_left: Callable[[Node], bool]) -> list[Node]:
+        """One by weight, if any is left. Only where few are must all nodes be visited."""
+        for _ in range(_REPICKS):
+            if is_left(node := RandomChoice.pick(self)):
+                return [node]
+        if not (left := list(filter(is_left, self._nodes))):
+            return []
+        edges = list(accumulate(self._weights[node] for node in left))
+        return [left[bisect_right(edges, self._random() * edges[-1], 0, len(left) - 1)]]
 
     def _sample(self) -> list[Node]:
         edges, remaining = self._edges, self._edges[-1]
@@ -341,10 +360,6 @@ class PowerOfChoices(RandomChoice[Node], _Counting[Node]):
                 insort(taken, index)
                 remaining -= edges[index + 1] - edges[index]
         return sample
-
-    def _rebuild(self, previous: list[Node]) -> None:
-        super()._rebuild(previous)
-        self._recount()
 
 
 class StickyHash(Balancer[Node]):

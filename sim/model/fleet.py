@@ -85,6 +85,7 @@ class Fleet(Component[S]):
     def __init__(self, world: World, name: str, settings: S) -> None:
         super().__init__(world, name, settings)
         self.members: list[Member] = []
+        self.named: dict[str, Member] = {}
         self._by_index: dict[int, list[Member]] = defaultdict(list)
         self.ready: list[Member] = []
         """Those that take new calls. One that has crashed is among them: callers cannot know."""
@@ -278,6 +279,7 @@ class Fleet(Component[S]):
         node.can_halt |= self.elastic
         self.equip(node)
         self.members.append(member := Member(index, node, self._build))
+        self.named[node.name] = member
         earlier.append(member)
         node.watchers.append(partial(self._note_health, member))
         return member

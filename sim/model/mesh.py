@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -17,7 +17,7 @@ from sim.model.node import Node
 from sim.model.on_demand import OnDemand
 from sim.model.pickers import LocalFirst, Pinned
 from sim.model.service import NO_NODE, Reply, Request, Service
-from sim.model.view import View
+from sim.model.view import View, by_name
 from sim.scenario.calls import CallOptions, Link
 from sim.scenario.policies import Random
 
@@ -39,12 +39,12 @@ class _Picker:
     options: CallOptions
     policy: Balancer[str]
 
-    def offer(self, members: Iterable[Member]) -> None:
-        members, kind = list(members), self.options.policy and self.options.policy.kind
-        weights = [member.node.speed for member in members] if kind == "weighted" else None
+    def offer(self, members: dict[str, Member]) -> None:
+        kind = self.options.policy and self.options.policy.kind
+        weights = [each.node.speed for each in members.values()] if kind == "weighted" else None
         if (given := self.options.node_weights()) is not None:
-            weights = [given[m.index] if m.index < len(given) else 1.0 for m in members]
-        self.policy.set_nodes([member.node.name for member in members], weights)
+            weights = [given[m.index] if m.index < len(given) else 1.0 for m in members.values()]
+        self.policy.set_nodes(members, weights)
 
 
 class Mesh:
@@ -56,7 +56,7 @@ class Mesh:
         """By callee."""
         self._pickers: dict[Hashable, _Picker] = {}
         """One that a live change replaced stays current for the retries that still use it."""
-        self._attempts: dict[Hashable, tuple[Link, OnDemand[Member, Service]]] = {}
+        self._attempts: dict[Hashable, OnDemand[str, Service]] = {}
 
     def view(self, caller: Node, link: Link) -> View | None:
         """None unless the call picks a node."""
@@ -99,20 +99,17 @@ class Mesh:
         self, view: View, picker: _Picker, link: Link, endpoint: str, sending: Sending
     ) -> Service:
         """Takes note of how each attempt ends, and so picks outside of its timeout."""
-        usable, node, callee = view.usable, view.node, link.component
-        who, ejects, plain = (
-            _identifier(link.options),
-            link.options.ejection,
-            sending(refuse) is refuse,
-        )
+        usable, node, callee, options = view.usable, view.node, link.component, link.options
+        members, who, ejects = view.backend.named, _identifier(options), bool(options.ejection)
 
-        def attempt_at(member: Member) -> Service:
-            services = member.services
+        def attempt_at(name: str) -> Service:
+            services = members[name].services
             return sending(lambda request: services[endpoint](request))
 
-        # All of a caller's nodes share them. The link is kept so that its options keep their id.
-        key = node.owner, id(link.options), callee, endpoint
-        _, attempts = self._attempts.setdefault(key, (link, OnDemand(attempt_at)))
+        # All of a caller's nodes and steps share them, as far as they wait alike.
+        waits = options.timeout, options.deadline, options.propagate_deadline, bool(options.hedge)
+        key = node.owner, callee, endpoint, waits
+        attempts = self._attempts.setdefault(key, OnDemand(attempt_at))
 
         def forward(request: Request) -> Work[Reply]:
             if not usable:
@@ -123,11 +120,10 @@ class Mesh:
                 name = _untried(policy, key, request.tried)
             else:
                 name = policy.pick(key)
-            member = usable[name]
-            reply = yield from (member.services[endpoint] if plain else attempts[member])(request)
+            reply = yield from attempts[name](request)
             policy.release(name)
             if ejects and node.crashes == crashes and not request.is_cancelled:
-                view.observe(member, reply)
+                view.observe(members[name], reply)
             return reply
 
         return forward
@@ -137,19 +133,19 @@ class Mesh:
         key = view, repr(options.policy), options.connections
         if not (picker := self._pickers.get(key)):
             picker = self._pickers[key] = _Picker(options, self._policy(view, options))
-            view.watchers.append(lambda: picker.offer(view.usable.values()))
+            view.watchers.append(lambda: picker.offer(view.usable))
             view.node.on_wipe.append(partial(self._start_afresh, view, picker))
         elif picker.options.node_weights() == options.node_weights():
             return picker
         picker.options = options
-        picker.offer(view.usable.values())
+        picker.offer(view.usable)
         return picker
 
     def _start_afresh(self, view: View, picker: _Picker) -> None:
         if isinstance(picker.policy, Pinned):
             picker.policy.close()
         picker.policy = self._policy(view, picker.options)
-        picker.offer(view.usable.values())
+        picker.offer(view.usable)
 
     def _policy(self, view: View, options: CallOptions) -> Balancer[str]:
         world, caller, backend = self._world, view.node.owner, view.backend
@@ -158,8 +154,8 @@ class Mesh:
             return LocalFirst(view, build) if options.prefer_zone else build()
         if not (acceptor := self._pickers.get(key := (caller, backend, repr(options.policy)))):
             acceptor = self._pickers[key] = _Picker(options, build())
-            acceptor.offer(backend.ready)
-            backend.watchers.append(lambda: acceptor.offer(backend.ready))
+            backend.watchers.append(lambda: acceptor.offer(by_name(backend.ready)))
+            acceptor.offer(by_name(backend.ready))
         uniforms = world.streams.uniforms(f"{caller}.connections")
         # Each of a client's users has connections of its own.
         users = world.design.clients[caller].population if caller in world.clients else 1

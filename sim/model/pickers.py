@@ -49,7 +49,7 @@ class LocalFirst(Balancer[str]):
 
     def _rebuild(self, previous: list[str]) -> None:
         for policy, nodes in ((self._near, self._view.preferred), (self._anywhere, self._nodes)):
-            policy.set_nodes(nodes, [self._weights[node] for node in nodes])
+            policy.set_nodes(nodes, None if self._even else [self._weights[n] for n in nodes])
 
 
 class _Connection(NamedTuple):

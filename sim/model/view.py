@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 from sim.algorithms import OutlierDetector
@@ -18,6 +19,10 @@ from sim.scenario.zones import Place
 if TYPE_CHECKING:
     from sim.model.fleet import Fleet, Member
     from sim.model.node import Node
+
+
+def by_name(members: Iterable[Member]) -> dict[str, Member]:
+    return {member.node.name: member for member in members}
 
 
 class View:
@@ -48,12 +53,13 @@ class View:
         ready, rules = self.backend.ready, self._rules
         first = int(self._offset * len(ready))
         ready = ready[first:] + ready[:first]
-        healthy = [m for m in ready if m not in self._unhealthy and m not in self._ejected]
+        out = self._unhealthy.union(self._ejected)
+        healthy = list(filterfalse(out.__contains__, ready)) if out else ready
         self.panics = bool(rules and len(healthy) < rules.panic_threshold * len(ready) - 1e-9)
         self.usable.clear()
-        self.usable.update({m.node.name: m for m in (ready if self.panics else healthy)})
+        self.usable.update(by_name(ready if self.panics else healthy))
         if self._link.options.prefer_zone:
-            near = {m.node.name: m for m in healthy if is_near(m.node, self.node)}
+            near = by_name(m for m in healthy if is_near(m.node, self.node))
             self.preferred = self.usable if self.panics or not near else near
         for watcher in self.watchers:
             watcher()
@@ -126,8 +132,8 @@ class View:
         """A probe of any other node would change nothing."""
         if not self._world.network.is_sound:
             return self.backend.ready
-        known = {*self._unhealthy, *self._ejected, *self._contrary_probes, *self.backend.halted}
-        return [member for member in self.backend.ready if member in known] if known else []
+        known = (self._unhealthy ^ self.backend.halted).union(self._ejected, self._contrary_probes)
+        return list(filter(known.__contains__, self.backend.ready)) if known else []
 
     def _probe(self, place: Place, check: HealthCheck) -> Task:
         network, crashes = self._world.network, self.node.crashes

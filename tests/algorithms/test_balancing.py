@@ -169,3 +169,29 @@ def test_a_retry_gets_an_untried_node_and_the_counts_stay_right(build, weights):
     if balancer.tracks_requests:
         with pytest.raises(ValueError, match="in flight"):
             balancer.release("a")
+
+
+@pytest.mark.parametrize("heavy", [1, 1000])
+def test_a_retry_draws_from_the_other_nodes_by_weight(heavy):
+    balancer = PowerOfChoices(random=Random(1).random)
+    balancer.set_nodes("abc", [heavy, 1, 3])
+    picks = []
+    for _ in range(2000):
+        picks.append(balancer.pick_untried(None, "a"))
+        balancer.release(picks[-1])
+    assert picks.count("c") / 2000 == pytest.approx(0.75, abs=0.04)  # 4 standard errors
+    assert [balancer.pick_untried(None, "a") for _ in range(400)].count("c") == 300
+
+
+def test_a_retry_looks_at_few_of_many_nodes():
+    class Tried(list):
+        asked = 0
+
+        def __contains__(self, node):
+            self.asked += 1
+            return super().__contains__(node)
+
+    balancer = PowerOfChoices(random=Random(1).random)
+    balancer.set_nodes(range(10_000))
+    balancer.pick_untried(None, tried := Tried([0]))
+    assert tried.asked < 50
