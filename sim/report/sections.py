@@ -56,7 +56,9 @@ def page_of(document: Document) -> Page:
         worst = Section("The worst over time", sections.pop(2).blocks)
         sections[:0] = faults.section(explored), worst
     elif explored:
-        detail = Section("In detail", filled(verdict.opening(document, Room())))
+        told = filled(verdict.opening(document, Room()))
+        # The table of trials has these rows already.
+        detail = Section("In detail", [each for each in told if not isinstance(each, Table)])
         sections[:0] = exploration.section(document, explored), detail
         opening = exploration.with_chart(opening, document, explored)
     # A search's own section is about its trials, and all after it about the variants.

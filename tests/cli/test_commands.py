@@ -148,6 +148,16 @@ def test_ctrl_c_is_one_line_and_leaves_no_process():
     assert told.startswith("Interrupted. Finished runs are saved")
 
 
+def test_a_summary_alone_loads_nothing_that_draws():
+    code = (
+        "import atexit, sys; from sim.cli import main;"
+        "atexit.register(lambda: print({'matplotlib', 'jinja2'} & sys.modules.keys()));"
+        "main(['compare', 'shop.yaml', '--no-report', '--runs=1', '--jobs=1'])"
+    )
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "Verdict" in out and out.endswith("set()\n")
+
+
 def test_every_command_has_a_benchmark():
     assert {each.name for each in app.registered_commands} <= {
         e.split()[1] for e in SMALL if " " in e
