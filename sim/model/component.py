@@ -176,7 +176,8 @@ class Component(Generic[S]):
 
     def _noting_reach(self, inner: Service) -> Service:
         def call(request: Request) -> Work[Reply]:
-            self.is_reached |= request.start >= 0
+            if not self.is_reached:
+                self.is_reached = request.start >= 0
             return inner(request)
 
         return call

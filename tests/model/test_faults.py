@@ -133,3 +133,17 @@ def test_a_hot_key_takes_its_share_to_one_shard_while_it_lasts():
     run = Run(client, {"db": db}, {"at": "3s", "for": "4s", "hot_key": "users", "share": "60%"})
     hottest = [run.during("db.max_utilization", *span) for span in ((0, 3), (3, 7), (7, 10))]
     assert hottest == approx([0.025, 0.07, 0.025], abs=0.005)
+
+
+@pytest.mark.parametrize("fault", ["crash", "pause"])
+def test_a_fault_meets_work_that_is_out_on_a_call_only_when_that_returns(fault):
+    parts = {
+        "front": app({"call": "app"}, {"call": "last"}),
+        "app": app({"wait": "1s"}, {"cpu": "1s"}),
+        "last": app(),
+    }
+    run = Run(at_once(), parts, {"at": "0.5s", "for": "3s", fault: "front"})
+    assert (run["app.p50"], run["front.calls.app.availability"]) == (2, 1)
+    assert run.ends() == ([(0.5, "failed")] if fault == "crash" else [(3.5, "served")])
+    assert run.during("last.offered", 0, 3) == 0
+    assert run["last.offered"] == (fault == "pause")
