@@ -84,12 +84,13 @@ class InFlightTasks:
 
     def call_out(self, inner: Service, request: Request) -> Work[Reply]:
         """The call runs on, whatever becomes of the node whose work makes it."""
-        away, task = self._away, self._env.task
-        if task in away:
+        # No name holds the task: in a cycle with its own frame, a dead one would not be freed.
+        away, env = self._away, self._env
+        if env.task in away:
             return (yield from inner(request))
-        away[task] = None
+        away[env.task] = None
         reply = yield from inner(request if request.trace is None else request.followed())
-        if (fate := away.pop(task)) is not None:
+        if (fate := away.pop(env.task)) is not None:
             if fate == "crashed":
                 return (yield from never())
             yield 0.0  # Which is where a pause holds it.
