@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from sim.report.blocks import Block, Cell, Code, Facts, Paragraph, Table
 from sim.report.tables import Room, abridged, design_table
@@ -9,9 +10,11 @@ from sim.report.verdict import warnings_of
 from sim.results.document import Document
 from sim.results.estimates import Estimate
 from sim.results.explored import Exploration, Trial
-from sim.results.wording import dump_setting
+from sim.results.wording import describe_settings, dump_setting, some_of
 from sim.units import format_value
 
+_MOST_LISTED = 3
+"""A longer row of bare values could not be matched to its settings."""
 _NO_SIDE_EFFECTS = "none found in requests served, median latency, data, backlogs or retries"
 
 
@@ -49,6 +52,11 @@ def _table(document: Document, exploration: Exploration) -> Table:
         names = [
             f"{format_value(e.load, 'per_second')} ({e.label.removesuffix(' load')})" for e in tried
         ]
+    elif len(exploration.varied) > _MOST_LISTED:
+        first = document.best or tried[0].settings
+        names = [_describe_change(each.settings, first) for each in tried]
+        same = "the answer" if document.best else "the first"
+        heading, names = f"Change from {same}", [each or "none" for each in names]
     elif exploration.varied:
         heading = ", ".join(exploration.varied)
         names = [", ".join(map(dump_setting, each.settings.values())) for each in tried]
@@ -64,6 +72,11 @@ def _table(document: Document, exploration: Exploration) -> Table:
         tried,
         {title: list(map(Cell, texts)) for title, texts in extras.items() if len(set(texts)) > 1},
     )
+
+
+def _describe_change(settings: dict[str, Any], start: dict[str, Any]) -> str:
+    changed = [describe_settings({k: v}) for k, v in settings.items() if v != start.get(k)]
+    return some_of(changed, _MOST_LISTED)
 
 
 def to_paste(paste: str) -> list[Block]:

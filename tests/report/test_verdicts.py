@@ -68,6 +68,13 @@ def test_a_change_that_one_run_cannot_judge_has_no_tick():
     assert (found.passed, found.document.verdict) == (True, "inconclusive")
 
 
+def test_among_many_settings_a_row_names_those_that_differ_from_the_answer():
+    vary = {"app.nodes": [1, 2], "app.cores": [1], "app.max_concurrent": [9], "seed": [3]}
+    table = page_of(sim.sweep(fleet("10/s"), vary, jobs=1).document).opening
+    [names] = [[row[0].text for row in each.rows] for each in table if hasattr(each, "header")]
+    assert names == ["none", "app.nodes=2"]
+
+
 def test_the_markdown_has_the_advice_to_paste_and_the_notes():
     found = sim.advise(fleet("50/s"), jobs=1)
     text = to_markdown(page_of(found.document))
