@@ -28,7 +28,8 @@ def main():
         began = time.process_time()
         simulate(design, 0)
         taken = time.process_time() - began
-        errors.append(max(foretold / taken, taken / foretold))
+        if taken > 0.05:  # The CPU clock can stand still for milliseconds.
+            errors.append(max(foretold / taken, taken / foretold))
         print(f"{foretold:7.2f} s foretold {taken:7.2f} s taken  {file.stem}", flush=True)
     usual, most = statistics.median(errors), max(errors)
     print(f"Out by a factor of {usual:.2f} at the median, and {most:.2f} at most")
