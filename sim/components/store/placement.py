@@ -83,6 +83,8 @@ class Placement:
                 table.extend(self.find_each(range(size)))
             return self.find(key)
 
+        if not size:
+            return find
         return lambda key: table[key] if type(key) is int and 0 <= key < len(table) else find(key)
 
     @property
