@@ -137,7 +137,7 @@ def _box(variant: Variant, name: str, rates: dict[Edge, float], widest: float) -
     lines = [line for text in texts for line in _wrap(text, widest - 10, 11)]
     width = max(80, *(text_width(each, _NAME_SIZE) for each in title), *map(text_width, lines))
     saturated = name == diagnosis.bottleneck and diagnosis.saturated_at is not None
-    size = math.ceil(width) + 10, _LINE * len(title + lines) + 10 + 4 * saturated
+    size = math.ceil(width) + 14, _LINE * len(title + lines) + 10 + 4 * bool(lines) + 4 * saturated
     is_client = name in variant.clients
     return Box(name, 0, 0, *size, title, beside, lines, fill, ink, is_client, saturated)
 

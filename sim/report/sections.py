@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from sim.report import exploration, faults, verdict
 from sim.report.blocks import (
@@ -42,7 +43,9 @@ def page_of(document: Document) -> Page:
     )
     sections = [
         Section("Any two", [pairs_of(charted)] if len(charted.variants) > 2 else []),
-        Section("The system", by_variant(charted, _system)),
+        Section(
+            "The system", by_variant(charted, partial(_system, is_alone=len(charted.variants) == 1))
+        ),
         Section("Over time", [*[Paragraph(drawn)] * bool(left_out), *timeline.blocks()]),
         Section("Across nodes", timeline.heat_maps()),
         Section(
@@ -94,9 +97,10 @@ def by_variant(
     return [Tabs(tabs)] if tabs else []
 
 
-def _system(variant: Variant) -> Iterable[Block]:
+def _system(variant: Variant, is_alone: bool) -> Iterable[Block]:
     yield diagram_of(variant)
-    yield Paragraph(variant.diagnosis.summary)
+    if not is_alone:  # Or the first screen has said it.
+        yield Paragraph(variant.diagnosis.summary)
     rows = [
         [
             Cell(name),

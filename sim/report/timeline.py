@@ -21,7 +21,7 @@ from sim.results.document import Judgement, Variant
 from sim.results.drawn import NodeLoad
 from sim.results.wording import display_unit, either, plural
 from sim.scenario.metrics import percentile_share
-from sim.units import format_duration, format_value
+from sim.units import format_value
 
 _NAME_ROW = 13
 _MOST_DRAWN_EVENTS = 12
@@ -133,10 +133,10 @@ class Timeline:
 
     def blocks(self) -> list[Block]:
         variants = self._charted.variants.values()
-        windows = either(format_duration(each.charts.edges[1]) for each in variants)
+        windows = either(self._span(each.charts.edges[1]) for each in variants)
         text = f"Each point covers {windows}."
         if self._merged:
-            text += f" Lines join the lowest and highest in each {format_duration(self._edges[1])}."
+            text += f" Lines join the lowest and highest in each {self._span(self._edges[1])}."
         if any(each.runs > 1 for each in variants):
             text += " Percentiles are pooled over the runs, and other figures averaged."
         if any(each.warmup for each in variants):
