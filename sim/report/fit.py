@@ -29,7 +29,7 @@ from sim.units import format_value
 
 _MEASURED, _FITTED = LineStyle("measured", BLUE), LineStyle("fitted", VERMILION, DASHED)
 _BOUNDS = LineStyle("what the file allows", MUTED, DOTTED)
-_MOST_PLACES = 600
+_MOST_PLACES = 5000
 Curve = tuple[np.ndarray, np.ndarray]
 
 
@@ -133,7 +133,7 @@ def overlay(
         across(axes.xaxis)
         (marks.logarithmic if log else marks.linear)(axes.yaxis, values, unit)
         for look, (xs, ys) in curves:
-            width = 0.5 if len(xs) > _MOST_PLACES else 1.2 if look is _BOUNDS else 2
+            width = 0.5 if len(xs) > marks.WIDTH else 1.2 if look is _BOUNDS else 2
             marks.line(axes, xs, np.where((ys > 0) | (not log), ys, np.nan), look, width)
 
     places = np.unique(curves[0][1][0])

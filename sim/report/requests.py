@@ -1,5 +1,6 @@
 """Charts of requests: the latency tail, where the slow ones waited, and single requests."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -117,7 +118,11 @@ def request_chart(kind: str, request: Request, duration: float) -> Bars | None:
         note += f" It leaves out {plural(left_out, 'shorter call')}."
     if request.spans and (last := request.spans[-1].end) < 0.99 * request.latency:
         note += f" The path is drawn as far as {format_duration(last)}."
-    rows = _tree(request) if request.calls else _path(request)
+    # Work that goes on long after the answer would squeeze all the rest out of sight.
+    horizon = 2 * request.latency or math.inf
+    if any(call.end > horizon for call in request.calls):
+        note += f" Calls that outlast it are drawn as far as {format_duration(horizon)}."
+    rows = _tree(request, horizon) if request.calls else _path(request)
     return Bars(f"A {kind} request", note, [whole, *rows])
 
 
@@ -125,17 +130,21 @@ def _parts(spans: Sequence[Span]) -> _Parts:
     return [(span.start, span.end, _look(span.activity)) for span in spans]
 
 
-def _tree(request: Request) -> Iterator[Bar]:
+def _tree(request: Request, horizon: float) -> Iterator[Bar]:
     calls = request.calls
     made: dict[int | None, list[int]] = defaultdict(list)
     for index, call in sorted(enumerate(calls), key=lambda pair: pair[1].start):
         made[call.parent].append(index)
+    awaited: list[float] = []
+    for call in calls:
+        awaited.append(call.end if call.parent is None else min(call.end, awaited[call.parent]))
     spans: dict[int, list[Span]] = defaultdict(list)
     for span in request.spans:
         owners = [
             index
             for index, call in enumerate(calls)
-            if call.component == span.component and call.start <= span.start < span.end <= call.end
+            if call.component == span.component
+            and call.start <= span.start < span.end <= awaited[index]
         ]
         # A span names no call, so among calls side by side to one component it is left unplaced.
         if len(owners) == 1:
@@ -148,7 +157,8 @@ def _tree(request: Request) -> Iterator[Bar]:
         served = call.outcome == "served"
         details = [call.endpoint, f"try {call.attempt}" * (call.attempt > 1)]
         details.append(call.outcome.replace("_", " ") * (not served))
-        parts = [(call.start, call.end, _CALL if served else _UNSERVED), *_parts(spans[index])]
+        look = _CALL if served or call.outcome == "cancelled" else _UNSERVED
+        parts = [(min(call.start, horizon), min(call.end, horizon), look), *_parts(spans[index])]
         took = format_duration(call.end - call.start)
         yield Bar(call.component, parts, took, ", ".join(filter(None, details)), depth)
 

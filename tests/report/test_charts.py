@@ -217,7 +217,7 @@ def test_a_request_is_a_tree_with_every_parallel_branch():
         (None, "front", 0, 9, "served", 1),
         (0, "cart", 1, 3, "timed_out", 1),
         (0, "stock", 1, 4, "served", 1),
-        (1, "db", 2, 8, "served", 1),
+        (1, "db", 2, 80, "served", 1),
         (2, "db", 2, 4, "served", 1),
         (0, "cart", 3, 8, "served", 2),
     ]
@@ -233,11 +233,16 @@ def test_a_request_is_a_tree_with_every_parallel_branch():
         (0, "users", "", "9s", 2),
         (1, "front", "", "9s", 1),
         (2, "cart", "timed out", "2s", 1),
-        (3, "db", "", "6s", 1),
+        (3, "db", "", "78s", 1),
         (2, "stock", "", "3s", 1),
         (3, "db", "", "2s", 1),
         (2, "cart", "try 2", "5s", 2),
     ]
+    assert bars[3].parts[0][:2] == (2, 18)
+    late = request.model_copy(
+        update={"spans": [spans[0].model_copy(update={"start": 3, "end": 4})]}
+    )
+    assert [len(bar.parts) for bar in request_chart("slow", late, 60).bars[3:6:2]] == [1, 2]
     older = request_chart("slow", request.model_copy(update={"calls": []}), 60).bars
     assert [(bar.label, bar.detail) for bar in older[1:]] == [("db", ""), ("cart", "try 2")]
 
