@@ -34,7 +34,7 @@ _VERDICTS = {
     "pass": LineStyle("passes", style.PASS, marker="o", group="pass"),
     "inconclusive": LineStyle("inconclusive", style.UNSURE, marker="^", group="inconclusive"),
     "fail": LineStyle("fails", style.LIMIT, marker="X", group="fail"),
-    None: LineStyle("", style.MUTED, marker="."),
+    None: LineStyle("", style.MUTED, marker="o"),
 }
 _WHOLE = "A point has the verdict of the whole design, on every SLO and on overload."
 _Line = tuple[LineStyle, list[tuple[Trial, Estimate]]]
@@ -49,11 +49,12 @@ class _Axis:
     """By the trial's label."""
     names: dict[float, str]
     ticks: list[tuple[float, str]]
+    margin: float = 0
     landmarks: Sequence[tuple[float, str]] = ()
 
     def draw(self, axes: Axes, top: float) -> None:
         low, high = min(self.names), max(self.names)
-        margin = (high - low) / 25 or abs(high) / 10 or 1
+        margin = self.margin or (high - low) / 25 or abs(high) / 10 or 1
         low, high = low - margin, high + margin
         marks.set_scale(axes.xaxis, low, high, [t for t in self.ticks if low <= t[0] <= high])
         _name_foot(axes, self.title)
@@ -95,7 +96,8 @@ def _axis(exploration: Exploration, path: str) -> _Axis:
     ticks = [(place, shorten(value, max(90, 550 / len(at)))) for value, place in at.items()]
     if numeric and len(at) > 16:
         ticks = marks.round_ticks(ticks[0][0], ticks[-1][0], "number", 8)
-    return _Axis(path, places, {place: f"{path}={value}" for value, place in at.items()}, ticks)
+    names = {place: f"{path}={value}" for value, place in at.items()}
+    return _Axis(path, places, names, ticks, margin=0 if numeric else 0.5)
 
 
 def _groups(trials: Sequence[Trial], paths: Sequence[str]) -> dict[str, list[Trial]]:

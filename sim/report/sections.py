@@ -42,11 +42,11 @@ def page_of(document: Document) -> Page:
         f"Charts show the baseline and the {len(charted.variants) - 1} best of the other variants."
     )
     sections = [
-        Section("Any two", [pairs_of(charted)] if len(charted.variants) > 2 else []),
         Section(
             "The system", by_variant(charted, partial(_system, is_alone=len(charted.variants) == 1))
         ),
         Section("Over time", [*[Paragraph(drawn)] * bool(left_out), *timeline.blocks()]),
+        Section("Any two", [pairs_of(charted)] if len(charted.variants) > 2 else []),
         Section("Across nodes", timeline.heat_maps()),
         Section(
             "Requests", [*filter(None, [tail_chart(charted)]), *by_variant(charted, _requests)]
@@ -56,7 +56,7 @@ def page_of(document: Document) -> Page:
     ]
     opening = opening_of(document, Room())
     if (explored := document.exploration) and explored.faults:
-        worst = Section("The worst over time", sections.pop(2).blocks)
+        worst = Section("The worst over time", sections.pop(1).blocks)
         sections[:0] = faults.section(explored), worst
     elif explored:
         told = filled(verdict.opening(document, Room()))

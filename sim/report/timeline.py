@@ -70,9 +70,11 @@ class Timeline:
         grids = [np.array(each.charts.edges) for each in charted.variants.values()]
         self._edges = np.unique(np.concatenate(grids).round(9))
         """Of the stretches that a reader can point at."""
-        if (every := math.ceil((len(self._edges) - 1) / _MOST_WINDOWS)) > 1:
-            self._edges = np.r_[self._edges[: -1 : 2 * every], self._edges[-1]]
-        self._merged = every > 1
+        self._merged = len(self._edges) > _MOST_WINDOWS + 1
+        if self._merged:
+            finest, end = self._edges[1], self._edges[-1]
+            step = finest * math.ceil(2 * end / finest / _MOST_WINDOWS)
+            self._edges = np.r_[np.arange(0, end - 1e-9, step), end]
         self._middles = (self._edges[1:] + self._edges[:-1]) / 2
         self._headings = [self._span(*window) for window in pairwise(self._edges)]
         self._simulated = np.ones(len(self._middles))
@@ -202,7 +204,7 @@ class Timeline:
 
     def _thinned(self, whole: Line) -> Line:
         """Where windows outnumber pixels: the lowest and the highest of each stretch."""
-        if not self._merged:
+        if whole.edges[1] > self._edges[1] - 1e-9 or not self._merged:
             return whole
         edges = self._edges[: np.searchsorted(self._edges, whole.edges[-1] - 1e-9) + 1]
         starts = np.searchsorted(whole.edges, edges[:-1] + 1e-9) - 1

@@ -41,11 +41,11 @@ def png(measured, simulated, figures):
         figure = Figure((11, 8.6), layout="constrained")
         top, bottom = figure.subplots(2, 3)
         for axes, (title, names) in zip(top, _SCATTERS.items(), strict=True):
-            axes.set_title(title, loc="left", weight="bold", pad=14)
+            axes.set_title(title, loc="left", weight="bold", size=11, pad=14)
             if dots := [each for each in figures if each.judged and each.name in names]:
                 _scatter(axes, dots, TARGETS[names[0]])
         for axes, (title, (name, series, unit, cases)) in zip(bottom, _SERIES.items(), strict=True):
-            axes.set_title(title, loc="left", weight="bold", pad=14)
+            axes.set_title(title, loc="left", weight="bold", size=11, pad=14)
             if name in measured:
                 real = [_mean(measured[name]["cases"][case]["runs"], series) for case in cases]
                 predicted = [_mean(simulated[name, case], series) for case in cases]
