@@ -1,6 +1,6 @@
 """What the searches save, and whether their answers are right.
 
-    python -m tests.benchmarks.experiments [size] [erlang] [jobs] [pairing]
+    python -m tests.benchmarks.experiments [size] [searches] [erlang] [jobs] [pairing]
 
 Exits with 1 if a target is missed. `jobs` measures wall-clock time, so it needs two idle cores.
 """
@@ -11,6 +11,7 @@ import platform
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import sim
@@ -50,6 +51,28 @@ def size():
         )
         met &= found.passed and found.best == swept.best and searching <= sweeping / 5
     return met
+
+
+def searches():
+    """The CPU time of `limit` and `size`. Put another version on PYTHONPATH to compare it."""
+    for name, variant, vary in (
+        ("thundering-herd", "jitter", None),
+        ("replica-lag", "primary", None),
+        ("quorum", "majority", None),
+        ("idempotent-retries", "request-ids", None),
+        ("rate-limiting", "bucket", None),
+        ("thundering-herd", "base", {"db.cores": "1..64"}),
+        ("hot-key", "base", {"db.cores": "1..64"}),
+        ("async-queue", "base", {"shop.nodes": "1..64"}),
+        ("scaling-strategies", "base", {"app.nodes": "1..200"}),
+    ):
+        search, file = partial(sim.size, vary=vary) if vary else sim.limit, SCENARIOS / name
+        seconds, found = timed(time.process_time, search, f"{file}.yaml", variant=variant, jobs=1)
+        print(
+            f"  {'size' if vary else 'limit'} {name}: {found.best} in {seconds:.1f} CPU s",
+            flush=True,
+        )
+    return True
 
 
 def slower_than(limit, rate, mean, cores):
@@ -123,7 +146,7 @@ def pairing(runs=10):
 
 
 def main():
-    benchmarks = {each.__name__: each for each in (size, erlang, jobs, pairing)}
+    benchmarks = {each.__name__: each for each in (size, searches, erlang, jobs, pairing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
     names = parser.parse_args().names or list(benchmarks)

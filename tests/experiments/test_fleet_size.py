@@ -104,6 +104,11 @@ def test_it_stops_early_where_more_does_not_help(vary):
     assert "not help" in found.summary and "overloaded at db" in found.summary
 
 
+def test_too_few_samples_are_told_as_that():
+    found = sim.size(fleet("10/s", slos=["p99.9 < 1s"]))
+    assert not found.passed and len(found.trials) == 2 and "samples to tell" in found.notes[0]
+
+
 def test_a_range_that_is_too_narrow_is_not_called_hopeless():
     source = fleet({"steps": {"0s": "950/s", "2s": "1/s"}}, runs=1)
     found = sim.size(source, {"app.nodes": "1..40"})

@@ -380,7 +380,8 @@ class FleetSizing(Sizing[Fleet]):
         self._try(point)
         while True:
             point = self._grow(point)
-            self._shrink(point)
+            if self.attempts[point].missed:
+                self._shrink(point)
             if not self._passing():
                 return point
             self._trim()
@@ -434,8 +435,11 @@ class FleetSizing(Sizing[Fleet]):
 
     def notes(self) -> Iterator[str]:
         if not (self.best or self._is_too_dear):
-            cause = self.results[self.shown[0]].diagnosis.summary
-            yield f"{cause} sim advise tries other remedies.".strip()
+            result = self.results[self.shown[0]]
+            if self.attempts[self.shown[0]].missed:
+                yield f"{result.diagnosis.summary} sim advise tries other remedies.".strip()
+            else:
+                yield from (f"{e.slo}: {e.reason}" for e in result.slos if e.verdict != "pass")
         text = f"Simulated {plural(len(self.attempts), 'fleet')}"
         if self.best and not self._is_local_best:
             text += ", which is the most that it tries, so one a little cheaper may pass too"

@@ -50,7 +50,7 @@ class Margins:
 
     def describe_loss(self, spared: Sequence[str]) -> str:
         """Such as ` with one node of app down`."""
-        node = f"one node of {either(spared)}" if len(spared) < 4 else "any one node"
+        node = f"one node of {either(spared)}" if len(spared) < 3 else "any one node"
         lost = [node] * self.one_down + ["any one zone"] * self.zone_down
         return f" with {either(lost)} down" if lost else ""
 
