@@ -121,7 +121,8 @@ class LoadSearch(Search[float]):
         low, high = self._bracket()
         if low and high:
             return _between(low, high) and self._interpolated(low, high)
-        least = _STEP**2 ** (min(self._streak(), 6) - 1)
+        # Loads far past saturation are the dearest to simulate, so steps widen only late.
+        least = _STEP**2 ** min(max(self._streak() - 3, 0), 5)
         if high:
             result, excess = self.results[high], self._excess(high)
             lower = _rounded(high / (max(least, excess / _NEAR_FULL) if excess > 1 else 2))
@@ -182,7 +183,9 @@ class LoadSearch(Search[float]):
     def _lowest_failure(self, start: float) -> float | None:
         """From a load that does not pass. Each gets the runs of a first verdict, and no more."""
         load: float | None = start
-        step, failing = PRECISION, None
+        # Where a run has collapsed, the next load up is likely to fail.
+        is_cliff = max(self.attempts[start].strains.values()) > 2
+        step, failing = math.sqrt(_STEP) if is_cliff else PRECISION, None
         while load:
             self._probe(load, "one verdict")
             judged = self._judged(start)

@@ -104,6 +104,11 @@ def test_it_stops_early_where_more_does_not_help(vary):
     assert "not help" in found.summary and "overloaded at db" in found.summary
 
 
+def test_a_range_stops_early_where_the_work_itself_takes_too_long():
+    found = sim.size(fleet(slos=["p50 < 40ms"], runs=1), {"app.nodes": "1..500"})
+    assert "does not help" in found.summary and len(found.trials) <= 9
+
+
 def test_too_few_samples_are_told_as_that():
     found = sim.size(fleet("10/s", slos=["p99.9 < 1s"]))
     assert not found.passed and len(found.trials) == 2 and "samples to tell" in found.notes[0]

@@ -415,11 +415,11 @@ class FleetSizing(Sizing[Fleet]):
         return as_variant(self.study.scenario, changes)
 
     def listed_trials(self) -> list[Trial]:
-        """The answer first, with what it changes, and then those nearest to it in cost."""
+        """The answer first, as advice has it, and then those nearest to it in cost."""
         if not (best := self.best):
             return super().listed_trials()
         harms = _side_effects(self.results[best], self.results[next(iter(self.attempts))])
-        told = {"reason": self._changes(best), "side_effects": list(harms)}
+        told = {"reason": self._reason(best), "side_effects": list(harms)}
         others = sorted(self.order(), key=lambda p: abs(self._rank(p)[0] - self._rank(best)[0]))
         others.remove(best)
         return [self.trial(best).model_copy(update=told), *map(self.trial, others)]
@@ -454,15 +454,12 @@ class FleetSizing(Sizing[Fleet]):
                 "the load asked for more. The cost is the measured mean."
             )
 
-    def _changes(self, best: Fleet) -> str:
-        pairs = zip(self._apps, self._file.nodes, best.nodes, strict=True)
-        changed = [f"{new} of {name} in place of {old}" for name, old, new in pairs if old != new]
-        if not changed:
-            return "no cheaper fleet that was tried passes, so the file's own stays"
+    def _reason(self, best: Fleet) -> str:
         before = plural(sum(self._file.nodes), "node")
         if price := self.design.price():
             before += f" at {format_value(price, 'per_hour')}"
-        return f"the file has {before}, and the runs call for {listed(changed)}"
+        own = "These are the file's own" if best == self._file else "The file has"
+        return f"no cheaper fleet that was tried passes. {own} {before}"
 
 
 def _moves(apps: int, seed: int) -> Counts:

@@ -128,12 +128,19 @@ class RangeSizing(Sizing[Point]):
                 gain *= (left[:, points[:, axis]] / (left[:, tried[axis], None] + 1e-12)).max(
                     axis=0
                 )
+            elif owner in near and not info.held_for and self._only_passes_on(path):
+                alike &= points[:, axis] >= tried[axis]
             elif info.held_for or owner in near or owner not in self.design.components:
                 alike &= points[:, axis] == tried[axis]
         for index in np.flatnonzero(alike & (gain < needed) & np.isfinite(needed)):
             if (point := self._order[index]) not in self.attempts:
                 shortage = float(needed / max(gain[index], 1e-9)), info.name
                 self._skipped[point] = max(shortage, self._skipped.get(point, shortage))
+
+    def _only_passes_on(self, path: str) -> bool:
+        """More of an app takes no load off what it calls, as more of a cache may."""
+        owner = self.design.components.get(path.partition(".")[0])
+        return bool(owner and owner.steps()) and path in self._capacities & self._grid.sizes.keys()
 
     def _passing(self) -> list[Point]:
         return [point for point in self.order() if self.attempts[point].may_pass]
@@ -239,15 +246,21 @@ class RangeSizing(Sizing[Point]):
         found = "found " * bool(self._unexplained())
         return f"{self.whole(best).label} is the {kind} {found}that meets every SLO"
 
+    def _is_varied(self, info: ResourceInfo) -> bool:
+        return not self._grid.axes.keys().isdisjoint(info.settings)
+
     def obstacle(self, closest: Result) -> str:
         miss = f"{closest.label}, {trials.describe_miss(closest)}"
+        others = [
+            {load.info.name for load, _ in each.shortages if not self._is_varied(load.info)}
+            for each in self.attempts.values()
+        ]
+        if all(self._capacity_axes()) and not self._open() and set.intersection(*others):
+            return f"More capacity does not help: the closest, {miss}."
         if not self._is_hopeless:
             scope = f"of the {len(self.attempts)} tried" if self._open() else "in the range"
             return f"No setting {scope} meets every SLO: the closest, {miss}."
-        short = {
-            path for each in Symptoms(closest.decisive).shortages for path in each.info.settings
-        }
-        if short & self._grid.axes.keys():
+        if any(self._is_varied(each.info) for each in Symptoms(closest.decisive).shortages):
             return f"The range may be too narrow: even the largest, {miss}."
         return f"More capacity does not help: even the largest, {miss}."
 
