@@ -75,12 +75,13 @@ def test_a_zone_that_holds_all_of_something_cannot_be_spared():
     source = fleet(zones={"names": ["a", "b"]}, runs=1)
     found = sim.size(source, zone_down=True)
     assert not found.passed and len(found.trials) < 10
-    assert "There is no node or replica outside a to stand in for edge." in found.notes
+    assert "No node or replica outside zone a can stand in for edge." in found.notes
 
 
 def test_it_tells_if_the_moment_of_a_zones_loss_is_too_much():
     # Without a health check, a third of the calls go on going to the lost nodes.
-    assert any("if a crashes" in each for each in sim.size(zoned(), zone_down=True).notes)
+    found = sim.size(zoned(), zone_down=True)
+    assert "but not through the crash" in found.summary and "crash of zone a" in found.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -163,3 +164,22 @@ def test_an_autoscaler_gets_the_floor_and_the_ceiling_that_it_needs():
     assert found.best["app.autoscale.min"] == found.best["app.nodes"] == 3
     assert found.best["app.autoscale.max"] >= 6
     assert found.trials[0].cost == sim.run(source, set=found.best)["cost"].value
+
+
+@pytest.mark.parametrize(("loss", "nodes"), [("one_down", 6), ("zone_down", 8)])
+def test_an_autoscalers_floor_covers_a_loss(loss, nodes):
+    source = zoned()
+    source["components"]["app"] |= {"nodes": 2, "autoscale": {"target": "70%", "min": 2, "max": 4}}
+    assert sim.size(source, **{loss: True}).best["app.autoscale.min"] == nodes
+
+
+def test_more_nodes_can_keep_local_caches_too_cold():
+    """A node reads each of 40 keys every 2s, so the store's 100/s are too few for sixty."""
+    source = stack({"cores": 2}, runs=1, warmup="2s")
+    source["clients"]["users"]["keys"] = {"count": 40}
+    source["components"] |= {
+        "app": app({"cpu": "10ms"}, {"read": "near"}, cost="0.1/h", nodes=60),
+        "near": {"type": "cache", "to": "db", "local": True, "capacity": 1000, "ttl": "2s"},
+    }
+    assert sim.run(source).overloaded_at == "db"
+    assert sim.size(source).best == {"app.nodes": 2}

@@ -83,7 +83,14 @@ class Sizing(Search[Point]):
         else:
             search = Headroom(self, best)
             headroom, notes = search.measure(), [*search.notes(), *self._on_losses(best)]
-            summary = f"{self._priced(best)}, with {search.describe()}."
+            summary = f"{self._priced(best)}, with {search.describe()}"
+            if crash := self._worst_crash(best):
+                summary += ", but not through the crash itself"
+                notes.append(
+                    "The size is for the time after a loss. With a crash of "
+                    f"{crash.label}, it {trials.describe_miss(crash)}. sim chaos tells why."
+                )
+            summary += "."
         exploration = Exploration(
             varied=list(self.settings(self.shown[0])),
             trials=self.listed_trials(),
@@ -123,32 +130,26 @@ class Sizing(Search[Point]):
             for name in margins.owners(design, settings):
                 if name not in margins.spared_by(design, settings):
                     yield f"{name} has no node or replica to spare, so its loss was not tried."
-        if self.margins.zone_down:
-            yield f"Zone down: the size is for the time after the loss. {self._crash_zones(best)}"
 
-    def _crash_zones(self, best: Point) -> str:
+    def _worst_crash(self, best: Point) -> Result | None:
         """The moments after a loss depend on health checks and failover, and less on size."""
         design = self.whole(best).design
         at = format_duration(design.warmup + (design.duration - design.warmup) / 3)
-        for zone in margins.zones_in_use(design):
+        for zone in margins.zones_in_use(design) if self.margins.zone_down else ():
             events = [*margins.events_of(design), {"at": at, "crash": f"zones/{zone}"}]
-            crashed = self.study.candidate(self.variant, {**self.settings(best), "events": events})
-            result = Result(
-                crashed, [run for _, run in self.study.runner.run([Job(crashed.design, 0)])]
-            )
-            if result.verdict == "fail":
-                return (
-                    f"The loss itself is harder: if {zone} crashes at {at}, it "
-                    f"{trials.describe_miss(result)}. sim chaos tells why."
-                )
-        return f"One run with a crash of each zone at {at} missed no SLO either."
+            settings, label = {**self.settings(best), "events": events}, f"zone {zone} at {at}"
+            crashed = self.study.candidate(self.variant, settings, label)
+            [(_, run)] = self.study.runner.run([Job(crashed.design, 0)])
+            if (result := Result(crashed, [run])).verdict == "fail":
+                return result
+        return None
 
     def _lost_whole(self) -> Iterator[str]:
         design = self.whole(self.shown[0]).design
         for zone in margins.zones_in_use(design) if self.margins.zone_down else ():
             there = margins.in_zone(design, zone)
             if lost := [name for name in there if not margins.left_without(design, name, zone)]:
-                yield f"There is no node or replica outside {zone} to stand in for {listed(lost)}."
+                yield f"No node or replica outside zone {zone} can stand in for {listed(lost)}."
 
 
 class Headroom(LoadSearch):

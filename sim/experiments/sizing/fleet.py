@@ -444,6 +444,8 @@ class FleetSizing(Sizing[Fleet]):
         if self.best and not self._is_local_best:
             text += ", which is the most that it tries, so one a little cheaper may pass too"
         yield f"{text}."
+        if late := sum(each.decisive is not each for each in self.results.values()):
+            yield f"Of those, {late} failed only in a longer run, whatever the table's figures say."
         for reason, names in self._kept.items():
             yield f"Not sized, {reason}: {', '.join(names)}."
         if not self._is_priced:

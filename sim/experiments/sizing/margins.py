@@ -93,9 +93,9 @@ class Margins:
         ]
         for zone in zones_in_use(design) if self.zone_down else ():
             try:
-                found.append(under(f", {zone} down", _less_a_zone(design, zone, stores=True)))
+                found.append(under(f", zone {zone} down", _less_a_zone(design, zone, stores=True)))
             except InputError:  # Such as a store that waits for more replicas than are left.
-                found.append(under(f", {zone} down", _less_a_zone(design, zone, stores=False)))
+                found.append(under(f", zone {zone} down", _less_a_zone(design, zone, stores=False)))
         return found or [under("", {}) if load != 1 else whole]
 
 
