@@ -194,7 +194,7 @@ class QuietWatch:
         if not load or load * attempts <= NEAR:
             return False
         rarest = wait * (1 + _RAREST_WAIT / math.sqrt(nodes))
-        if (1 - load) * resource.size * nodes < 1:  # One long job takes all that is spare.
+        if (1 - min(1.0, load)) * resource.size * nodes < 1:  # One long job takes all that is spare.
             rarest += self._longest_job(name)
         meter = world.recorder.meter
         return any(rarest + meter(callee).timings.mean() > limit for callee, limit in timeouts)

@@ -1,6 +1,7 @@
 """Sampled runs against full ones.
 
 python -m tests.benchmarks.sampling cost              an hour and a day at 20,000 requests a second
+python -m tests.benchmarks.sampling boutique          Online Boutique's Black Friday, and its day
 python -m tests.benchmarks.sampling shipped [NAME...] each variant, with long quiet around it
 python -m tests.benchmarks.sampling generated [DESIGNS] [FIRST_SEED]
 
@@ -35,8 +36,8 @@ def figures(result):
     return names | ({"cost": result["cost"].value} if result.design.priced else {})
 
 
-def timed(settings):
-    design = Scenario.load(Path(__file__).with_name("stack.yaml")).resolve(set=settings)
+def timed(settings, path=ROOT / "tests/benchmarks/stack.yaml"):
+    design = Scenario.load(path).resolve(set=settings)
     began = time.process_time()
     result = one_run(design)
     seconds = time.process_time() - began
@@ -53,6 +54,25 @@ def cost():
     for name, day in ("level", {"duration": "24h"}), ("with a daily curve and an autoscaler", DAY):
         print(f"A day, {name}")
         print(f"  {full / timed(STACK | TIGHT | day):.0f} times cheaper")
+
+
+def boutique(*cases):
+    """At 20,000 requests a second, on 60 times the pods, which is 4,680."""
+    path = ROOT / "scenarios/online-boutique.yaml"
+    apps = {n: c for n, c in Scenario.load(path).resolve().components.items() if c.kind == "app"}
+    scaled = {f"{name}.nodes": 60 * app.nodes for name, app in apps.items()} | {
+        "shoppers.rate": "20000/s",
+        "shoppers.sessions": 500_000,
+        "postgres.cores": 200,
+        "redis.cpu": {"request": 1, "limit": 1},
+    }
+    day = {"duration": "24h", "shoppers.rate": DAY["users.rate"]}
+    for name, app in apps.items():
+        day[f"{name}.autoscale"] = {"target": "70%", "min": 3, "max": 60 * app.nodes}
+    hour = {"duration": "1h", "events": [{"at": "30m", "crash": "zones/eu-b"}]}
+    for name in cases or ("hour", "day"):
+        print(f"Black Friday's {name}")
+        timed(scaled | {"hour": hour, "day": day}[name], path)
 
 
 def has_collapsed(one, other):
@@ -92,7 +112,9 @@ def shipped(*names):
         scenario = Scenario.load(path)
         for variant in scenario.variants if path.stem in (names or [path.stem]) else ():
             design = scenario.resolve(variant)
-            data = stretched(design.to_data(defaults=False), max(150, 2 * design.duration))
+            memory = min(60, max(each.memory(1e6) for each in design.all_settings()))
+            quiet = max(120, design.duration, 8 * memory)
+            data = stretched(design.to_data(defaults=False), quiet)
             yield f"{path.stem} {variant}", Scenario(data, path.parent).resolve()
 
 
@@ -106,4 +128,5 @@ def generated(designs=300, first=20_000):
 
 if __name__ == "__main__":
     command, *arguments = sys.argv[1:]
-    cost() if command == "cost" else compare(globals()[command](*arguments))
+    if designs := globals()[command](*arguments):
+        compare(designs)
