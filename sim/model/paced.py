@@ -26,7 +26,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(slots=True)
-class _Quota:
+class _CpuLimit:
     """Linux's CFS bandwidth control: CPU time for each period, of which none is saved up."""
 
     limit: float
@@ -63,7 +63,7 @@ class PacedCores(Cores):
         self._busy = 0
         self._done = self._held = 0.0
         """Until `_since`, the seconds that running work has spent on cores, and off them."""
-        self._quota: _Quota | None = None
+        self._quota: _CpuLimit | None = None
         self._is_throttled = False
         self._due, self._timer = inf, self._ending_work()
         self._traces: dict[Task, tuple[Trace, bool]] = {}
@@ -81,7 +81,7 @@ class PacedCores(Cores):
         if limit != (self._quota and self._quota.limit):
             self._catch_up()
             ends = self._env.now + PERIOD * self._phase
-            self._quota = _Quota(limit, ends, limit * PERIOD) if limit else None
+            self._quota = _CpuLimit(limit, ends, limit * PERIOD) if limit else None
             self._periods.set(0)
             self._review_capacity()
             self._replan()
@@ -186,7 +186,7 @@ class PacedCores(Cores):
             self._due = due
             self._env.wake_at(due, self._timer)
 
-    def _throttle(self, quota: _Quota) -> None:
+    def _throttle(self, quota: _CpuLimit) -> None:
         self._busy, self._pace = 0, 0.0
         if self._counted_until != quota.period_ends:
             self._counted_until = quota.period_ends

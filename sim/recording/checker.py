@@ -7,20 +7,16 @@ from collections.abc import Callable, Hashable
 from functools import cache, partial
 from math import inf
 from operator import attrgetter
-from typing import Protocol
 
 from sim.recording.recorder import Counter, Recorder
 from sim.recording.sessions import BLANK, Note, SessionNotes
+from sim.recording.traces import Clock
 
 VersionOf = Callable[[Hashable], int]
 Expectation = tuple[float, int, float, Note]
 """As a read begins: the time, the key's newest version and its time, and the session's note."""
 
 _FEWEST_ACKS_TO_PRUNE = 6
-
-
-class Clock(Protocol):
-    now: float
 
 
 class LogicalWrite:
