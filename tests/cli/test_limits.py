@@ -57,12 +57,13 @@ CASES = [
     ("lb: its nodes", design(app={"nodes": 5000}, more={"lb": BALANCER | {"nodes": 5000}})),
     ("app: its nodes", design(app={"nodes": 5000} | steps({"wait": "0s", "times": 5000}))),
     ("Raise max_in_flight", design({"rate": None, "users": 600_000, "think": "1h"})),
-    ("Shorten the duration", design({"rate": "1e9/s"})),
+    ("With sampling: auto", design({"rate": "1e9/s"}, sampling="none")),
+    ("Shorten the duration", design({"rate": "1e12/s"})),
     ("Shorten the drain", design({"rate": "1k/s"}, drain="1000d")),
     ("rate: changes more than", design({"rate": SILENT}, drain="1000d")),
     ("health_check: a run", design(app={"nodes": 1000}, more={"lb": BALANCER | PROBES})),
     ("autoscale: a run", design({"rate": "1/d"}, SCALER, duration="1000d")),
-    ("users: a run", design({"to": "db.all", "rate": "1k/s"}, more={"db": SHARDS | SCATTER})),
+    ("users: a run", design({"to": "db.all", "rate": "1M/s"}, more={"db": SHARDS | SCATTER})),
     ("users: a run", design({"rate": None, "replay": {"file": "log.csv"}}, LONG)),
 ]
 
