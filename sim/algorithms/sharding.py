@@ -18,7 +18,7 @@ _four_words: Callable[[bytes], tuple[int, ...]] = Struct("<4I").unpack
 class Sharding(ABC):
     """Assigns each key to one of a changing set of named nodes.
 
-    LineStyle-ups are thread-safe while no thread adds or removes a node.
+    Look-ups are thread-safe while no thread adds or removes a node.
     """
 
     def __init__(self, nodes: Iterable[str] = ()) -> None:
@@ -147,7 +147,7 @@ class ConsistentHashRing(Sharding):
 
     With `ketama`, nodes named "host:port" and string keys are placed as memcached's ketama
     clients place them, on 160 points whatever `vnodes` is.
-    LineStyle-ups are thread-safe while no thread adds or removes a node.
+    Look-ups are thread-safe while no thread adds or removes a node.
     """
 
     def __init__(
@@ -224,7 +224,7 @@ class _Slotted(Sharding):
 class ModuloSharding(_Slotted):
     """A key belongs to node number hash mod N, so most keys move when N changes.
 
-    LineStyle-ups are thread-safe while no thread adds or removes a node.
+    Look-ups are thread-safe while no thread adds or removes a node.
     """
 
     @property
@@ -242,7 +242,7 @@ class JumpSharding(_Slotted):
     """Jump consistent hashing: even shares, and the fewest moves at the end of the row.
 
     Removing any node but the last puts the last in its slot, which moves the keys of both.
-    LineStyle-ups are thread-safe while no thread adds or removes a node.
+    Look-ups are thread-safe while no thread adds or removes a node.
     """
 
     def _slot(self, key: Key) -> int:
@@ -257,7 +257,7 @@ class RangeSharding(_Slotted):
     """Each node holds a contiguous range of the integers 0..size-1, all even at first.
 
     A new node takes the upper half of the widest range, and a removed node's range joins its
-    narrower neighbour. LineStyle-ups are thread-safe while no thread adds or removes a node.
+    narrower neighbour. Look-ups are thread-safe while no thread adds or removes a node.
     """
 
     def __init__(self, nodes: Iterable[str] = (), *, size: int) -> None:
@@ -299,7 +299,7 @@ _LOW_BYTES = bytes(range(248))
 class RendezvousSharding(Sharding):
     """Every node scores the key and the highest wins: even shares, and the fewest moves.
 
-    LineStyle-ups are thread-safe while no thread adds or removes a node.
+    Look-ups are thread-safe while no thread adds or removes a node.
     """
 
     # A score is the node's seed times the key's hash, modulo 2**48. The seeds lie side by side in

@@ -101,7 +101,7 @@ class Runtime:
         return heard if self._invariants else numbered
 
     def settled(self) -> bool:
-        """Invariants wait for requests that are half done, though for not for ever."""
+        """Invariants wait for requests that are half done, though not for ever."""
         now = self.world.env.now
         self._stopped_at = min(self._stopped_at, now)
         busy = self._open_requests or any(each.running for each in self._drivers.values())

@@ -126,7 +126,7 @@ class Handler(Step, family="handler"):
             found[f"{name}_pN"] = replace(mean, formula="percentile", series=series, per=None)
             found[f"{name}_mean"] = mean
         for name in self.program.levels:
-            about = f"InFlightTasks in {self.handler}, on average."
+            about = f"Held in {self.handler}, on average."
             found[name] = metrics.Metric("rate", own_series(name), None, "number", about, None)
         return found
 
