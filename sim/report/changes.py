@@ -24,7 +24,7 @@ def tables(document: Document, diff: Diff) -> Iterator[Table]:
     own = [Cell(VERDICT), verdict_cell(old), verdict_cell(new), Cell("")]
     rows = [own] * bool(new.verdict) + list(map(_check, diff.checks))
     yield Table(["Checked", "old", "new", "Change"], rows)
-    checked = {slo.metric for slo in new.slos if new.is_whole(slo)} | {e.name for e in diff.checks}
+    checked = new.judged_metrics | {each.name for each in diff.checks}
     moved = [each for each in diff.moved if each.metric not in checked][:_MOST_MOVED]
     moved += [e for e in document.differences if e.metric == "cost" and e.value]
     rows = [
@@ -69,7 +69,7 @@ def _figure(estimate: Estimate | None) -> Cell:
 
 
 def _change(difference: Difference | None) -> Cell:
-    return Cell(describe_difference(difference) if difference else "–")
+    return Cell(describe_difference(difference))
 
 
 def _setting(value: object) -> Cell:

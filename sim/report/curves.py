@@ -297,7 +297,8 @@ def _heat_map(name: str, label: str, trials: list[Trial], across: str, down: str
     readout = _point_readout(trials, [*xs], [*ys], {name: list(map(with_interval, figures))})
     title = f"{name}, by {across} and {down}" + f", with {label}" * bool(label)
     plot = Plot(draw, readout, tall * len(rows), head=20, foot=_FOOT, gutter=gutter)
-    return Chart(title, "Darker is worse." + f" {_WHOLE}" * bool(key), key, [plot])
+    note = "Darker is worse." + " Grey was not tried." * (len(trials) < len(rows) * len(columns))
+    return Chart(title, note + f" {_WHOLE}" * bool(key), key, [plot])
 
 
 def cost_chart(exploration: Exploration, chosen: Trial | None) -> Chart:

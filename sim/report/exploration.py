@@ -24,7 +24,7 @@ def section(document: Document, exploration: Exploration) -> Section:
             + " ".join(each.assumptions),
         )
         for each in exploration.trials
-        if each.reason
+        if each.reason and document.kind == "advise"
     ]
     why = Fold("Why each remedy was tried, and what it assumes", [Facts(remedies)])
     return Section("What was tried", [*blocks, *[why] * bool(remedies)])
@@ -43,4 +43,5 @@ def _charts(document: Document, exploration: Exploration) -> Iterator[Chart]:
         yield from (*curves.curve_charts(exploration), *by_cost)
     else:
         yield from by_cost
+        yield from curves.heat_maps(exploration) if len(varied) == 2 else ()
         yield from curves.curve_charts(exploration) if len(varied) == 1 else ()

@@ -1,43 +1,22 @@
 """Any two variants side by side, with their differences paired run by run."""
 
+from collections.abc import Iterator
 from itertools import permutations
-from typing import TYPE_CHECKING, cast
 
 from sim.report.blocks import Pairs
 from sim.report.tables import USUAL, VERDICT, estimate_cell, slo_cell, verdict_cell
-from sim.report.variants import ShownVariants, metric_title, split_metric
+from sim.report.variants import ShownVariants, metric_title
 from sim.results.document import Variant
-from sim.results.estimates import Estimate
+from sim.results.estimates import Difference
+from sim.results.pairing import Pairing
 from sim.results.wording import describe_difference
-from sim.scenario.metrics import CALLS, COST, Metric, find_metric
-
-if TYPE_CHECKING:
-    from sim.results.result import Result
-
-
-class _Written:
-    """As much of a `Result` as pairing reads, from result.json alone."""
-
-    def __init__(self, label: str, variant: Variant) -> None:
-        self.label, self.slos, self.stopped = label, variant.slos, bool(variant.overload)
-        self._metrics = variant.metrics
-
-    def __getitem__(self, name: str) -> Estimate:
-        return self._metrics[name]
-
-    def find(self, name: str) -> tuple[str, Metric]:
-        """Of a component's own metric, all that matters is whether it is a percentile."""
-        scope, metric = split_metric(name)
-        known = find_metric({**CALLS, **COST}, metric) or find_metric(CALLS, metric.split("_")[-1])
-        return scope, known or CALLS["mean"]
+from sim.scenario.metrics import CALLS, COST, find_metric
 
 
 def pairs_of(charted: ShownVariants) -> Pairs:
-    from sim.results.comparison import difference, slo_difference
-
     variants, looks = charted.variants, charted.styles
     slos = list(dict.fromkeys(slo.slo for each in variants.values() for slo in each.slos))
-    asked = {slo.metric for each in variants.values() for slo in each.slos if each.is_whole(slo)}
+    asked = {name for each in variants.values() for name in each.judged_metrics}
     asked |= set() if any(each.is_priced for each in variants.values()) else {"cost"}
     metrics = [name for name in (*USUAL, "cost") if name not in asked]
     figures = {
@@ -50,15 +29,8 @@ def pairs_of(charted: ShownVariants) -> Pairs:
     }
     differences: dict[str, dict[str, list[str]]] = {looks[label].group: {} for label in variants}
     for (label, ours), (other, theirs) in permutations(variants.items(), 2):
-        sides = cast("tuple[Result, Result]", (_Written(label, ours), _Written(other, theirs)))
-        found = [
-            *(
-                ours.judgement(s) and theirs.judgement(s) and slo_difference(*sides, s)
-                for s in slos
-            ),
-            *(n in ours.metrics and n in theirs.metrics and difference(*sides, n) for n in metrics),
-        ]
-        texts = [describe_difference(each) if each else "–" for each in found]
+        pairing = Pairing(label, other, bool(ours.overload or theirs.overload))
+        texts = [describe_difference(e) for e in _differences(pairing, ours, theirs, slos, metrics)]
         differences[looks[label].group][looks[other].group] = [""] * bool(slos) + texts
     names = [VERDICT] * bool(slos) + slos + list(map(metric_title, metrics))
     note = (
@@ -67,3 +39,16 @@ def pairs_of(charted: ShownVariants) -> Pairs:
     )
     base, rival = (looks[label] for label in charted.leads)
     return Pairs(names, figures, differences, (rival, base), note)
+
+
+def _differences(
+    pairing: Pairing, ours: Variant, theirs: Variant, slos: list[str], metrics: list[str]
+) -> Iterator[Difference | None]:
+    """None for what only one of them has."""
+    for slo in slos:
+        one, other = ours.judgement(slo), theirs.judgement(slo)
+        yield pairing.on_slo(one, other) if one and other else None
+    for name in metrics:
+        metric = find_metric({**CALLS, **COST}, name)
+        old, new = theirs.metrics.get(name), ours.metrics.get(name)
+        yield pairing.on_metric(name, metric, new, old) if metric and old and new else None

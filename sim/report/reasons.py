@@ -1,4 +1,4 @@
-"""Why the baseline does as it does, and what the best other variant changes."""
+"""Why the baseline does as it does, and what the leading other variant changes."""
 
 import re
 

@@ -38,9 +38,8 @@ def page_of(document: Document) -> Page:
     charted = ShownVariants.of(document)
     timeline = Timeline(charted)
     left_out = len(document.variants) - len(charted.variants)
-    drawn = (
-        f"Charts show the baseline and the {len(charted.variants) - 1} best of the other variants."
-    )
+    which = f"{len(charted.variants) - 1} {'worst' if document.worst_first else 'best'}"
+    drawn = f"Charts show the baseline and the {which} of the other variants."
     sections = [
         Section(
             "The system", by_variant(charted, partial(_system, is_alone=len(charted.variants) == 1))
@@ -78,7 +77,7 @@ def page_of(document: Document) -> Page:
         opening=opening,
         sections=sections,
         command=document.command,
-        named=[charted.styles[e] for e in document.ranking[:2] if document.kind not in _OWN_LABELS],
+        named=[charted.styles[e] for e in document.order[:2] if document.kind not in _OWN_LABELS],
         files=["series.csv", *["trials.csv"] * bool(document.exploration)],
     )
 

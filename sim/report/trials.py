@@ -19,12 +19,9 @@ _NO_SIDE_EFFECTS = "none found in requests served, median latency, data, backlog
 
 
 def opening(document: Document, exploration: Exploration, room: Room) -> Iterator[Block]:
-    tried, leader = exploration.trials, exploration.worst or document.ranking[0]
+    tried, leader = exploration.trials, document.leader
     if exploration.paste:
-        best = tried[0]
-        effects = "; ".join(best.side_effects) or _NO_SIDE_EFFECTS
-        advice = [("Why", f"{best.reason}."), ("Side effects", f"{effects}.")]
-        yield Facts(advice + [("Assumes", " ".join(best.assumptions))] * bool(best.assumptions))
+        yield _grounds(tried[0], is_remedy=document.kind == "advise")
         yield from to_paste(exploration.paste)
     chosen = [i for i, each in enumerate(tried) if each.label == leader]
     chosen += [i for i, each in enumerate(tried) if each.settings == document.best]
@@ -32,6 +29,13 @@ def opening(document: Document, exploration: Exploration, room: Room) -> Iterato
     yield from abridged(_table(document, exploration), range(start, start + room.rows), "designs")
     yield from map(Paragraph, exploration.notes)
     yield from warnings_of(document, [leader], room)
+
+
+def _grounds(answer: Trial, *, is_remedy: bool) -> Facts:
+    """A remedy changes the design, so that it has no side effects is worth saying."""
+    effects = "; ".join(answer.side_effects) or _NO_SIDE_EFFECTS * is_remedy
+    entries = [("Why", f"{answer.reason}.")] + [("Side effects", f"{effects}.")] * bool(effects)
+    return Facts(entries + [("Assumes", " ".join(answer.assumptions))] * bool(answer.assumptions))
 
 
 def figures_of(trial: Trial) -> dict[str, Estimate]:

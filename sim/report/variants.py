@@ -27,16 +27,16 @@ _NOUNS = {
 
 @dataclass(frozen=True)
 class ShownVariants:
-    """The baseline and the best of the other variants, in the document's order."""
+    """The baseline and the foremost of the other variants, in the file's order."""
 
     variants: dict[str, Variant]
     styles: dict[str, LineStyle]
     leads: list[str]
-    """The baseline and, if there are others, the best of them."""
+    """The baseline and, if there are others, the best of them, or the worst of faults."""
 
     @classmethod
     def of(cls, document: Document) -> "ShownVariants":
-        chosen = list(dict.fromkeys([next(iter(document.variants)), *document.ranking]))
+        chosen = list(dict.fromkeys([next(iter(document.variants)), *document.order]))
         variants = {k: v for k, v in document.variants.items() if k in chosen[:MOST_DRAWN]}
         return cls(variants, line_styles(list(variants), chosen[:2]), chosen[:2])
 

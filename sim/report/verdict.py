@@ -37,7 +37,7 @@ _CLEAR = ("better", "worse", "higher", "lower")
 def opening(document: Document, room: Room) -> list[Block]:
     charted = ShownVariants.of(document)
     blocks = _several(document, charted, room) if charted.leads[1:] else _one(document, room)
-    return [*blocks, *warnings_of(document, [document.ranking[0], *document.variants], room)]
+    return [*blocks, *warnings_of(document, [document.leader, *document.variants], room)]
 
 
 def _one(document: Document, room: Room) -> Iterator[Block]:
@@ -76,22 +76,22 @@ def _said(slo: Judgement) -> Cell:
 
 def _usual_cards(variant: Variant) -> Iterator[Card]:
     """Those that no SLO shows. Where a percentile is infinite, that of the served says more."""
-    asked = {slo.metric for slo in variant.slos if variant.is_whole(slo)}
     for name in ("availability", "goodput", "p50", "p99", *["cost"] * variant.is_priced):
         name = f"served_{name}" if variant.metrics[name].state == "infinite" else name
-        if name in variant.metrics and name not in asked:
+        if name in variant.metrics and name not in variant.judged_metrics:
             yield Card(metric_title(name), [estimate_cell(variant.metrics[name])])
 
 
 def _several(document: Document, charted: ShownVariants, room: Room) -> Iterator[Block]:
-    ranking, ranked = document.ranking, dict(_ranked(document))
+    ranking, ranked = document.order, dict(_ranked(document))
     names = [
         Cell(label, describe_changes(label, each, LONGEST_CHANGE), look=charted.styles.get(label))
         for label, each in ranked.items()
     ]
     costs = [estimate_cell(each.metrics.get("cost")) for each in ranked.values()]
-    extras = {"Cost": costs} if _is_priced(document) else {}
-    table = design_table(document, "Best first", names, list(ranked.values()), extras)
+    extras = {"Cost": costs} if document.is_priced else {}
+    heading = "Worst first" if document.worst_first else "Best first"
+    table = design_table(document, heading, names, list(ranked.values()), extras)
     kept = list(dict.fromkeys([charted.leads[0], *ranking]))[: room.rows]
     yield from abridged(table, list(map(ranking.index, kept)), "variants")
     # A figure that seems to pass needs its mark explained.
@@ -107,12 +107,8 @@ def _several(document: Document, charted: ShownVariants, room: Room) -> Iterator
     yield Facts(reasons(charted)[: room.remarks])
 
 
-def _is_priced(document: Document) -> bool:
-    return any(each.is_priced for each in document.variants.values())
-
-
 def _differences(document: Document, charted: ShownVariants) -> Iterator[Card]:
-    """The baseline beside the best other: on the SLOs that either misses, then on what differs."""
+    """The two leads side by side: on the SLOs that either misses, then on what differs."""
     base, rival = charted.leads
     leads = [charted.variants[label] for label in charted.leads]
     paired = {
@@ -139,7 +135,7 @@ def _differences(document: Document, charted: ShownVariants) -> Iterator[Card]:
 
 
 def _ranked(document: Document) -> list[tuple[str, Variant]]:
-    return [(label, document.variants[label]) for label in document.ranking]
+    return [(label, document.variants[label]) for label in document.order]
 
 
 def _why(slo: Judgement) -> str:
@@ -191,7 +187,7 @@ def findings(document: Document, charted: ShownVariants) -> Iterator[Block]:
     for each in document.differences:
         pairs.setdefault(f"{each.variant} against {each.against}", {})[each.metric] = each
     if names := list(dict.fromkeys(name for row in pairs.values() for name in row)):
-        names = [name for name in names if name != "cost" or _is_priced(document)]
+        names = [name for name in names if name != "cost" or document.is_priced]
         rows = [[Cell(k), *(_difference_cell(v.get(n)) for n in names)] for k, v in pairs.items()]
         note = "Over the whole run. From pairs of runs with the same seed, with 95% intervals."
         yield Fold("Paired differences", [Table(["", *names], rows, note)])
@@ -203,5 +199,5 @@ def findings(document: Document, charted: ShownVariants) -> Iterator[Block]:
 
 
 def _difference_cell(difference: Difference | None) -> Cell:
-    finding, _, figures = (describe_difference(difference) if difference else "–").partition(": ")
+    finding, _, figures = describe_difference(difference).partition(": ")
     return Cell(finding, figures)

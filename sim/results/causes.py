@@ -107,7 +107,12 @@ def describe_unserved(
     ]
     whose = f"the requests {'to' if scope in design.components else 'of'} {scope}"
     when = describe_during(during)
-    return f"Of {whose if scope else 'all requests'}{when}, {' and '.join(fates)}."
+    told, total = (
+        format_value(sum(part.share for part in each), "fraction")
+        for each in (foremost(parts), parts)
+    )
+    rest = f" With lesser causes, {total} went unserved." * (told != total)
+    return f"Of {whose if scope else 'all requests'}{when}, {' and '.join(fates)}.{rest}"
 
 
 def describe_calls(design: Design, recordings: Sequence[Recording], slo: Slo, callee: str) -> str:

@@ -3,93 +3,44 @@
 from __future__ import annotations
 
 import html
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from sim.errors import InputError
 from sim.results.document import Document
-from sim.results.estimates import Difference, Estimate
+from sim.results.estimates import Difference
+from sim.results.pairing import Pairing
 from sim.results.result import HEADLINE, Result
 from sim.results.score import score
-from sim.results.statistics import ERROR, interval, mean
+from sim.results.statistics import ERROR
 from sim.results.wording import html_table, with_interval
+from sim.scenario.design import Design
 from sim.scenario.problems import unknown
 
 if TYPE_CHECKING:
     import pandas
 
-_PERCENTILE_ERROR = 0.01
-_LEAST_UNANIMOUS = 5
-"""Where values are infinite, this many runs must agree for a difference to be clear."""
-
 
 def difference(result: Result, against: Result, name: str, error: float = ERROR) -> Difference:
-    """Over the runs that both have. Run i of each saw the same arrivals and keys."""
-    better = result.find(name)[1].better
-    return _paired(result, against, name, result[name], against[name], better, error)
+    pairing = _pairing(result, against, error)
+    return pairing.on_metric(name, result.find(name)[1], result[name], against[name])
 
 
 def slo_difference(result: Result, against: Result, slo: str, error: float = ERROR) -> Difference:
-    """The same over an SLO's own span. Both must have that SLO."""
+    """Both must have that SLO."""
     ours, theirs = (next(s for s in each.slos if s.slo == slo) for each in (result, against))
-    if ours.within and theirs.within and math.inf in (ours.value, theirs.value):
-        found = _paired(result, against, ours.metric, ours.within, theirs.within, "higher", error)
-        return found.model_copy(update={"slo": slo, "within": ours.limit})
-    # What the SLO asks for is what is better, even where it asks that fewer be served.
-    better = "higher" if ours.comparison[0] == ">" else "lower"
-    if ours.comparison == "==" and ours.limit:
-        better = ""
-    return _paired(result, against, ours.metric, ours, theirs, better, error).model_copy(
-        update={"slo": slo}
-    )
+    return _pairing(result, against, error).on_slo(ours, theirs)
 
 
-def _paired(
-    result: Result,
-    against: Result,
-    name: str,
-    ours: Estimate,
-    theirs: Estimate,
-    better: str | None,
-    error: float,
-) -> Difference:
-    pairs = [p for p in zip(ours.runs, theirs.runs, strict=False) if not math.isnan(sum(p))]
-    steps = [0.0 if math.isclose(a, b, rel_tol=1e-9) else a - b for a, b in pairs]
-    value = low = high = None
-    sign, finding = 0, "no clear difference"
-    if any(math.inf in pair for pair in pairs):
-        if len(steps) >= _LEAST_UNANIMOUS or (len(steps) > 1 and all(map(math.isinf, steps))):
-            sign = (min(steps) > 0) - (max(steps) < 0)
-    elif not steps or result.stopped or against.stopped:
-        finding = "not comparable"
-    else:
-        value, finding = mean(steps), finding if any(steps) else "same"
-        is_exact = all(each.low == each.high == each.value for each in (ours, theirs))
-        if len(steps) > 1 or is_exact:
-            low, high = interval(steps, error) if steps[1:] else (value, value)
-            if ours.unit == "seconds" and result.find(name)[1].formula == "percentile":
-                # Runs that agree to the bin are no more exact than the bins are.
-                least = _PERCENTILE_ERROR * max(ours.value, theirs.value)
-                low, high = min(low, value - least), max(high, value + least)
-            if ours.unit == "fraction" and max(map(max, pairs)) <= 1:
-                low, high = max(low, -1.0), min(high, 1.0)
-            sign = (low > 0) - (high < 0)
-    if sign:
-        direction = "higher" if sign > 0 else "lower"
-        finding = direction if not better else "better" if better == direction else "worse"
-    return Difference(
-        variant=result.label,
-        against=against.label,
-        metric=name,
-        unit=ours.unit,
-        value=value,
-        low=low,
-        high=high,
-        runs=len(pairs),
-        finding=cast(Any, finding),
-    )
+def _pairing(result: Result, against: Result, error: float) -> Pairing:
+    return Pairing(result.label, against.label, result.stopped or against.stopped, error)
+
+
+def _adds_only_faults(design: Design, base: Design) -> bool:
+    added = [event for event in design.events if event not in base.events]
+    rest, base_rest = (each.to_data() | {"events": []} for each in (design, base))
+    return bool(added) and all(event.targets() for event in added) and rest == base_rest
 
 
 def _slos_of(result: Result) -> list[str]:
@@ -159,11 +110,16 @@ class Comparison(Mapping[str, Result]):
             if result is not self.baseline and slo in _slos_of(self.baseline)
         ]
 
+    @cached_property
+    def _only_faults(self) -> bool:
+        base, *others = (each.design for each in self.values())
+        return bool(others) and all(_adds_only_faults(each, base) for each in others)
+
     @property
     def summary(self) -> str:
-        from sim.results.headline import describe_ranking
+        from sim.results.headline import describe_faults, describe_ranking
 
-        return describe_ranking(self.ranking)
+        return (describe_faults if self._only_faults else describe_ranking)(self.ranking)
 
     @cached_property
     def document(self) -> Document:
@@ -175,6 +131,7 @@ class Comparison(Mapping[str, Result]):
                 "summary": self.summary,
                 "passed": self.passed,
                 "ranking": [result.label for result in self.ranking],
+                "only_faults": self._only_faults,
                 "differences": self.differences,
                 "slo_differences": self.slo_differences,
                 "variants": {label: result.variant for label, result in self.items()},

@@ -204,6 +204,11 @@ class Variant(Part):
         """Whether an SLO covers the same time as `metrics` do, in one piece."""
         return not slo.every and slo.during == (self.warmup, self.duration)
 
+    @property
+    def judged_metrics(self) -> set[str]:
+        """Those of `metrics` that an SLO shows already."""
+        return {slo.metric for slo in self.slos if self.is_whole(slo)}
+
 
 class Document(Part):
     format: Literal[1] = 1
@@ -220,6 +225,8 @@ class Document(Part):
     """Whether some variant meets all of its SLOs, if any."""
     ranking: list[str]
     """The variants, best first."""
+    only_faults: bool = False
+    """Whether each variant is the baseline with other faults."""
     differences: list[Difference]
     slo_differences: list[Difference] = Field(default_factory=list)
     """Each variant against the baseline, on each SLO that they share."""
@@ -240,6 +247,25 @@ class Document(Part):
         return self
 
     @property
+    def is_priced(self) -> bool:
+        return any(each.is_priced for each in self.variants.values())
+
+    @property
+    def worst_first(self) -> bool:
+        """Among faults there is nothing to choose, and the question is which does most harm."""
+        return self.kind == "compare" and self.only_faults
+
+    @property
+    def order(self) -> list[str]:
+        """The variants as a report lists them."""
+        return self.ranking[::-1] if self.worst_first else self.ranking
+
+    @property
+    def leader(self) -> str:
+        """The variant that the answer is about."""
+        return (self.exploration and self.exploration.worst) or self.order[0]
+
+    @property
     def verdict(self) -> Verdict | None:
         """Of its answer."""
         if self.diff:
@@ -251,7 +277,7 @@ class Document(Part):
         if explored and explored.limit and (explored.limit.headroom or 0) < 0:
             # The file's own load is the question. A search goes no higher once that does not pass.
             return "fail" if any(e.verdict == "fail" for e in explored.trials) else "inconclusive"
-        return self.variants[(explored and explored.worst) or self.ranking[0]].verdict
+        return self.variants[self.leader].verdict
 
     def to_json(self) -> str:
         return with_checksum(self.model_dump_json()[:-1]) + "\n"

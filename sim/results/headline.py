@@ -34,6 +34,16 @@ def describe_ranking(ranking: Sequence[Result]) -> str:
     return describe_lead(best, peers, names, 1 + len(rivals), "variant", also)
 
 
+def describe_faults(ranking: Sequence[Result]) -> str:
+    """Of variants that differ only in their faults, the best first."""
+    worst, opening = ranking[-1], "The variants differ only in their faults"
+    if worst.overloaded or not worst.passed:
+        return f"{opening}. The worst: {worst.summary}"
+    verdicts = "all meet every SLO" if worst.verdict else "there are no SLOs"
+    served = with_interval(worst["availability"])
+    return f"{opening}, and {verdicts}. {worst.label} ranks last, and serves {served}."
+
+
 def describe_lead(
     best: Result,
     rivals: Sequence[Result],

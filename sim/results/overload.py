@@ -96,9 +96,12 @@ def loads_of(design: Design, recordings: Sequence[Recording]) -> list[Load]:
     )
 
     def precedence(load: Load) -> tuple[float, ...]:
-        # What is held while another resource works may be full only because that one is.
-        follows = load.keeps_up != "pass" and (load.info.inferred + bool(load.info.held_for))
-        return WORST_FIRST.index(load.keeps_up), follows, -load.asked.value
+        # What is held while another resource works may be full only because that one is. A pool
+        # is held across a wait for a lock, and a lock across a wait for a core.
+        info = load.info
+        follows = info.inferred + bool(info.held_for), info.kind.endswith("locks")
+        causes_first = (0, 0) if load.keeps_up == "pass" else follows
+        return WORST_FIRST.index(load.keeps_up), *causes_first, -load.asked.value
 
     return sorted(filter(None, found), key=precedence)
 

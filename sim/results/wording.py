@@ -82,8 +82,10 @@ def describe_worst_window(judgement: Judgement) -> str:
     return f"Worst window: {window.start:g}s..{window.end:g}s of run {window.run + 1}, at {value}."
 
 
-def describe_difference(difference: Difference) -> str:
+def describe_difference(difference: Difference | None) -> str:
     """Such as `better: -12ms (-15ms to -9ms)`."""
+    if difference is None:
+        return "–"
 
     def signed(number: float) -> str:
         size = show(abs(number), display_unit(difference))

@@ -176,6 +176,14 @@ def test_every_point_of_a_sizing_has_its_designs_own_verdict():
         assert sorted({(round(x), v) for x, _, v in verdicts_drawn(chart.plots[0])}) == expected
 
 
+def test_a_sizing_of_two_settings_that_cost_nothing_has_a_map_of_its_trials():
+    vary = {"web.cores": "1..2", "web.max_concurrent": [1, 8]}
+    document = sim.size(queue("100/s"), vary, jobs=1).document
+    [chart] = [each for each in page_of(document).opening if isinstance(each, Chart)]
+    drawn = sorted(verdict for *_, verdict in verdicts_drawn(chart.plots[0]))
+    assert drawn == sorted(each.verdict for each in document.exploration.trials)
+
+
 @pytest.mark.parametrize(
     ("set_by", "title"),
     [
@@ -243,6 +251,9 @@ def test_a_request_is_a_tree_with_every_parallel_branch():
         update={"spans": [spans[0].model_copy(update={"start": 3, "end": 4})]}
     )
     assert [len(bar.parts) for bar in request_chart("slow", late, 60).bars[3:6:2]] == [1, 2]
+    assert "leaves out" not in request_chart("slow", request, 60).note
+    huge = request.model_copy(update={"calls_left_out": 103})
+    assert "leaves out 103 shorter calls" in request_chart("slow", huge, 60).note
     older = request_chart("slow", request.model_copy(update={"calls": []}), 60).bars
     assert [(bar.label, bar.detail) for bar in older[1:]] == [("db", ""), ("cart", "try 2")]
 

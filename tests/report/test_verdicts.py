@@ -89,3 +89,25 @@ def test_the_map_claims_no_recovery_only_where_that_was_shown(is_down, told):
         verdict="fail", violations=3, recovery_time=None, is_down=is_down
     )
     assert faults._cell(fault).detail == told
+
+
+def test_a_comparison_of_faults_leads_with_the_most_harmful():
+    def crash(length):
+        return {"events": [{"at": "1s", "for": length, "crash": "app"}]}
+
+    variants = {"long": crash("2s"), "brief": crash("100ms")}
+    source = fleet("10/s", slos=["availability >= 90%"], variants=variants)
+    document = sim.compare(source, jobs=1).document
+    page = page_of(document)
+    assert document.ranking == ["base", "brief", "long"] and document.passed
+    assert page.verdict == "fail" and page.answer.endswith("long fails its SLO.")
+    assert [row[0].text for row in page.opening[0].rows] == ["long", "brief", "base"]
+    variants["brief"]["app.nodes"] = 2
+    assert page_of(sim.compare(source, jobs=1).document).verdict == "pass"
+
+
+def test_a_size_is_given_to_paste_but_not_as_a_remedy():
+    found = sim.size(fleet("50/s"), jobs=1)
+    text = to_html(page_of(found.document))
+    assert "app.nodes: 3" in text and "no cheaper fleet" in text
+    assert "remedy" not in text and "Side effects" not in text

@@ -219,3 +219,10 @@ def test_a_pool_that_is_too_small_anyway_keeps_the_blame_though_its_callee_pause
     parts = {"app": front, "db": STORE | {"read": "22ms"}}
     found = run("p99 < 100ms", parts, {"keys": {"count": 10}}, events=[FAULT | {"pause": "db"}])
     assert found.diagnosis.resource == "connections from app to db"
+
+
+def test_causes_too_slight_to_name_still_count_in_what_went_unserved():
+    errors = {"at": "0s", "for": "9.5s", "errors": "db", "share": "100%"}
+    events = [errors, {"at": "9.5s", "crash": "db"}]
+    told = run("availability > 99%", {"db": QUICK}, events=events).diagnosis.summary
+    assert "95% failed on errors" in told and "100% went unserved" in told

@@ -111,7 +111,8 @@ def test_a_backlog_that_no_slo_covers_fails_in_every_command():
     assert 85 < searched.limit.rate < 101 and "overloaded at jobs" in searched.summary
     assert searched.limit.bottleneck == "app"
     assert sim.size(source, {"app.cores": "1..3"}, jobs=1).best == {"app.cores": 2}
-    assert sim.advise(source, jobs=1).summary.startswith("base is overloaded at jobs")
+    advice = sim.advise(source, jobs=1)
+    assert advice.passed and advice.results["base"].overloaded_at == "jobs"
 
 
 def test_a_queue_that_fills_up_late_is_not_called_endless():
@@ -277,3 +278,16 @@ def test_one_message_in_ten_that_always_fails_piles_up():
     app = {"app.endpoints.get": {"handler": "poisoned"}}
     assert queued("20/s", app=app).resources[0].name == "acknowledgements of jobs"
     assert queued("20/s", app=app, dead_letter={"after": 3}).passed
+
+
+def test_locks_that_are_held_in_the_queue_for_a_core_are_not_blamed_for_the_overload():
+    users = {"to": "db", "rate": "150/s", "mix": {"read": "90%", "write": "10%"}}
+    source = scenario(
+        clients={"users": users | {"keys": {"count": 3}}},
+        components={"db": {"type": "store", "cores": 1, "read": "10ms", "write": "10ms"}},
+    )
+    found = sim.run(source, runs=2, jobs=1)
+    cores, locks = found.resources
+    assert (locks.name, locks.keeps_up) == ("row locks of db", "fail")
+    assert locks.load.value > cores.load.value
+    assert found.diagnosis.resource == "cores of db" and "cores of db" in found.warnings[0].message
