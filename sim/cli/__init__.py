@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from sim import __version__
-from sim.cli import explore, fit, report, scenarios, simulate, traces, trouble
+from sim.cli import fit, report, scenarios, simulate, traces
 from sim.errors import InputError
 from sim.experiments.errors import WorkerLostError
 from sim.text import printable_lines
@@ -45,12 +45,12 @@ app = typer.Typer(
 for command in (
     simulate.run,
     simulate.compare,
-    explore.sweep,
-    explore.size,
-    explore.limit,
-    explore.advise,
-    trouble.chaos,
-    trouble.diff,
+    simulate.sweep,
+    simulate.size,
+    simulate.limit,
+    simulate.advise,
+    simulate.chaos,
+    simulate.diff,
     report.report,
     fit.fit,
     traces.import_,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from sim.cli.options import NoReport, Out, Png, announce
+from sim.cli.options import Json, NoReport, Out, Png, announce, noted, print_json, print_lines
 from sim.errors import InputError
 from sim.text import printable
 
@@ -47,7 +47,7 @@ def fit(
     out: Out = None,
     no_report: NoReport = False,
     png: Png = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Turn measured latencies into a distribution to paste, or a request log into a client."""
     from sim.calibration import is_access_log, is_log
@@ -58,9 +58,9 @@ def fit(
     else:
         findings = _fit_latencies(file, series, unit)
     if as_json:
-        typer.echo(json.dumps({"format": 1, **findings.document}, indent=2))
+        print_json(findings.document)
     else:
-        typer.echo("\n".join(map(printable, findings.lines)))
+        print_lines(findings.lines)
     if not no_report:
         stem = Path(file.name.removesuffix(".gz")).stem.strip(".") or "fit"
         page = write_page(findings.draw(), out or Path("reports", stem), png=png)
@@ -120,7 +120,7 @@ def _fit_latencies(file: Path, series: str | None, unit: str | None) -> _Finding
 
         return fit_page(title, advice, fitted.text, notes, table, latency_charts(measured, fitted))
 
-    return _Findings([*lines, "", *_noted(notes)], document, draw)
+    return _Findings([*lines, "", *noted(notes)], document, draw)
 
 
 def _fit_access_log(file: Path) -> _Findings:
@@ -186,11 +186,7 @@ def _fit_log(file: Path, *more_notes: str) -> _Findings:
         paste, charts = "\n".join(client), traffic_charts(summary)
         return fit_page(title, advice, paste, notes, [], charts)
 
-    return _Findings(lines + _noted(notes), document, draw)
-
-
-def _noted(notes: list[str]) -> list[str]:
-    return [f"Note: {note}" for note in notes]
+    return _Findings(lines + noted(notes), document, draw)
 
 
 def _client(summary: "LogSummary") -> list[str]:

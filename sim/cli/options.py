@@ -1,9 +1,10 @@
-"""What the commands that simulate have in common: their options, progress and output."""
+"""What the commands have in common: their options, progress and output."""
 
 import inspect
+import json
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
@@ -36,6 +37,11 @@ Out = Annotated[
 ]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Write no files.")]
 Png = Annotated[bool, typer.Option("--png", help="Also write each chart as a PNG, in charts/.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="In place of the file's.")]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="Processes to use.", show_default="all cores")
+]
 _SEARCHES = ("size", "limit", "advise", "chaos")
 """Commands that choose their next runs from the last ones."""
 
@@ -50,10 +56,8 @@ class Shared:
     runs: Annotated[
         str | None, typer.Option(metavar="N|auto", help="Independent runs of each design.")
     ] = None
-    seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the file's.")] = None
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", help="Processes to use.", show_default="all cores")
-    ] = None
+    seed: Seed = None
+    jobs: Jobs = None
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
     ] = None
@@ -71,9 +75,21 @@ def overrides_of(assignments: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_assignment, assignments or ()))
 
 
+def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
+    typer.echo("\n".join(map(printable, lines)), err=err)
+
+
+def print_json(data: dict[str, Any]) -> None:
+    typer.echo(json.dumps({"format": 1, **data}, indent=2))
+
+
+def noted(notes: Iterable[str]) -> list[str]:
+    return [f"Note: {note}" for note in notes]
+
+
 def announce(page: Path, *, as_json: bool = False) -> None:
     """Say where the report is: on standard error, if standard output holds JSON."""
-    typer.echo(printable(f"Report: {page}"), err=as_json)
+    print_lines([f"Report: {page}"], err=as_json)
 
 
 def simulating(command: Callable[..., "Document"], file_is: Any = File) -> Callable[..., None]:

@@ -1,35 +1,35 @@
 """`sim import` and `sim verify`."""
 
-import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sim.cli.options import (
     Assignments,
     File,
+    Jobs,
+    Json,
     NoReport,
     Out,
     Plugins,
     Png,
+    Seed,
     VariantName,
     announce,
+    noted,
     overrides_of,
+    print_json,
+    print_lines,
 )
 from sim.errors import InputError
-from sim.text import printable
 
 if TYPE_CHECKING:
     from sim.experiments.importing import Imported
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
-Jobs = Annotated[
-    int | None, typer.Option(metavar="N", help="Processes to use.", show_default="all cores")
-]
 _MOST_LISTED = 10
 
 
@@ -75,10 +75,10 @@ def import_(
     if out:
         found.write(out)
     if as_json:
-        _print_json(found.to_data())
+        print_json(found.to_data())
     else:
         typer.echo(b"" if out else found.text.encode(), nl=False)
-        _print(_import_lines(found, out), err=not out)
+        print_lines(_import_lines(found, out), err=not out)
     if not no_report:
         page = import_page(found.check, found.about, found.text, found.assumptions, found.unused)
         announce(write_page(page, folder, png=png), as_json=as_json or not out)
@@ -97,7 +97,7 @@ def verify(
     assignments: Assignments = None,
     plugins: Plugins = None,
     runs: Annotated[int | None, typer.Option(metavar="N", help="Of the scenario.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="In place of the file's.")] = None,
+    seed: Seed = None,
     jobs: Jobs = None,
     out: Out = None,
     no_report: NoReport = False,
@@ -119,9 +119,9 @@ def verify(
             set=overrides_of(assignments), plugins=plugins, runs=runs, seed=seed, jobs=jobs,
         )  # fmt: skip
     if as_json:
-        _print_json(found.to_data())
+        print_json(found.to_data())
     else:
-        _print([*verification_lines(found), *(f"Note: {note}" for note in found.notes)])
+        print_lines([*verification_lines(found), *noted(found.notes)])
     if not no_report:
         page = verification_page(found, f"{file.name} against its traces")
         written = write_page(page, folder, {"summary.md": to_markdown(page)}, png=png)
@@ -139,12 +139,4 @@ def _import_lines(found: "Imported", out: Path | None) -> Iterator[str]:
         yield from ["", f"{title}:", *(f"- {each}" for each in items[:_MOST_LISTED])] * bool(items)
         if more := items[_MOST_LISTED:]:
             yield f"The report and --json have {len(more)} more."
-    yield from (f"Note: {note}" for note in found.notes)
-
-
-def _print(lines: Iterable[str], *, err: bool = False) -> None:
-    typer.echo("\n".join(map(printable, lines)), err=err)
-
-
-def _print_json(data: dict[str, Any]) -> None:
-    typer.echo(json.dumps({"format": 1, **data}, indent=2))
+    yield from noted(found.notes)

@@ -124,7 +124,7 @@ def _wrap(text: str, width: float, size: float) -> list[str]:
 
 def _box(variant: Variant, name: str, rates: dict[Edge, float], widest: float) -> Box:
     """Of the size that its text needs, and not yet placed."""
-    busy, diagnosis = _busy(variant, name), variant.diagnosis
+    busy, saturated = _busy(variant, name), name == variant.diagnosis.saturated
     fill = f"#{load_colours(np.array(busy)).tobytes().hex()}" if busy >= 0 else PAPER
     ink = ON_DARK if busy > 0.83 else ON_LIGHT if busy >= 0 else None
     title = _wrap(name, widest - 10, _NAME_SIZE)
@@ -136,7 +136,6 @@ def _box(variant: Variant, name: str, rates: dict[Edge, float], widest: float) -
         texts = [together]
     lines = [line for text in texts for line in _wrap(text, widest - 10, 11)]
     width = max(80, *(text_width(each, _NAME_SIZE) for each in title), *map(text_width, lines))
-    saturated = name == diagnosis.bottleneck and diagnosis.saturated_at is not None
     size = math.ceil(width) + 14, _LINE * len(title + lines) + 10 + 4 * bool(lines) + 4 * saturated
     is_client = name in variant.clients
     return Box(name, 0, 0, *size, title, beside, lines, fill, ink, is_client, saturated)

@@ -19,36 +19,36 @@ _MAP_NOTE = (
 )
 
 
-def leaders(faults: Sequence[FaultTrial], most: int = _LEADERS) -> list[FaultTrial]:
+def _leaders(faults: Sequence[FaultTrial]) -> list[FaultTrial]:
     """The worst, and the worst of each kind of harm, which are those that have a cause."""
     explained = [each for each in faults if each.cause]
-    others = [each for each in faults if not each.cause][: max(0, most - len(explained))]
+    others = [each for each in faults if not each.cause][: max(0, _LEADERS - len(explained))]
     return [each for each in faults if each in explained or each in others]
 
 
-def enough(fault: FaultTrial) -> str:
+def _enough(fault: FaultTrial) -> str:
     if not fault.mildest:
         return ""
-    return "Nothing milder that was tried does it." if fault.mildest == fault.events else (
-        f"{capitalized(fault.mildest_label)} is enough."
-    )  # fmt: skip
+    if fault.mildest == fault.events:
+        return "Nothing milder that was tried does it."
+    return f"{_capitalized(fault.mildest_label)} is enough."
 
 
-def capitalized(label: str) -> str:
+def _capitalized(label: str) -> str:
     """A label may begin with a user's name, which keeps its case."""
     return f"A{label[1:]}" if label.startswith("a ") else label
 
 
-def events_to_paste(fault: FaultTrial) -> str:
+def _events_to_paste(fault: FaultTrial) -> str:
     return "events:\n" + "".join(f"  - {dump_flow(e)}\n" for e in fault.mildest or fault.events)
 
 
 def opening(exploration: Exploration) -> Iterator[Block]:
-    worst, count = leaders(exploration.faults), len(exploration.faults)
+    worst, count = _leaders(exploration.faults), len(exploration.faults)
     yield _table(worst, f"The worst {len(worst)} of {count:,}" if len(worst) < count else "Fault")
     for fault in (each for each in exploration.faults if each.cause):
-        yield Facts([(capitalized(fault.label), f"{fault.cause} {enough(fault)}".strip())])
-        yield Code(events_to_paste(fault))
+        yield Facts([(_capitalized(fault.label), f"{fault.cause} {_enough(fault)}".strip())])
+        yield Code(_events_to_paste(fault))
     if exploration.remedy:
         yield Facts([("Remedy for the worst", exploration.remedy)])
     yield from trials.to_paste(exploration.paste) if exploration.paste else ()
@@ -65,7 +65,7 @@ def section(exploration: Exploration) -> Section:
         for target in sorted(of_nodes)
     ]
     others = [
-        [Cell(capitalized(e.label)), _cell(e)] for e in singles if e.targets[0] not in of_nodes
+        [Cell(_capitalized(e.label)), _cell(e)] for e in singles if e.targets[0] not in of_nodes
     ]
     blocks: list[Block] = [Table(["Target", *kinds], rows, _MAP_NOTE)]
     blocks += [Table(["Edges and load", "Outcome"], others)] * bool(others)
@@ -90,7 +90,7 @@ def _cell(fault: FaultTrial) -> Cell:
 def _table(faults: Sequence[FaultTrial], title: str) -> Table:
     rows = [
         [
-            Cell(capitalized(each.label)),
+            Cell(_capitalized(each.label)),
             Cell(each.verdict, verdict=each.verdict),
             Cell(describe_fate(each)),
             Cell(each.mildest_label or "–"),

@@ -6,7 +6,8 @@ from sim.report import changes, faults, trials, verdict
 from sim.report.blocks import Block, Cards, Facts, Paragraph
 from sim.report.tables import Room
 from sim.results.document import Document
-from sim.results.wording import describe_durations, describe_runs, plural
+from sim.results.wording import either, plural
+from sim.units import format_duration
 
 
 def opening_of(document: Document, room: Room) -> list[Block]:
@@ -32,10 +33,13 @@ def filled(blocks: Iterable[Block]) -> list[Block]:
 
 def describe_effort(document: Document) -> str:
     """Such as `5 runs of 60s`, or `12 designs in 44 runs of 60s`."""
-    explored, durations = document.exploration, describe_durations(document)
+    explored, variants = document.exploration, document.variants.values()
+    durations = either(format_duration(each.duration) for each in variants)
     if explored and explored.faults:
         return plural(len(explored.faults), "fault")
     if explored:
         runs = plural(sum(each.runs for each in explored.trials), "run")
         return f"{plural(len(explored.trials), 'design')} in {runs} of {durations}"
-    return f"{describe_runs(document)} of {durations}{' each' * (len(document.variants) > 1)}"
+    fewest, most = (pick(each.runs for each in variants) for pick in (min, max))
+    runs = plural(most, "run") if fewest == most else f"{fewest} to {most} runs"
+    return f"{runs} of {durations}{' each' * (len(variants) > 1)}"

@@ -51,8 +51,7 @@ def reasons(charted: ShownVariants) -> list[tuple[str, str]]:
 def _only_incorrect(variant: Variant) -> bool:
     """Whether it misses SLOs, but none about time or load, which the diagnosis explains."""
     missed = [each.metric for each in variant.slos if each.verdict != "pass"]
-    calm = variant.diagnosis.saturated_at is None
-    return calm and bool(missed) and all(map(is_particular, missed))
+    return not variant.diagnosis.saturated and bool(missed) and all(map(is_particular, missed))
 
 
 def first_case(variant: Variant) -> tuple[str, list[str]]:

@@ -21,17 +21,19 @@ from sim.units import format_duration
 _ACTIVITIES = {
     "service": LineStyle("being served", INDIGO, filled=True),
     "queue": LineStyle("queueing", "#cc6677", filled=True),
+    "throttled": LineStyle("throttled", "#ee8866", filled=True),
     "pool": LineStyle("waiting for a pool", WINE, filled=True),
     "lock": LineStyle("waiting for a lock", "#999933", filled=True),
     "wait": LineStyle("waiting on I/O", "#44aa99", filled=True),
     "network": LineStyle("network", "#88ccee", filled=True),
+    "zones": LineStyle("crossing zones", "#6699cc", filled=True),
     "backoff": LineStyle("backing off", "#ddcc77", filled=True),
     "paused": LineStyle("held by a paused node", "#aa4499", filled=True),
     "down": LineStyle("waiting out a crash", "#117733", filled=True),
     "lost": LineStyle("waiting for a lost message", "#777777", filled=True),
     "partition": LineStyle("cut off by a partition", CHARCOAL, filled=True),
 }
-"""In Tol's muted palette, which keeps them apart from the variants' colours."""
+"""In Tol's palettes, which keep them apart from the variants' colours."""
 _CALL, _UNSERVED = LineStyle("call", RULE, filled=True), LineStyle("not served", LIMIT, filled=True)
 _SLO = LineStyle("SLO limit", LIMIT, marker="o")
 _Parts = list[tuple[float, float, LineStyle]]

@@ -36,38 +36,18 @@ _OWN_LABELS = ("chaos", "diff")
 
 def page_of(document: Document) -> Page:
     charted = ShownVariants.of(document)
-    timeline = Timeline(charted)
-    left_out = len(document.variants) - len(charted.variants)
-    which = f"{len(charted.variants) - 1} {'worst' if document.worst_first else 'best'}"
-    drawn = f"Charts show the baseline and the {which} of the other variants."
-    sections = [
-        Section(
-            "The system", by_variant(charted, partial(_system, is_alone=len(charted.variants) == 1))
-        ),
-        Section("Over time", [*[Paragraph(drawn)] * bool(left_out), *timeline.blocks()]),
-        Section("Any two", [pairs_of(charted)] if len(charted.variants) > 2 else []),
-        Section("Across nodes", timeline.heat_maps()),
-        Section(
-            "Requests", [*filter(None, [tail_chart(charted)]), *by_variant(charted, _requests)]
-        ),
-        Section("Figures", list(verdict.findings(document, charted))),
-        Section("Reproduce", _reproduce(document, charted)),
-    ]
-    opening = opening_of(document, Room())
+    opening, of_trials, of_variants = opening_of(document, Room()), [], _sections(document, charted)
     if (explored := document.exploration) and explored.faults:
-        worst = Section("The worst over time", sections.pop(1).blocks)
-        sections[:0] = faults.section(explored), worst
+        of_trials = [faults.section(explored)]
+        of_variants = {"The worst over time": of_variants.pop("Over time"), **of_variants}
     elif explored:
+        opening = exploration.with_chart(opening, document, explored)
+        of_trials = [exploration.section(document, explored)]
         told = filled(verdict.opening(document, Room()))
         # The table of trials has these rows already.
-        detail = Section("In detail", [each for each in told if not isinstance(each, Table)])
-        sections[:0] = exploration.section(document, explored), detail
-        opening = exploration.with_chart(opening, document, explored)
-    # A search's own section is about its trials, and all after it about the variants.
-    own, rest = sections[: bool(document.exploration)], sections[bool(document.exploration) :]
-    first, *rest = (section for section in rest if section.blocks)
+        of_variants = {"In detail": [e for e in told if not isinstance(e, Table)], **of_variants}
+    first, *rest = (Section(title, blocks) for title, blocks in of_variants.items() if blocks)
     first = replace(first, choice=charted.legend(list(charted.variants)))
-    sections = [section for section in (*own, first, *rest) if section.blocks]
     return Page(
         title=document.name or "Scenario",
         question=document.description,
@@ -75,14 +55,30 @@ def page_of(document: Document) -> Page:
         answer=document.summary,
         verdict=document.verdict,
         opening=opening,
-        sections=sections,
+        sections=[*(each for each in of_trials if each.blocks), first, *rest],
         command=document.command,
         named=[charted.styles[e] for e in document.order[:2] if document.kind not in _OWN_LABELS],
         files=["series.csv", *["trials.csv"] * bool(document.exploration)],
     )
 
 
-def by_variant(
+def _sections(document: Document, charted: ShownVariants) -> dict[str, list[Block]]:
+    """Those about the variants, by title."""
+    timeline, count = Timeline(charted), len(charted.variants)
+    which = f"{count - 1} {'worst' if document.worst_first else 'best'}"
+    drawn = Paragraph(f"Charts show the baseline and the {which} of the other variants.")
+    return {
+        "The system": _by_variant(charted, partial(_system, is_alone=count == 1)),
+        "Over time": [*[drawn] * (count < len(document.variants)), *timeline.blocks()],
+        "Any two": [pairs_of(charted)] if count > 2 else [],
+        "Across nodes": timeline.heat_maps(),
+        "Requests": [*filter(None, [tail_chart(charted)]), *_by_variant(charted, _requests)],
+        "Figures": list(verdict.findings(document, charted)),
+        "Reproduce": _reproduce(document, charted),
+    }
+
+
+def _by_variant(
     charted: ShownVariants, blocks_of: Callable[[Variant], Iterable[Block | None]]
 ) -> list[Block]:
     """A tab for each variant that has something to show. A lone variant needs no tab."""

@@ -94,9 +94,7 @@ def chosen_series(charted: ShownVariants) -> list[str]:
         first_of_kind.setdefault(kind(name), name)
     particular = most_moving([name for name in own if first_of_kind.get(kind(name)) == name])
     saturated = dict.fromkeys(
-        each.diagnosis.bottleneck
-        for each in variants
-        if each.diagnosis.saturated_at is not None or each.overload
+        each.diagnosis.bottleneck for each in variants if each.diagnosis.saturated or each.overload
     )
     explaining = []
     for component in list(saturated)[:2]:

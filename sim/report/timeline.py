@@ -284,9 +284,7 @@ class Timeline:
     def heat_maps(self) -> list[Block]:
         """Of one component with several nodes, and of two more if their load is uneven."""
         variants = self._charted.variants.values()
-        saturated = {
-            v.diagnosis.bottleneck for v in variants if v.diagnosis.saturated_at is not None
-        }
+        saturated = {each.diagnosis.saturated for each in variants}
         cells: dict[str, list[float]] = {}
         for name, load in (pair for each in variants for pair in each.charts.nodes.items()):
             if len(load.nodes) > 1:

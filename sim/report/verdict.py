@@ -31,7 +31,6 @@ from sim.results.wording import (
 )
 
 _MOST_PUZZLES = 3
-_CLEAR = ("better", "worse", "higher", "lower")
 
 
 def opening(document: Document, room: Room) -> list[Block]:
@@ -123,7 +122,7 @@ def _differences(document: Document, charted: ShownVariants) -> Iterator[Card]:
     figures |= {n: [estimate_cell(each.metrics.get(n)) for each in leads] for n in usual}
     for name, cells in sorted(figures.items(), key=lambda e: not any(c.verdict for c in e[1])):
         moved, marked = paired.get(name), cells[0].verdict != cells[1].verdict
-        is_clear = bool(moved and moved.finding in _CLEAR)
+        is_clear = bool(moved and moved.is_clear)
         if cells[0].text == cells[1].text or not (is_clear or marked):
             continue
         # Verdicts that differ speak for themselves, however unclear the difference in the mean.

@@ -114,6 +114,11 @@ class Diagnosis(Part):
     unserved: list[Unserved] = Field(default_factory=list)
     """Within the first missed SLO that unserved requests count against; largest first."""
 
+    @property
+    def saturated(self) -> str | None:
+        """The bottleneck, if it was full and not merely the busiest."""
+        return None if self.saturated_at is None else self.bottleneck
+
 
 class RunWarning(Part):
     kind: Literal[

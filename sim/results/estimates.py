@@ -52,6 +52,10 @@ class Difference(Part):
     within: Number | None = None
     """Where a percentile is infinite: its limit. The figures are of the share within that."""
 
+    @property
+    def is_clear(self) -> bool:
+        return self.finding in ("better", "worse", "higher", "lower")
+
 
 class Outcome(Estimate):
     """An SLO's verdict in brief."""

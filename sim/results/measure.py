@@ -103,12 +103,6 @@ def total_between(recording: Recording, scope: str, series: str, start: float, e
     return float(totals(recording, scope, series, [windows_between(recording, start, end)])[0])
 
 
-def ended(recording: Recording, scope: str) -> Floats:
-    """In each window, the calls that ended in any way."""
-    outcomes = "completed", "failed", "timed_out", "rejected"
-    return sum((recording.values(scope, outcome) for outcome in outcomes), np.zeros(1))
-
-
 def seconds(recording: Recording, spans: Sequence[range]) -> Floats:
     return sums(recording, np.diff(recording.edges), spans)
 

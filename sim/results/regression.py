@@ -139,10 +139,8 @@ def moved_metrics(old: Result, new: Result, tolerance: float) -> list[Difference
     for moved in (difference(new, old, name, ERROR / len(names)) for name in names):
         before, size = old[moved.metric].value, abs(moved.value or math.inf)
         scale = _scale(moved, before, new.find(moved.metric)[1].better == "higher")
-        is_clear = moved.finding in ("better", "worse", "higher", "lower")
-        if is_clear and (
-            size == math.inf or size > max(tolerance * scale, _LEAST.get(moved.unit, 0))
-        ):
+        least = max(tolerance * scale, _LEAST.get(moved.unit, 0))
+        if moved.is_clear and (size == math.inf or size > least):
             share = 1.0 if size == math.inf else size / max(size, scale, before, 1e-12)
             sizes.append((bool(new.find(moved.metric)[0]), -share, moved.metric))
     return [difference(new, old, name) for *_, name in sorted(sizes)]

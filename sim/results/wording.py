@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from sim.results.document import Document, Judgement, Variant
+from sim.results.document import Judgement, Variant
 from sim.results.estimates import Difference, Estimate
 from sim.results.explored import FaultTrial
 from sim.units import format_duration, format_value
@@ -28,17 +28,6 @@ def some_of(names: Sequence[str], most: int = 4) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def describe_runs(document: Document) -> str:
-    """Of each variant, such as `5 runs` or `5 to 20 runs`."""
-    runs = sorted({each.runs for each in document.variants.values()})
-    return plural(runs[0], "run") if len(runs) == 1 else f"{runs[0]} to {runs[-1]} runs"
-
-
-def describe_durations(document: Document) -> str:
-    """Of the variants' runs, such as `60s` or `60s or 120s`."""
-    return either(format_duration(each.duration) for each in document.variants.values())
 
 
 def display_unit(figure: Estimate | Difference) -> str:

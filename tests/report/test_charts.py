@@ -4,12 +4,14 @@ import base64
 import io
 import re
 from itertools import permutations
+from typing import get_args
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
 
 import sim
+from sim.recording.recording import Activity
 from sim.report import axes as marks
 from sim.report.axes import WIDTH
 from sim.report.blocks import Chart
@@ -218,6 +220,16 @@ def test_any_two_variants_differ_as_their_comparison_says(three):
             assert shown[slo] == describe_difference(slo_difference(three[one], three[other], slo))
         for title, name in (("Goodput", "goodput"), ("p50 latency", "p50"), ("Cost", "cost")):
             assert shown[title] == describe_difference(three.difference(name, one, other))
+
+
+def test_each_thing_that_a_request_can_wait_for_has_its_own_colour():
+    spans = [
+        Span(component="db", activity=activity, start=start, end=start + 1, attempt=1)
+        for start, activity in enumerate(get_args(Activity))
+    ]
+    request = Request(scope="users", start=0, latency=len(spans), outcome="served", spans=spans)
+    legend = request_chart("slow", request, 60).legend
+    assert len({look.colour for look in legend}) == len(spans) > 10
 
 
 def test_a_request_is_a_tree_with_every_parallel_branch():
