@@ -1,7 +1,6 @@
 """`advise`: simulates the remedies for what is wrong, alone and together, and ranks them."""
 
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -10,24 +9,17 @@ from sim.experiments import trials
 from sim.experiments.findings import Findings
 from sim.experiments.remedies import remedies_for
 from sim.experiments.search import Search
-from sim.experiments.study import Options, Source, Study
+from sim.experiments.study import RUN_OPTIONS, Options, Source, Study
 from sim.experiments.symptoms import Remedy, Symptoms
+from sim.experiments.variants import changes_of, merged
 from sim.results.explored import Exploration, Trial
 from sim.results.headline import describe_unpriced
-from sim.results.reach import holds_messages
 from sim.results.result import Candidate, Result
-from sim.results.score import least_served, unserved
-from sim.scenario import Scenario, dump_yaml
-from sim.scenario.metrics import CORRECTNESS
-from sim.units import format_duration, format_value
+from sim.results.score import unserved
+from sim.units import format_value
 
 MOST_COMBINED = 4
 _KEPT_IN_FULL = 3
-_SAMPLING = ("runs", "seed")
-_HARMS = {
-    "stale_read_ratio": "of reads are stale",
-    **{name: name.replace("_", " ") for name, metric in CORRECTNESS.items() if metric.violations},
-}
 
 
 def advise(scenario: Source, variant: str = "base", **options: Unpack[Options]) -> Findings:
@@ -37,21 +29,6 @@ def advise(scenario: Source, variant: str = "base", **options: Unpack[Options]) 
 
 
 Plan = tuple[Remedy, ...]
-
-
-def merged(*layers: dict[str, Any]) -> dict[str, Any]:
-    """One set of overrides that does what these would do in turn."""
-    found: dict[str, Any] = {}
-    for layer in layers:
-        replaced = tuple(f"{path}." for path in layer)
-        found = {p: v for p, v in found.items() if not p.startswith(replaced)} | layer
-    return found
-
-
-def changes_of(study: Study, variant: str) -> dict[str, Any]:
-    """How the design under study differs from the file."""
-    given = {p: v for p, v in study.overrides.items() if p not in _SAMPLING}
-    return merged(study.scenario.variants[variant], given)
 
 
 def _with(plan: Plan, new: Remedy) -> Plan:
@@ -68,8 +45,7 @@ class Adviser(Search[Plan]):
 
     def __init__(self, study: Study, variant: str) -> None:
         super().__init__(study, variant)
-        self._sampling = {p: v for p, v in study.overrides.items() if p in _SAMPLING}
-        self._start = changes_of(study, variant)
+        self._run_options = {p: v for p, v in study.overrides.items() if p in RUN_OPTIONS}
         self._candidates: dict[Plan, Candidate] = {(): study.candidate(variant)}
         self._broken: list[str] = []
         self._kept: list[Plan] = []
@@ -93,15 +69,15 @@ class Adviser(Search[Plan]):
             len(point),
             unserved(result),
             sum(each.excess for each in point),
-            len(list(_side_effects(result, self._base))),
+            len(list(trials.side_effects(result, self._base))),
             sum(bool(each.assumption) for each in point),
         )
 
     def _is_new(self, plan: Plan) -> bool:
         """Whether it is a valid design that was not tried, resolved as the pasted one will be."""
-        changes = merged(self._start, self.settings(plan))
+        changes = changes_of(self.study, self.variant, self.settings(plan))
         try:
-            design = self.study.scenario.resolve(set=changes | self._sampling)
+            design = self.study.scenario.resolve(set=changes | self._run_options)
         except InputError:
             return False
         if any(design == each.design for each in self._candidates.values()):
@@ -155,7 +131,7 @@ class Adviser(Search[Plan]):
         return self.attempts[plan].trial.model_copy(
             update={
                 "reason": "; then ".join(dict.fromkeys(each.symptom for each in plan)),
-                "side_effects": list(_side_effects(self.results[plan], self._base)),
+                "side_effects": list(trials.side_effects(self.results[plan], self._base)),
                 "assumptions": list(dict.fromkeys(r.assumption for r in plan if r.assumption)),
             }
         )
@@ -182,7 +158,7 @@ class Adviser(Search[Plan]):
                 f"Left out, as a handler raises under them: {'; '.join(self._broken[:4])}."
             )
         is_cure = passes and winner is not base
-        paste = as_variant(self.study.scenario, winner.candidate.overrides) if is_cure else None
+        paste = self.as_variant(self._kept[0]) if is_cure else None
         return self.findings(
             self._summary(winner),
             self._kept[0] if passes else None,
@@ -212,57 +188,3 @@ class Adviser(Search[Plan]):
         before, after = (format_value(trials.cost_of(each), "per_hour") for each in (base, winner))
         cost = f", at {after} against {before}" if after != before else ""
         return f"The best remedy, {winner.label}, meets every SLO{cost}."
-
-
-def as_variant(scenario: Scenario, overrides: Mapping[str, Any]) -> str:
-    """YAML to paste into the scenario."""
-    names = ("advised", *(f"advised-{n}" for n in range(2, len(scenario.variants) + 2)))
-    name = next(name for name in names if name not in scenario.variants)
-    entry = textwrap.indent(dump_yaml({name: dict(overrides)}), "  ")
-    return entry if "variants" in scenario.data else f"variants:\n{entry}"
-
-
-def _queues(result: Result) -> list[str]:
-    return [name for name in result.design.components if holds_messages(result.design, name)]
-
-
-def _side_effects(result: Result, base: Result) -> Iterator[str]:
-    """What was measured to be worse than before, or new, and what a pass leaves unserved."""
-
-    def before(name: str) -> float:
-        return base[name].value if base.design.metric(name) and base[name].state == "ok" else 0
-
-    def shown(name: str) -> str:
-        return format_value(result[name].value, result[name].unit)
-
-    if result.candidate is base.candidate:
-        return
-    rejected = {
-        name: format_value(count / result[f"{name}.offered"].value, "fraction")
-        for name in result.design.clients
-        if (count := result[f"{name}.rejected"].value) > 1.2 * before(f"{name}.rejected")
-    }
-    yield from (f"{v} of the requests of {k} are rejected" for k, v in rejected.items())
-    share = format_value(1 - result[name := least_served(result)].value, "fraction")
-    if result.passed and unserved(result) and share not in rejected.values():
-        whose = name.removesuffix("availability").rstrip(".")
-        requests = f"the requests of {whose}" if whose else "all requests"
-        yield f"{share} of {requests} still go unserved over the whole run"
-    for name, harm in _HARMS.items():
-        if result[name].value > 1.2 * before(name):
-            yield f"{shown(name)} {harm}"
-    if result["served_p50"].value > 1.2 * (median := before("served_p50")) > 0:
-        yield f"median latency rises from {format_duration(median)} to {shown('served_p50')}"
-    for name in _queues(result):
-        if result[f"{name}.max_backlog"].value > 1.2 * before(f"{name}.max_backlog"):
-            yield (
-                f"work is deferred to {name}: up to {shown(f'{name}.max_backlog')} messages, "
-                f"the oldest {shown(f'{name}.max_age')} old"
-            )
-    for name in result.design.components:
-        metric = f"{name}.attempts_per_request"
-        if result.design.metric(metric) and result[metric].value > max(before(metric), 1) + 0.02:
-            yield f"{name} gets {shown(metric)} attempts for each call"
-    if result.keeps_up != "pass":
-        unsure = result.keeps_up == "inconclusive"
-        yield f"a queue {'may be' if unsure else 'is'} still growing at the end"

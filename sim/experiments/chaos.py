@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Unpack
 
 from sim import units
 from sim.errors import InputError
-from sim.experiments import trials
-from sim.experiments.advise import Adviser, as_variant, changes_of, merged
+from sim.experiments.advise import Adviser
 from sim.experiments.faults.pairs import pairs_of, search_pairs
 from sim.experiments.faults.shrinking import shrink
 from sim.experiments.faults.stage import Blow, Outcome, Stage
 from sim.experiments.findings import Findings
 from sim.experiments.jobs import Job
-from sim.experiments.study import Options, Source, Study
+from sim.experiments.study import Options, Source, Study, parse_option, variant_words
+from sim.experiments.variants import as_variant
 from sim.results import measure
 from sim.results.consistency import describe_violation
 from sim.results.explored import Exploration, FaultTrial
@@ -81,7 +81,7 @@ def search_faults(
         outcomes += tried
     else:
         notes.append("No pairs were tried: --faults 2 does that.")
-    words = [*trials.variant_words(variant), *["--faults", "2"] * (faults == 2)]
+    words = [*variant_words(variant), *["--faults", "2"] * (faults == 2)]
     words += ["--budget", str(budget)] if budget else []
     words += ["--for", units.dump_duration(_seconds(length))] if length else []
     outcomes.sort(key=lambda each: each.severity, reverse=True)
@@ -89,11 +89,8 @@ def search_faults(
 
 
 def _seconds(length: float | str) -> float:
-    try:
-        seconds = units.parse_duration(length if isinstance(length, str) else f"{length}s")
-    except ValueError as error:
-        raise InputError(f"--for: {error}") from None
-    if not seconds:
+    written = length if isinstance(length, str) else f"{length}s"
+    if not (seconds := parse_option("for", units.parse_duration, written)):
         raise InputError("--for must be longer than 0s.")
     return seconds
 
@@ -103,10 +100,8 @@ def _usual_budget(pairs: int) -> int:
 
 
 def _describe_singles(stage: Stage, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    strike, idle = (
-        format_duration(stage.strike * stage.window),
-        sum(not e.met_work for e in outcomes),
-    )
+    strike = format_duration(stage.strike * stage.window)
+    idle = sum(not e.met_work for e in outcomes)
     yield (
         f"Tried {plural(len(outcomes), 'single fault')} at {strike}, each in"
         f" {plural(stage.runs, 'run')}{f', of which {idle} met no work' * bool(idle)}."
@@ -177,7 +172,7 @@ def _replay(stage: Stage, outcome: Outcome) -> tuple[Result, Result]:
             ("fault", struck, {"events": stage.events(outcome.blow)}),
         ]
     ]
-    runs = dict(stage.study.runner.run([Job(each.design, outcome.run) for each in candidates]))
+    runs = stage.study.runner.record([Job(each.design, outcome.run) for each in candidates])
     return Result(candidates[0], [runs[0]]), Result(candidates[1], [runs[1]])
 
 
@@ -193,7 +188,7 @@ def _cause(outcome: Outcome, calm: Result, struck: Result) -> str:
 
 
 def _trial(stage: Stage, outcome: Outcome, mildest: Blow | None, cause: str) -> FaultTrial:
-    words = trials.variant_words(stage.variant)
+    words = variant_words(stage.variant)
     is_bad = outcome.verdict != "pass"
     return FaultTrial(
         label=_label(outcome.blow),
@@ -238,13 +233,12 @@ def _remedy(stage: Stage, worst: Outcome) -> _Cure:
         return none
     trial, fate = advice.trials[0], describe_fate(_trial(stage, cured, None, ""))
     effects = [f"Side effects: {'; '.join(trial.side_effects)}."] * bool(trial.side_effects)
-    settings = merged(changes_of(study, variant), advice.best)
     candidate = replace(advice.result.candidate, label="remedied", overrides=advice.best)
     return _Cure(
         " ".join([f"{trial.label}. With it, {fate}.", *effects, *trial.assumptions]),
         Result(candidate, advice.result.recordings),
         advice.best,
-        as_variant(study.scenario, settings),
+        as_variant(study, variant, advice.best),
     )
 
 

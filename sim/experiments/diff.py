@@ -10,7 +10,7 @@ from sim.errors import InputError
 from sim.experiments import trials
 from sim.experiments.jobs import Job
 from sim.experiments.runner import Runner
-from sim.experiments.study import Options, Source, Study, share_option
+from sim.experiments.study import Options, Source, Study, share_option, variant_words
 from sim.results.comparison import Comparison
 from sim.results.document import Document
 from sim.results.explored import Check, Diff, SettingChange
@@ -79,7 +79,7 @@ def judge_change(study: Study, source: Source, variant: str, tolerance: float | 
     ]
     old, new = study.runner.evaluate([replace(each, overrides={}) for each in candidates])
     old_slos = [parse_slo(each, was).text for each in was.slos]
-    is_fixed = isinstance(study.overrides.get("runs"), int)
+    is_fixed = study.fixed_runs is not None
     old, new, checked = settle(study.runner, old, new, within, old_slos, is_fixed=is_fixed)
     settings = [*_settings(was, written), *_data_files(was, written)]
     checks = [e.check.model_copy(update={"is_open": e.is_open}) for e in checked]
@@ -90,7 +90,7 @@ def judge_change(study: Study, source: Source, variant: str, tolerance: float | 
         moved=moved_metrics(old, new, within),
         notes=list(_notes(checked, new)),
     )
-    words = [*trials.variant_words(variant), *["--tolerance", dump_share(within)] * (within != 0.1)]
+    words = [*variant_words(variant), *["--tolerance", dump_share(within)] * (within != 0.1)]
     command = other.file_word and study.command("diff", other.file_word, *words)
     passed = not any(each.regression for each in checks)
     update = {"kind": "diff", "summary": _summary(found, old, new), "passed": passed, "diff": found}
@@ -112,7 +112,7 @@ def settle(
     most = max(old.runs, new.runs)
     for runs in [most] if is_fixed else [each for each in LOOKS if each >= most] or [most]:
         jobs = [Job(each.design, run) for each in (old, new) for run in range(each.runs, runs)]
-        made = [recording for _, recording in sorted(runner.run(jobs), key=lambda pair: pair[0])]
+        made = runner.record(jobs)
         parts = made[: runs - old.runs], made[runs - old.runs :]
         old, new = (
             Result(each.candidate, [*each.recordings, *more], each.run_longer)

@@ -15,7 +15,7 @@ from sim.calibration.traces.reading import read_inputs
 from sim.calibration.traces.system import System, without_collector
 from sim.calibration.traces.writing import Writer
 from sim.errors import InputError
-from sim.experiments.study import Study
+from sim.experiments.study import Study, parse_option
 from sim.experiments.verify import play
 from sim.files import write_atomically
 from sim.results.verification import Verification
@@ -137,9 +137,6 @@ def _short(path: str) -> str:
 def _use(name: str, written: float | str, system: System) -> float:
     if name not in system.visits:
         raise input_error([f"--cpu: {unknown('service', name, system.visits)}"])
-    try:
-        if 0 < (cores := units.parse_cpu(written)) <= 100_000:
-            return cores
-    except ValueError as error:
-        raise InputError(f"--cpu {name}: {error}") from None
-    raise InputError(f"--cpu {name}: must be more than 0, such as 640m.")
+    if not 0 < (cores := parse_option(f"cpu {name}", units.parse_cpu, written)) <= 100_000:
+        raise InputError(f"--cpu {name}: must be more than 0, such as 640m.")
+    return cores

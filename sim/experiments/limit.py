@@ -18,6 +18,7 @@ from sim.results.document import Judgement
 from sim.results.explored import Exploration, LoadLimit, Trial
 from sim.results.result import Candidate, Result
 from sim.results.verdicts import slo_ratio
+from sim.scenario.design import Design
 from sim.units import format_value
 
 OVERLOAD = "overload"
@@ -66,16 +67,13 @@ class LoadSearch(Search[float]):
         self._high: float | None = None
 
     def settings(self, point: float) -> dict[str, Any]:
-        return {"load_factor": self._factor(point)}
+        return {"load_factor": load_factor(self.design, point)}
 
     def candidates(self, point: float) -> list[Candidate]:
         return self._candidates[point]
 
     def resolve(self, load: float) -> list[Candidate]:
         return [self.study.candidate(self.variant, self.settings(load), f"{load:g}× load")]
-
-    def _factor(self, load: float) -> float:
-        return float(f"{load * self.design.load_factor:.9g}")
 
     def _probe(self, load: float, depth: Depth) -> None:
         if load not in self._candidates:
@@ -229,9 +227,9 @@ class LoadSearch(Search[float]):
             estimate = self._estimate(low, failing)
         ends = [self.results[end] for end in (low, high) if end]
         found = LoadLimit(
-            passes_at=low and self._factor(low),
-            fails_at=high and self._factor(high),
-            estimate=estimate and self._factor(estimate),
+            passes_at=low and load_factor(self.design, low),
+            fails_at=high and load_factor(self.design, high),
+            estimate=estimate and load_factor(self.design, estimate),
             rate=low and trials.offered_rate(ends[0]),
             headroom=low and low - 1,
             bottleneck=ends[-1].diagnosis.bottleneck if high else None,
@@ -320,6 +318,11 @@ class LoadSearch(Search[float]):
                 )
         if low and any(c.rate and c.rate.kind != "constant" for c in self.design.clients.values()):
             yield "The rate is the mean over the run. Peaks are scaled by the same factor."
+
+
+def load_factor(design: Design, load: float) -> float:
+    """For a multiple of the design's own load."""
+    return float(f"{load * design.load_factor:.9g}")
 
 
 def _rounded(load: float) -> float:

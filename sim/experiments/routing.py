@@ -14,21 +14,18 @@ _BLIND = ("round_robin", "random", "weighted")
 
 def reroute(seen: Symptoms) -> Remedies:
     for fleet, settings in seen.design.components.items():
+        routed = [
+            e for e in seen.calls_to(fleet) if e.link.awaited and e.link.path[-1] != "fallback"
+        ]
         is_spread = isinstance(settings, FleetSettings) or settings.has_read_replicas()
         if is_spread and seen.time_share(fleet, "zones") > 0.2:
-            calls = [
-                e for e in seen.calls_to(fleet) if e.link.awaited and e.link.path[-1] != "fallback"
-            ]
-            symptom = f"calls to {fleet} cross zones"
-            yield Remedy(
-                f"prefer {fleet} in the zone", symptom, _setting(calls, {"prefer_zone": True})
-            )
+            changes = _setting(routed, {"prefer_zone": True})
+            yield Remedy(f"prefer {fleet} in the zone", f"calls to {fleet} cross zones", changes)
         if not isinstance(settings, FleetSettings):
             continue
         by_caller: dict[str, list[Call]] = defaultdict(list)
-        for call in seen.calls_to(fleet):
-            if call.link.awaited and call.link.path[-1] != "fallback":
-                by_caller[call.caller].append(call)
+        for call in routed:
+            by_caller[call.caller].append(call)
         for caller, calls in by_caller.items():
             yield from _eject_less(seen, caller, fleet, calls)
             if len(settings.node_names()) > 1 or any(c.link.options.picks_nodes for c in calls):

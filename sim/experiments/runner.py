@@ -100,6 +100,11 @@ class Runner(AbstractContextManager["Runner"]):
                 f"{MOST_WORK_IN_ALL:.0e} steps: lower runs or the duration, or narrow the search."
             )
 
+    def record(self, jobs: Sequence[Job]) -> list[Recording]:
+        """The recordings, in the order of the jobs."""
+        recordings = dict(self.run(jobs))
+        return [recordings[index] for index in range(len(jobs))]
+
     def _make(
         self, jobs: Mapping[int, Job], names: Sequence[tuple[str | None, int]]
     ) -> Iterator[tuple[int, Recording]]:

@@ -17,7 +17,8 @@ from sim.experiments.findings import Findings
 from sim.experiments.jobs import Job
 from sim.experiments.longer import LongerRuns
 from sim.experiments.runner import check_work, first_jobs, looks, next_jobs
-from sim.experiments.study import Study
+from sim.experiments.study import Study, variant_words
+from sim.experiments.variants import as_variant
 from sim.recording.recording import Recording
 from sim.results import measure
 from sim.results.explored import Exploration, Trial
@@ -158,6 +159,9 @@ class Search(Generic[Point]):
             self.attempts if points is None else points, key=lambda p: self.attempts[p].score
         )
 
+    def as_variant(self, point: Point) -> str:
+        return as_variant(self.study, self.variant, self.settings(point))
+
     def findings(
         self,
         summary: str,
@@ -167,15 +171,15 @@ class Search(Generic[Point]):
         options: Sequence[str] = (),
         shown: Sequence[Result] | None = None,
     ) -> Findings:
-        command = self.study.command(self.command, *trials.variant_words(self.variant), *options)
+        command = self.study.command(self.command, *variant_words(self.variant), *options)
         settings = None if best is None else self.settings(best)
         return Findings(self.command, command, summary, settings, ranking, exploration, shown)
 
     def _begin(self, candidates: Sequence[Candidate]) -> None:
         new = [Runs(each) for each in candidates if each.label not in self.runs]
         jobs = [Job(each.candidate.design, self._first_run(each)) for each in new]
-        for index, recording in self.study.runner.run(jobs):
-            new[index].add({jobs[index].run: recording})
+        for runs, job, recording in zip(new, jobs, self.study.runner.record(jobs), strict=True):
+            runs.add({job.run: recording})
         self.runs |= {each.candidate.label: each for each in new}
 
     def _first_run(self, runs: Runs) -> int:
@@ -217,8 +221,7 @@ class Search(Generic[Point]):
         """Through the runner, until its verdicts need no more."""
         while jobs and jobs[0].design is not result.design:
             assert isinstance(result.run_longer, LongerRuns)
-            for _, recording in self.study.runner.run(jobs):
-                result.run_longer.add(jobs[0].design, recording)
+            result.run_longer.add(jobs[0].design, *self.study.runner.record(jobs))
             jobs = next_jobs(result)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from os import PathLike
@@ -21,6 +21,8 @@ from sim.text import printable
 from sim.units import parse_share
 
 Source = str | PathLike[str] | Mapping[str, Any] | Scenario
+RUN_OPTIONS = ("runs", "seed")
+"""Settings that a command has options of its own for, and that are no part of a variant."""
 
 
 class Options(TypedDict, total=False):
@@ -73,9 +75,14 @@ class Study(AbstractContextManager["Study"]):
         overrides = {**self.overrides, **(set or {})}
         design = self.scenario.resolve(variant, overrides)
         self._note_plugins([design])
-        chosen = () if variant == "base" else ("--variant", variant)
         changes = json.loads(_to_json({**self.scenario.variants[variant], **(set or {})}))
-        return Candidate(label or variant, design, changes, self.command("run", *chosen, set=set))
+        command = self.command("run", *variant_words(variant), set=set)
+        return Candidate(label or variant, design, changes, command)
+
+    @property
+    def fixed_runs(self) -> int | None:
+        """If the command, and not the file, gives a number."""
+        return runs if isinstance(runs := self.overrides.get("runs"), int) else None
 
     @property
     def file_word(self) -> str | None:
@@ -88,7 +95,7 @@ class Study(AbstractContextManager["Study"]):
             return None
         line = ["sim", kind, self.file_word, *words]
         for path, value in {**self.overrides, **(set or {})}.items():
-            line += [f"--{path}", str(value)] if path in ("runs", "seed") else _option(path, value)
+            line += [f"--{path}", str(value)] if path in RUN_OPTIONS else _option(path, value)
         for file in self._plugins:
             line += ["--plugin", _without_absolute(Path(file))]
         return printable(shlex.join(line))
@@ -117,11 +124,19 @@ def compare(scenario: Source, **options: Unpack[Options]) -> Comparison:
         return study.compare()
 
 
-def share_option(option: str, written: float | str, *, may_be_zero: bool = False) -> float:
+def variant_words(variant: str) -> list[str]:
+    return [] if variant == "base" else ["--variant", variant]
+
+
+def parse_option(option: str, parse: Callable[[object], float], written: object) -> float:
     try:
-        share = parse_share(written)
+        return parse(written)
     except ValueError as error:
         raise InputError(f"--{option}: {error}") from None
+
+
+def share_option(option: str, written: float | str, *, may_be_zero: bool = False) -> float:
+    share = parse_option(option, parse_share, written)
     if not (share or may_be_zero):
         raise InputError(f"--{option} must be more than 0%.")
     return share

@@ -7,8 +7,8 @@ import numpy as np
 from sim.experiments.findings import Findings
 from sim.experiments.grid import Grid, Vary, candidate_at
 from sim.experiments.runner import check_work, first_jobs
-from sim.experiments.study import Options, Source, Study
-from sim.experiments.trials import describe_miss, trial_of, variant_words
+from sim.experiments.study import Options, Source, Study, variant_words
+from sim.experiments.trials import describe_miss, trial_of
 from sim.results.explored import Exploration, Trial
 from sim.results.headline import describe_lead
 from sim.results.result import Result

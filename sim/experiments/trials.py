@@ -1,6 +1,6 @@
 """What is kept and told of a design that was tried."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,17 @@ from sim.results.criterion import Bound
 from sim.results.document import Judgement
 from sim.results.estimates import Estimate, Outcome, Verdict
 from sim.results.explored import Trial
+from sim.results.reach import holds_messages
 from sim.results.result import HEADLINE, Result
+from sim.results.score import least_served, unserved
 from sim.results.wording import plural, show, with_interval
-from sim.units import format_duration
+from sim.scenario.metrics import CORRECTNESS
+from sim.units import format_duration, format_value
 
-
-def variant_words(variant: str) -> list[str]:
-    return [] if variant == "base" else ["--variant", variant]
+_HARMS = {
+    "stale_read_ratio": "of reads are stale",
+    **{name: name.replace("_", " ") for name, metric in CORRECTNESS.items() if metric.violations},
+}
 
 
 def verdict_of(result: Result) -> Verdict | None:
@@ -126,3 +130,45 @@ def _grounds(slo: Judgement) -> str:
     if 0 < len(missed) < len(slo.runs):
         return f"{tally} with {show(np.nanmin(slo.within.runs), 'fraction')} served in time"
     return f"with {show(slo.within.value, 'fraction')} served in time"
+
+
+def side_effects(result: Result, base: Result) -> Iterator[str]:
+    """What was measured to be worse than before, or new, and what a pass leaves unserved."""
+
+    def before(name: str) -> float:
+        return base[name].value if base.design.metric(name) and base[name].state == "ok" else 0
+
+    def shown(name: str) -> str:
+        return format_value(result[name].value, result[name].unit)
+
+    if result.candidate is base.candidate:
+        return
+    rejected = {
+        name: format_value(count / result[f"{name}.offered"].value, "fraction")
+        for name in result.design.clients
+        if (count := result[f"{name}.rejected"].value) > 1.2 * before(f"{name}.rejected")
+    }
+    yield from (f"{v} of the requests of {k} are rejected" for k, v in rejected.items())
+    share = format_value(1 - result[name := least_served(result)].value, "fraction")
+    if result.passed and unserved(result) and share not in rejected.values():
+        whose = name.removesuffix("availability").rstrip(".")
+        requests = f"the requests of {whose}" if whose else "all requests"
+        yield f"{share} of {requests} still go unserved over the whole run"
+    for name, harm in _HARMS.items():
+        if result[name].value > 1.2 * before(name):
+            yield f"{shown(name)} {harm}"
+    if result["served_p50"].value > 1.2 * (median := before("served_p50")) > 0:
+        yield f"median latency rises from {format_duration(median)} to {shown('served_p50')}"
+    for name in (each for each in result.design.components if holds_messages(result.design, each)):
+        if result[f"{name}.max_backlog"].value > 1.2 * before(f"{name}.max_backlog"):
+            yield (
+                f"work is deferred to {name}: up to {shown(f'{name}.max_backlog')} messages, "
+                f"the oldest {shown(f'{name}.max_age')} old"
+            )
+    for name in result.design.components:
+        metric = f"{name}.attempts_per_request"
+        if result.design.metric(metric) and result[metric].value > max(before(metric), 1) + 0.02:
+            yield f"{name} gets {shown(metric)} attempts for each call"
+    if result.keeps_up != "pass":
+        unsure = result.keeps_up == "inconclusive"
+        yield f"a queue {'may be' if unsure else 'is'} still growing at the end"

@@ -95,10 +95,8 @@ def play(
             found.notes.append("Left out the scenario's events, but for those that last from 0s.")
         replayed = study.candidate(variant, changes).design
         wanted = math.ceil(_CALLS / (each * count / sampled * length / duration))
-        runs = study.overrides.get("runs")
-        runs = runs if isinstance(runs, int) else max(2, min(_MOST_RUNS, wanted))
-        made = dict(study.runner.run([Job(replayed, run) for run in range(runs)]))
-    recordings = [made[run] for run in range(runs)]
+        runs = study.fixed_runs or max(2, min(_MOST_RUNS, wanted))
+        recordings = study.runner.record([Job(replayed, run) for run in range(runs)])
     if stopped := next((run.overload for run in recordings if run.overload), None):
         found.notes.append(f"The scenario was overloaded at {stopped.queue}, and stopped.")
     scale = sampled * duration / length / runs
@@ -159,10 +157,8 @@ def _compare_endpoints(
 ) -> None:
     groups: dict[tuple[str, str | None], list[tuple[int, int, bool]]] = defaultdict(list)
     for visit in requests:
-        flow, call = (
-            flows[visit.service, visit.endpoint],
-            (visit.start, visit.end, visit.span.failed),
-        )
+        flow = flows[visit.service, visit.endpoint]
+        call = (visit.start, visit.end, visit.span.failed)
         if flow:
             groups[ALL, ""].append(call)
         label = f"{visit.service}.{flow[1] if flow else visit.endpoint}"

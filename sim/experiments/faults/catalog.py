@@ -118,10 +118,8 @@ class Catalog:
         settings = self._design.components[name]
         kinds = ["crash", "pause", "slow", "errors", "loss"] * bool(settings.node_names())
         kinds += ["flush"] * ("flush" in settings.events)
-        has_several, endpoints = (
-            len(settings.node_names()) > 1,
-            settings.endpoint_names(self._design),
-        )
+        has_several = len(settings.node_names()) > 1
+        endpoints = settings.endpoint_names(self._design)
         for node in (each[0] for each in self._alike(name) if has_several):
             yield from (self._fault(kind, node) for kind in kinds)
             if any(settings.inner_calls(each) > 0 for each in endpoints):

@@ -74,7 +74,7 @@ class Stage:
         """Raises `InputError` if the design does not keep up without faults."""
         self.study, self.variant = study, variant
         written = study.candidate(variant).design
-        self.runs = runs if isinstance(runs := study.overrides.get("runs"), int) else 1
+        self.runs = study.fixed_runs or 1
         self.left_out = len(written.events) - len(written.standing_events())
         self._standing = [each.to_data(defaults=False) for each in written.standing_events()]
         self.held = dict(_held_rates(written))
@@ -82,7 +82,7 @@ class Stage:
         if "sampling" not in {*written.components, *written.clients}:
             self._fixed["sampling"] = "none"  # Runs are compared request for request.
         self.window, self.strike = 1.0, 0
-        self._calm: dict[int, Recording] = {}
+        self._calm: list[Recording] = []
         self._settle(written)
         self._length = length or _LENGTH * self.window
         timers = (time for each in self.design.walk() for time in each.recovery_timers())
@@ -100,7 +100,7 @@ class Stage:
             self._fixed["warmup"] = dump_duration(start * self.window)
             windows = math.ceil(max(seconds, written.warmup + least * self.window) / self.window)
             candidate = self.study.candidate(self.variant, self.settings((), windows))
-            [(_, calm)] = self.study.runner.run([Job(candidate.design, 0)])
+            [calm] = self.study.runner.record([Job(candidate.design, 0)])
             offered = calm.values("", "offered")
             if not offered.any():
                 raise InputError("sim chaos needs load, and this design makes no requests.")
@@ -173,7 +173,7 @@ class Stage:
     def _lengthen_calm(self, windows: int) -> None:
         if not self._calm or self._calm[0].edges[-1] < windows * self.window:
             design = self._design_of((), max(windows, len(self._first_calm.edges) - 1))
-            self._calm = dict(self.study.runner.run([Job(design, n) for n in range(self.runs)]))
+            self._calm = self.study.runner.record([Job(design, run) for run in range(self.runs)])
 
     def _judge(
         self, blow: Blow, run: int, watched: int, recording: Recording

@@ -16,7 +16,7 @@ from sim.experiments.sizing.margins import Margins
 from sim.experiments.study import Study
 from sim.results.explored import Exploration, Trial
 from sim.results.result import Candidate, Result
-from sim.results.wording import plural
+from sim.results.wording import plural, some_of
 from sim.units import format_duration, format_value
 
 _DRIFT = 0.1
@@ -41,6 +41,8 @@ class Sizing(Search[Point]):
         self.best: Point | None = None
         self.shown: list[Point] = []
         self.options: list[str] = []
+        self._is_hopeless = False
+        """Whether it stopped because more capacity did not help."""
 
     def whole(self, point: Point) -> Candidate:
         """With nothing lost, at the file's load."""
@@ -66,6 +68,9 @@ class Sizing(Search[Point]):
     def paste(self, best: Point) -> str | None:
         return None
 
+    def _passing(self) -> list[Point]:
+        return [point for point in self.order() if self.attempts[point].may_pass]
+
     def stressed(self, point: Point, load: float) -> list[Candidate]:
         whole, settings = self.whole(point), self.settings(point)
         return self.margins.stressed(self.study, self.variant, whole, settings, load)
@@ -84,7 +89,7 @@ class Sizing(Search[Point]):
             search = Headroom(self, best)
             headroom, notes = search.measure(), [*search.notes(), *self._on_losses(best)]
             summary = f"{self._priced(best)}, with {search.describe()}"
-            if crash := self._worst_crash(best):
+            if crash := self._failing_crash(best):
                 summary += ", but not through the crash itself"
                 notes.append(
                     "The size is for the time after a loss. With a crash of "
@@ -116,7 +121,7 @@ class Sizing(Search[Point]):
         if design.priced and (cost := self.price(best)):
             text += f", at {format_value(cost, 'per_hour')}"
             if free := design.unpriced():
-                names = plural(len(free), "component") if free[_MOST_NAMED:] else listed(free)
+                names = plural(len(free), "component") if free[_MOST_NAMED:] else some_of(free)
                 text += f" plus {names}, which {'have' if free[1:] else 'has'} no price"
         return text
 
@@ -131,25 +136,25 @@ class Sizing(Search[Point]):
                 if name not in margins.spared_by(design, settings):
                     yield f"{name} has no node or replica to spare, so its loss was not tried."
 
-    def _worst_crash(self, best: Point) -> Result | None:
+    def _failing_crash(self, best: Point) -> Result | None:
         """The moments after a loss depend on health checks and failover, and less on size."""
         design = self.whole(best).design
         at = format_duration(design.warmup + (design.duration - design.warmup) / 3)
-        for zone in margins.zones_in_use(design) if self.margins.zone_down else ():
-            events = [*margins.events_of(design), {"at": at, "crash": f"zones/{zone}"}]
-            settings, label = {**self.settings(best), "events": events}, f"zone {zone} at {at}"
-            crashed = self.study.candidate(self.variant, settings, label)
-            [(_, run)] = self.study.runner.run([Job(crashed.design, 0)])
-            if (result := Result(crashed, [run])).verdict == "fail":
+        for zone in self.margins.zones_lost(design):
+            settings = self.settings(best) | margins.crash_of(design, zone, at)
+            crashed = self.study.candidate(self.variant, settings, f"zone {zone} at {at}")
+            result = Result(crashed, self.study.runner.record([Job(crashed.design, 0)]))
+            if result.verdict == "fail":
                 return result
         return None
 
     def _lost_whole(self) -> Iterator[str]:
         design = self.whole(self.shown[0]).design
-        for zone in margins.zones_in_use(design) if self.margins.zone_down else ():
+        for zone in self.margins.zones_lost(design):
             there = margins.in_zone(design, zone)
             if lost := [name for name in there if not margins.left_without(design, name, zone)]:
-                yield f"No node or replica outside zone {zone} can stand in for {listed(lost)}."
+                names = some_of(lost, len(lost))
+                yield f"No node or replica outside zone {zone} can stand in for {names}."
 
 
 class Headroom(LoadSearch):
@@ -184,10 +189,6 @@ class Headroom(LoadSearch):
             if self._low < 1 + _DRIFT and not self._sizing.margins.headroom:
                 text += f" Real CPU times drift by {_DRIFT:.0%} or more: consider --headroom 20%."
             yield text
-
-
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def clearly_misses(attempt: Attempt) -> bool:

@@ -15,11 +15,10 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.experiments import trials
-from sim.experiments.advise import _side_effects, as_variant, changes_of, merged
 from sim.experiments.grid import candidate_at
 from sim.experiments.search import Depth, strains
 from sim.experiments.sizing import margins
-from sim.experiments.sizing.answer import Sizing, clearly_misses, less_helps, listed
+from sim.experiments.sizing.answer import Sizing, clearly_misses, less_helps
 from sim.experiments.sizing.margins import Counts, Margins
 from sim.experiments.sizing.response import (
     Demand,
@@ -34,7 +33,7 @@ from sim.recording.histogram import Floats
 from sim.results.explored import Trial
 from sim.results.reach import upstream
 from sim.results.result import Candidate, Result
-from sim.results.wording import plural
+from sim.results.wording import plural, some_of
 from sim.scenario import parse_slo
 from sim.scenario.component import FleetSettings
 from sim.scenario.safeguards import sheds_work
@@ -104,7 +103,7 @@ class FleetSizing(Sizing[Fleet]):
         self._demands: dict[str, Demand] = {}
         self._response: Response | None = None
         self._depth: Depth = "no longer run"
-        self._is_local_best = self._is_too_dear = self._is_hopeless = False
+        self._is_local_best = self._is_too_dear = False
         self._fewest = np.array([self._fewest_of(index) for index in range(len(self._apps))])
         self._needed = np.zeros(len(self._apps))
         """With no more nodes left than this, an app is overloaded."""
@@ -209,9 +208,6 @@ class FleetSizing(Sizing[Fleet]):
             seen[worst] = max(seen[worst], 1.02)
         counts, queued = self._counts(result.candidate), [queued_at(result, e) for e in self._apps]
         self._seen[result.label] = Observation(counts, np.array(queued), seen)
-
-    def _passing(self) -> list[Fleet]:
-        return [point for point in self.order() if self.attempts[point].may_pass]
 
     def _strain(self, point: Fleet) -> float:
         return max(self.attempts[point].strains.values())
@@ -411,14 +407,13 @@ class FleetSizing(Sizing[Fleet]):
         return f"A fleet of {count} is the {kind} found that meets every SLO"
 
     def paste(self, best: Fleet) -> str:
-        changes = merged(changes_of(self.study, self.variant), self.settings(best))
-        return as_variant(self.study.scenario, changes)
+        return self.as_variant(best)
 
     def listed_trials(self) -> list[Trial]:
         """The answer first, as advice has it, and then those nearest to it in cost."""
         if not (best := self.best):
             return super().listed_trials()
-        harms = _side_effects(self.results[best], self.results[next(iter(self.attempts))])
+        harms = trials.side_effects(self.results[best], self.results[next(iter(self.attempts))])
         told = {"reason": self._reason(best), "side_effects": list(harms)}
         others = sorted(self.order(), key=lambda p: abs(self._rank(p)[0] - self._rank(best)[0]))
         others.remove(best)
@@ -452,8 +447,8 @@ class FleetSizing(Sizing[Fleet]):
             yield "No app has a price, so the fleet with the fewest cores comes first."
         if scaled := [name for name, each in self._apps.items() if each.scales_itself()]:
             yield (
-                f"For {listed(scaled)}, it sized the autoscaler's min, and raised its max where "
-                "the load asked for more. The cost is the measured mean."
+                f"For {some_of(scaled, len(scaled))}, it sized the autoscaler's min, and raised "
+                "its max where the load asked for more. The cost is the measured mean."
             )
 
     def _reason(self, best: Fleet) -> str:

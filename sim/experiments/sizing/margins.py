@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.experiments.grid import candidate_at
-from sim.experiments.study import Study
+from sim.experiments.limit import load_factor
+from sim.experiments.study import Study, parse_option
 from sim.results.result import Candidate
 from sim.results.wording import either
 from sim.scenario.component import FleetSettings
 from sim.scenario.design import Design
-from sim.units import dump_share, parse_share
+from sim.units import dump_share, parse_utilization
 
 Counts = NDArray[np.int_]
 """Of nodes. The last axis is the component."""
@@ -31,10 +32,7 @@ class Margins:
 
     @classmethod
     def of(cls, one_down: bool, zone_down: bool, headroom: float | str) -> Self:
-        try:
-            share = parse_share(headroom, bounded=False)
-        except ValueError as error:
-            raise InputError(f"--headroom: {error}") from None
+        share = parse_option("headroom", parse_utilization, headroom)
         if share > _MOST_HEADROOM:
             raise InputError(f"--headroom can be at most {_MOST_HEADROOM:,.0%}.")
         return cls(one_down, zone_down, share)
@@ -53,6 +51,11 @@ class Margins:
         node = f"one node of {either(spared)}" if len(spared) < 3 else "any one node"
         lost = [node] * self.one_down + ["any one zone"] * self.zone_down
         return f" with {either(lost)} down" if lost else ""
+
+    def zones_lost(self, design: Design) -> list[str]:
+        """In turn: those that are in use."""
+        names = design.zones.names if design.zones and self.zone_down else ()
+        return [zone for zone in names if any(in_zone(design, zone))]
 
     def nodes_left(self, design: Design, names: Sequence[str], counts: Counts) -> Counts:
         """Of these components, after each loss in turn. That adds a first axis to `counts`."""
@@ -81,7 +84,7 @@ class Margins:
         design, label, spared = whole.design, whole.label, spared_by(whole.design, settings)
         if load != 1:
             label += f", {load:g}× load"
-            settings = {**settings, "load_factor": float(f"{load * design.load_factor:.9g}")}
+            settings = {**settings, "load_factor": load_factor(design, load)}
 
         def under(loss: str, changes: Mapping[str, Any]) -> Candidate:
             return candidate_at(study, variant, {**settings, **changes}, label + loss)
@@ -91,7 +94,7 @@ class Margins:
             for name in (spared if self.one_down else ())
             for where, changes in _less_one_node(design, name).items()
         ]
-        for zone in zones_in_use(design) if self.zone_down else ():
+        for zone in self.zones_lost(design):
             try:
                 found.append(under(f", zone {zone} down", _less_a_zone(design, zone, stores=True)))
             except InputError:  # Such as a store that waits for more replicas than are left.
@@ -126,11 +129,6 @@ def spared_by(design: Design, settings: Mapping[str, Any]) -> list[str]:
 def layout(design: Design, name: str, nodes: int) -> list[str]:
     """The zone of each node."""
     return list(islice(cycle(design.zones_of(name)), nodes))
-
-
-def zones_in_use(design: Design) -> list[str]:
-    names = design.zones.names if design.zones else ()
-    return [zone for zone in names if any(in_zone(design, zone))]
 
 
 def in_zone(design: Design, zone: str) -> Iterator[str]:
@@ -174,8 +172,7 @@ def _less_a_zone(design: Design, zone: str, *, stores: bool) -> dict[str, Any]:
         field, least = settings.redundancy
         shrinks = stores or isinstance(settings, FleetSettings)
         if not (left and shrinks) or is_resized_by_events(design, name):
-            crash = {"at": "0s", "crash": f"zones/{zone}"}
-            changes["events"] = [*events_of(design), crash]
+            changes |= crash_of(design, zone, "0s")
         elif settings.scales_itself():
             nodes = [
                 each for each in layout(design, name, getattr(settings, field)) if each != zone
@@ -187,5 +184,7 @@ def _less_a_zone(design: Design, zone: str, *, stores: bool) -> dict[str, Any]:
     return changes
 
 
-def events_of(design: Design) -> list[Any]:
-    return [each.to_data(defaults=False) for each in design.events]
+def crash_of(design: Design, zone: str, at: str) -> dict[str, Any]:
+    """The setting that adds it to the design's own events."""
+    own = [each.to_data(defaults=False) for each in design.events]
+    return {"events": [*own, {"at": at, "crash": f"zones/{zone}"}]}

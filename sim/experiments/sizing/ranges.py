@@ -41,7 +41,6 @@ class RangeSizing(Sizing[Point]):
         self._invalid: list[InputError] = []
         self._capacities = {f"{n}.{c.redundancy[0]}" for n, c in self.design.components.items()}
         """The settings that are known to add capacity."""
-        self._is_hopeless = False
         prices, extent = {}, {}
         for point in self._grid.points:
             try:
@@ -78,11 +77,8 @@ class RangeSizing(Sizing[Point]):
         """Where one is asked for: in some component, and in each whose nodes are varied."""
         if not self.margins.one_down:
             return True
-        design, settings, spared = (
-            self.whole(point).design,
-            self.settings(point),
-            self._spared(point),
-        )
+        design, settings = self.whole(point).design, self.settings(point)
+        spared = margins.spared_by(design, settings)
         bare = (name for name in margins.owners(design, settings) if name not in spared)
         counts = (f"{name}.{design.components[name].redundancy[0]}" for name in bare)
         return bool(spared) and not any(path in settings for path in counts)
@@ -125,9 +121,8 @@ class RangeSizing(Sizing[Point]):
                 if path.endswith(".nodes"):
                     counts = np.array(sizes, int)[:, None]
                     left = self.margins.nodes_left(self.design, [owner], counts)[..., 0].clip(1)
-                gain *= (left[:, points[:, axis]] / (left[:, tried[axis], None] + 1e-12)).max(
-                    axis=0
-                )
+                gains = left[:, points[:, axis]] / (left[:, tried[axis], None] + 1e-12)
+                gain *= gains.max(axis=0)
             elif owner in near and not info.held_for and self._only_passes_on(path):
                 alike &= points[:, axis] >= tried[axis]
             elif info.held_for or owner in near or owner not in self.design.components:
@@ -141,9 +136,6 @@ class RangeSizing(Sizing[Point]):
         """More of an app takes no load off what it calls, as more of a cache may."""
         owner = self.design.components.get(path.partition(".")[0])
         return bool(owner and owner.steps()) and path in self._capacities & self._grid.sizes.keys()
-
-    def _passing(self) -> list[Point]:
-        return [point for point in self.order() if self.attempts[point].may_pass]
 
     def _open(self) -> list[Point]:
         """The untried points that would be a better answer."""
