@@ -162,10 +162,8 @@ class Context:
 
     def time(self, name: str, since: float) -> None:
         """Record the time from `since`, an earlier `now`, in a metric declared in `timings`."""
-        timings, now = (
-            self._instance.timings[self._request.flow.scope, name],
-            self._instance.env.now,
-        )
+        timings = self._instance.timings[self._request.flow.scope, name]
+        now = self._instance.env.now
         if not -self._instance.world.opening.lead_in <= since <= now:
             raise Misuse(f"since must be an earlier value of ctx.now, not {since!r}")
         if not self._dead:

@@ -35,12 +35,10 @@ class Uplink:
 
     def sending(self, fixed: float | None, inner: Service) -> Service:
         """A reply's size is `fixed`, or else its own. A failure has none."""
-        env, name, transfers, recorder = (
-            self._world.env,
-            self._name,
-            self._transfers,
-            self._world.recorder,
-        )
+        env = self._world.env
+        name = self._name
+        transfers = self._transfers
+        recorder = self._world.recorder
         sent, replies = recorder.counter(name, "bytes"), recorder.counter(name, "replies")
 
         def call(request: Request) -> Work[Reply]:

@@ -62,11 +62,9 @@ def _locate(error: ErrorDetails, top: Container) -> tuple[KeyPath, Container | N
         in_list = isinstance(written, list) and isinstance(key, int) and key < len(written)
         if in_list or (isinstance(written, dict) and key in written):
             place.append(key)
-            holder, container, written = (
-                container,
-                container and container.inside(key),
-                written[key],
-            )
+            holder = container
+            container = container and container.inside(key)
+            written = written[key]
     return tuple(place), holder
 
 

@@ -40,10 +40,8 @@ class Server:
             )
         if caller:
             # Calls are the cache's, but leave from the caller's side of any partition.
-            self.host, self._sender = (
-                caller,
-                Node(world, cache.name, caller.role, zones=caller.zones),
-            )
+            self.host = caller
+            self._sender = Node(world, cache.name, caller.role, zones=caller.zones)
             caller.on_wipe.append(self._die_with_host)
         elif settings.when_down == "fail":
             self.host = self._sender = node

@@ -166,10 +166,8 @@ class Store(ShardedStore[StoreSettings]):
         """A change that comes during a migration waits for its end."""
         env, recorder = self.env, self.world.recorder
         while self.settings.shards != len(self.shards):
-            old, new = (
-                self.placement,
-                self.placement.resized(self._first_shards(self.settings.shards)),
-            )
+            old = self.placement
+            new = self.placement.resized(self._first_shards(self.settings.shards))
             self._put_in_service(max(old.shards, new.shards, key=len))
             self.migration = migration = Migration(self, old, new)
             self.replica_set = migration.replica_set

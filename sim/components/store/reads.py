@@ -64,10 +64,8 @@ def reading_at_shard(
         return readers[index] if index < len(readers) else shard.primary
 
     def caught_up(shard: Shard, request: Request) -> Work[Reply]:
-        replica, position = (
-            pick(shard, request),
-            sessions.positions.get((request.session, shard), 0),
-        )
+        replica = pick(shard, request)
+        position = sessions.positions.get((request.session, shard), 0)
         # A failover may have cut the log short of what the session knows.
         while replica.applied < min(position, shard.end) and replica is not shard.primary:
             if replica.node.down:

@@ -145,10 +145,8 @@ class Shard:
         primary, network = self.primary.node, self._store.world.network
         for replica in self._made:
             follows = replica in self.followers and primary.responsive and replica.node.responsive
-            was_linked, replica.linked = (
-                replica.linked,
-                follows and network.reaches(primary, replica.node),
-            )
+            was_linked = replica.linked
+            replica.linked = follows and network.reaches(primary, replica.node)
             if replica.linked and not was_linked:
                 replica.linked_at, replica.catch_up_to = self._env.now, self.end
                 self._report(replica)
@@ -181,10 +179,8 @@ class Shard:
         }
         demoted.received, demoted.confirmed, demoted.awaited = cut, 0, False
         for replica in self.followers:
-            replica.received, replica.applied = (
-                min(replica.received, cut),
-                min(replica.applied, cut),
-            )
+            replica.received = min(replica.received, cut)
+            replica.applied = min(replica.applied, cut)
             replica.confirmed, replica.linked = min(replica.confirmed, cut), False
             for entry in lost:
                 replica.rows[entry.key] = self.latest(entry.key)

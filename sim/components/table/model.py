@@ -75,10 +75,8 @@ class Table(ShardedStore[TableSettings]):
             return self.salted(endpoint, self._throttled("write_units", units, indexes, inner))
         fetch = settings.queries.get(endpoint, Fetch())
         seconds = self.seconds(endpoint, fetch.read or settings.read)
-        units, policy = (
-            settings.units_of(fetch),
-            Primary() if settings.is_consistent(fetch) else AnyNode(),
-        )
+        units = settings.units_of(fetch)
+        policy = Primary() if settings.is_consistent(fetch) else AnyNode()
         if fetch.index:
             index = self._indexes[fetch.index]
             inner = reading_by_key(self, policy, self.reading(seconds, index=index.rows))
