@@ -23,6 +23,7 @@ from sim.model.slots import Pool
 from sim.recording.resources import ResourceInfo
 from sim.scenario.calls import Breaker, Link
 from sim.scenario.component import Queue
+from sim.scenario.routes import with_fallback
 from sim.scenario.safeguards import option_key
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def around_attempts(world: World, caller: Node, link: Link, path: str, attempt: 
     service = world.traffic.calls(caller.owner, link.component, service)
     service = caller.detach(world.audit.watch(caller, link, path, service))
     if options.fallback:
-        _, *other = world.design.with_fallback(replace(link, key_space=None))
+        _, *other = with_fallback(world.design, replace(link, key_space=None))
         second = connect(world, caller, other[0], f"{path}.fallback") if other else ignore
         second = policies.noting(_acted(world, caller, link, "fallback"), second)
         service = policies.falling_back(second, service)
@@ -90,9 +91,8 @@ def timed_out(world: World, caller: Node, link: Link, seconds: float) -> policie
 
 def _limited(world: World, caller: Node, link: Link, seconds: float, service: Service) -> Service:
     """Waits for `seconds`, or until a deadline that came with the request."""
-    if (seconds < math.inf or caller.can_halt) and world.design.components[
-        link.component
-    ].is_run_by_callers():
+    callee = world.design.components[link.component]
+    if (seconds < math.inf or caller.can_halt) and callee.is_run_by_callers():
         service = policies.telling_patience(caller, link.component, seconds, service)
     if seconds < math.inf:
         acted = timed_out(world, caller, link, seconds)
@@ -178,14 +178,8 @@ def pool_of(world: World, caller: Node, link: Link) -> Pool:
     assert terms is not None
     if not (pool := world.pools[owner].get((caller, target, terms))):
         name = f"connections from {owner} to {target}" + (f" ({terms.name})" if terms.name else "")
-        info = ResourceInfo(
-            "connections",
-            owner,
-            name,
-            world.design.pool_paths.get((owner, target, terms.name), ()),
-            target,
-            link.awaited,
-        )
+        paths = world.pool_paths.get((owner, target, terms.name), ())
+        info = ResourceInfo("connections", owner, name, paths, target, link.awaited)
         pool = Pool(caller, info, terms.size, Queue(limit=terms.queue))
         world.pools[owner][caller, target, terms] = pool
         world.queues.append((f"{caller.name}'s connections to {target}", pool))

@@ -25,7 +25,7 @@ from sim.scenario.limits import LONGEST_DURATION
 from sim.scenario.sampling import cut, expected_share
 from sim.scenario.timing import first_rate
 from sim.scenario.traffic import Stretch
-from sim.scenario.wiring import goes_by_caller
+from sim.scenario.wiring import goes_by_caller, needs_keys
 
 if TYPE_CHECKING:
     from sim.model.world import World
@@ -243,7 +243,7 @@ class ClientGroup:
         from sim.calibration import RouteMap, read_log
 
         env, log, settings = self._env, survey(replay.path), self.settings
-        if None in log.keys and not settings.keys and self._world.needs_keys(self.name):
+        if None in log.keys and not settings.keys and needs_keys(self._world.design, self.name):
             raise InputError(
                 f"clients.{self.name}: {replay.file} has requests with no key, and results depend"
                 " on keys here. Fill in its key column, or give the client keys to draw from."

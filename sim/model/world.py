@@ -33,6 +33,7 @@ from sim.scenario.distributions import Distribution
 from sim.scenario.events import Placed, covers
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import Sources
+from sim.scenario.pools import pool_paths
 from sim.scenario.sampling import plan_of
 from sim.scenario.timing import patience
 
@@ -95,6 +96,7 @@ class World:
         self.clients: dict[str, ClientGroup] = {}
         self.pools: dict[str, dict[Hashable, Pool]] = defaultdict(dict)
         """The connection pools of each client and component."""
+        self.pool_paths = pool_paths(design)
         self.queues: list[tuple[str, Resource]] = []
         """Those that no node's own backlog counts, by the name that an overload gives them."""
         self.faults: FaultInjector | None = None
@@ -170,16 +172,6 @@ class World:
             is_replaced = getattr(self.components[component], "elastic", False)
             self._node_counts[component] = len(self.design.node_names(component)) + is_replaced
         return self._node_counts[component] > 1
-
-    def needs_keys(self, client: str) -> bool:
-        """Whether the client's own keys reach a component whose results depend on them."""
-        space, components = self.design.clients[client].key_space, self.design.components
-        return any(
-            components[route.link.component].needs_keys()
-            or ((policy := route.link.options.policy) and policy.identity() == "key")
-            for route in self.design.routes
-            if route.key_space == space
-        )
 
     def is_restarted(self, component: str) -> bool:
         restarted = (event.targets()[0] for event in self.design.events if event.kind == "restart")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +12,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from sim.scenario import metrics
 from sim.scenario.base import OneOf, Settings, is_built_in
-from sim.scenario.calls import IGNORE, CallOptions, Defaults, Link, split_target
+from sim.scenario.calls import CallOptions, Defaults, split_target
 from sim.scenario.clients import DEFAULT_SPACE, Client, KeySpace, Replay
 from sim.scenario.component import ComponentSettings
 from sim.scenario.distributions import Measured
@@ -21,6 +20,9 @@ from sim.scenario.events import Event, names_node, names_zones
 from sim.scenario.handlers import Handler
 from sim.scenario.limits import MOST_EVENTS, MOST_PARTS
 from sim.scenario.quantities import Count, Duration, Factor, PositiveDuration, Whole
+from sim.scenario.routes import Route as Route
+from sim.scenario.routes import routes_of
+from sim.scenario.scopes import scopes_of
 from sim.scenario.traffic import Stretch
 from sim.scenario.zones import Place, Zones
 
@@ -37,19 +39,6 @@ class Change:
     at: float
     name: str
     settings: Client | ComponentSettings
-
-
-@dataclass(frozen=True)
-class Route:
-    """A link as the requests of one client take it."""
-
-    client: str
-    caller: str
-    link: Link
-    endpoint: str
-    key_space: str | None
-    own_keys: bool
-    """Whether a handler on the way has chosen the key."""
 
 
 class Design(Settings):
@@ -333,83 +322,15 @@ class Design(Settings):
         mixed = list(dict.fromkeys(endpoint for mix in mixes for endpoint in mix))
         return mixed or [self.endpoint_of(component, endpoint)]
 
-    def with_fallback(self, link: Link) -> Iterator[Link]:
-        """The link, and the one that is taken when it fails."""
-        yield link
-        if link.options.fallback not in (None, IGNORE):
-            component, endpoint = split_target(link.options.fallback or "")
-            if not endpoint and link.endpoint in self.components[component].endpoint_names(self):
-                endpoint = link.endpoint
-            path = (*link.path[:-1], "fallback")
-            yield Link(
-                path, component, endpoint, CallOptions(), link.key_space, awaited=link.awaited
-            )
-
     @cached_property
     def routes(self) -> list[Route]:
         """Every call that can happen, once for each client and key space that can take it."""
-        found: list[Route] = []
-        entered: set[tuple[str, str, str, str | None, bool]] = set()
-
-        def follow(client: str, caller: str, first: Link, space: str | None, own: bool) -> None:
-            for link in self.with_fallback(first):
-                endpoint = self.endpoint_of(link.component, link.endpoint)
-                route = Route(
-                    client, caller, link, endpoint, link.key_space or space, own or first.own_keys
-                )
-                found.append(route)
-                entry = (client, link.component, endpoint, route.key_space, route.own_keys)
-                if entry not in entered:
-                    entered.add(entry)
-                    for settings in self.versions_of(link.component):
-                        for onward in settings.links(endpoint):
-                            follow(client, link.component, onward, route.key_space, route.own_keys)
-
-        for name, client in self.clients.items():
-            for endpoint in self.client_endpoints(name):
-                for version in self.client_versions(name):
-                    link = Link(("to",), split_target(client.to)[0], endpoint, version)
-                    follow(name, name, link, client.key_space, False)
-        return found
-
-    @cached_property
-    def pool_paths(self) -> dict[tuple[str, str, str | None], tuple[str, ...]]:
-        """By caller, callee and name, where the sizes of their connection pools are written."""
-        found: dict[tuple[str, str, str | None], dict[str, None]] = {}
-        for route, pool in ((e, pool) for e in self.routes if (pool := e.link.options.pool)):
-            path = route.link.option_path(route.caller, "pool.size")
-            found.setdefault((route.caller, route.link.component, pool.name), {})[path] = None
-        return {edge: tuple(paths) for edge, paths in found.items()}
+        return routes_of(self)
 
     @cached_property
     def scopes(self) -> dict[str, metrics.Catalog]:
         """What can stand before a metric's name, and the metrics there. `""` is all clients."""
-        of_clients = {**metrics.CALLS, **metrics.CORRECTNESS}
-        of_all = {**(metrics.COST if self.priced else metrics.UNPRICED)}
-        for step in self.handlers:
-            of_clients |= step.own_metrics()
-            of_all |= step.invariant_metrics()
-        scopes: dict[str, metrics.Catalog] = {"": {**of_clients, **of_all}}
-        for name in self.clients:
-            scopes[name] = of_clients
-            # The loader checks metrics even where it has found a client's target to be broken.
-            with suppress(KeyError, RecursionError):
-                scopes |= {f"{name}.{each}": of_clients for each in self.client_endpoints(name)}
-        scopes |= {name: settings.metrics for name, settings in self.components.items()}
-        for name in self.components.keys() - self.priced:
-            scopes[name] = {**scopes[name], **metrics.UNPRICED}
-        for name in filter(self.has_link, self.components):
-            scopes[name] = {**scopes[name], **metrics.LINK}
-        for route in self._routes_if_sound():
-            calls = metrics.calls_to(route.link.component, route.link.options.pool is not None)
-            ejections = metrics.EJECTIONS if route.link.options.ejection else {}
-            scopes[route.caller] = {**scopes[route.caller], **calls, **ejections}
-        return scopes
-
-    def _routes_if_sound(self) -> list[Route]:
-        with suppress(KeyError, RecursionError):
-            return self.routes
-        return []
+        return scopes_of(self)
 
     def metric(self, name: str) -> tuple[str, metrics.Metric] | None:
         """The scope and the metric that a name such as `db.p99.9` stands for."""

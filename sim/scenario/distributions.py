@@ -16,7 +16,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_v
 from sim.errors import InputError
 from sim.scenario.base import KeyedChoice, OneOf, Settings, register
 from sim.scenario.metrics import percentile_share
-from sim.scenario.quantities import Duration, PositiveDuration, Share
+from sim.scenario.quantities import Duration, PositiveDuration, Share, check_shares
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -238,9 +238,7 @@ class Mixture(Distribution):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        total = sum(part.share for part in self.mixture)
-        if abs(total - 1) > 1e-6:
-            raise ValueError(f"the shares add up to {100 * total:g}%, not 100%")
+        check_shares((part.share for part in self.mixture), "the shares add up to")
         return self
 
     def sample(self, rng: Generator, count: int) -> Samples:

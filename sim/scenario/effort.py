@@ -1,7 +1,6 @@
 """How much one request sets going."""
 
 from sim.scenario.calls import Link, split_target
-from sim.scenario.clients import Client
 from sim.scenario.component import ComponentSettings
 from sim.scenario.design import Design
 from sim.scenario.steps import Step
@@ -27,11 +26,8 @@ class Effort:
 
     def of(self, component: str, endpoint: str) -> float:
         if (component, endpoint) not in self._known:
-            self._known[component, endpoint] = 1 + max(
-                self._within(settings, endpoint)
-                for settings in self._design.versions(component)
-                if not isinstance(settings, Client)
-            )
+            versions = self._design.versions_of(component)
+            self._known[component, endpoint] = 1 + max(self._within(e, endpoint) for e in versions)
         return self._known[component, endpoint]
 
     def _within(self, settings: ComponentSettings, endpoint: str) -> float:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from sim import algorithms
 from sim.scenario.base import Choice, register
 from sim.scenario.quantities import Count
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,19 @@
-"""Calls of one caller to one component that seem to share a pool, and do not."""
+"""Which calls share a connection pool, and which only seem to."""
 
 from collections.abc import Iterator
 
 from sim.scenario.calls import Link, Pool
 from sim.scenario.design import Design
 from sim.scenario.problems import Problem
+
+
+def pool_paths(design: Design) -> dict[tuple[str, str, str | None], tuple[str, ...]]:
+    """By caller, callee and name, where the sizes of their connection pools are written."""
+    found: dict[tuple[str, str, str | None], dict[str, None]] = {}
+    for route, pool in ((e, pool) for e in design.routes if (pool := e.link.options.pool)):
+        path = route.link.option_path(route.caller, "pool.size")
+        found.setdefault((route.caller, route.link.component, pool.name), {})[path] = None
+    return {edge: tuple(paths) for edge, paths in found.items()}
 
 
 def _unequal(design: Design) -> Iterator[tuple[str, Link, Link, Pool]]:

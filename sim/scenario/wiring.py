@@ -10,11 +10,12 @@ from sim.scenario.call_checks import option_problems
 from sim.scenario.calls import IGNORE, Link, split_target
 from sim.scenario.clients import DEFAULT_SPACE, SESSION_SPACE, SHARED, Client, KeySpace
 from sim.scenario.component import ComponentSettings
-from sim.scenario.design import LATER_KEYS, Design, Route
+from sim.scenario.design import LATER_KEYS, Design
 from sim.scenario.limits import LONGEST_NAME
 from sim.scenario.policies import Balancing
 from sim.scenario.problems import KeyPath, Problem, quoted, suggestion, unknown
 from sim.scenario.rate_limits import RateLimit
+from sim.scenario.routes import Route, with_fallback
 from sim.scenario.validation import FILE_KEYS
 
 Endpoint = tuple[str, str]
@@ -100,7 +101,7 @@ class ReferenceChecker:
     def _fallback(self, link: Link) -> Link | None:
         """Where the link has one whose endpoints are known."""
         component = split_target(link.options.fallback or IGNORE)[0]
-        return list(self._design.with_fallback(link))[-1] if self._endpoints(component) else None
+        return list(with_fallback(self._design, link))[-1] if self._endpoints(component) else None
 
     def _called(self, link: Link) -> str | None:
         """The link's endpoint, or the one that `read` stands for."""
@@ -251,6 +252,19 @@ def _lacks_identity(client: Client, identity: str | None) -> bool:
     return identity == "session" and not client.population
 
 
+def _goes_by_key(design: Design, route: Route) -> bool:
+    return _routed_by(route) == "key" or any(
+        each.needs_keys() or "key" in _identities(each).values()
+        for each in design.versions_of(route.link.component)
+    )
+
+
+def needs_keys(design: Design, client: str) -> bool:
+    """Whether the client's own keys reach a component whose results depend on them."""
+    space = design.clients[client].key_space
+    return any(_goes_by_key(design, route) for route in design.routes if route.key_space == space)
+
+
 def goes_by_caller(design: Design, client: str) -> bool:
     """Whether only a log's addresses can tell a policy who is asking."""
     return any(
@@ -279,17 +293,12 @@ def unmet_needs(design: Design) -> Iterator[Problem]:
                 )  # fmt: skip
             elif route.caller == route.client:
                 yield (*place, "keys"), f"there are no users to have a record. {remedy}"
-        for settings in design.versions(callee):
-            assert isinstance(settings, ComponentSettings)
-            identities = _identities(settings)
-            keyless = route.key_space is None and not route.own_keys
-            if keyless and (
-                settings.needs_keys() or "key" in (*identities.values(), _routed_by(route))
-            ):
-                yield place, (
-                    f"its requests reach {quoted(callee)}, where it matters which keys they ask"
-                    " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
-                )  # fmt: skip
+        if route.key_space is None and not route.own_keys and _goes_by_key(design, route):
+            yield place, (
+                f"its requests reach {quoted(callee)}, where it matters which keys they ask"
+                " for. Add keys, such as keys: {count: 100_000, zipf: 0.99}"
+            )  # fmt: skip
+        for identities in map(_identities, design.versions_of(callee)):
             places: dict[KeyPath, str | None]
             places = {("components", callee, field): each for field, each in identities.items()}
             own = (*design.place_of(route.caller), *route.link.path[:-1], "policy")

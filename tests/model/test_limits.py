@@ -111,3 +111,13 @@ def test_a_log_without_addresses_needs_sessions_to_tell_callers_apart(tmp_path):
     with pytest.raises(InputError, match="no address"):
         Run(client, limited)
     assert Run({**client, "sessions": 3}, limited)["served"] == 3
+
+
+def test_a_log_without_keys_needs_keys_for_a_limit_on_each(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time_ms,endpoint\n" + "1,get\n" * 100)
+    client = {"replay": {"file": str(log)}}
+    limited = {"app": app(rate_limit={"rate": "1/s", "per": "key"})}
+    with pytest.raises(InputError, match="no key"):
+        Run(client, limited)
+    assert Run({**client, "keys": {"count": 3}}, limited)["served"] == 3
