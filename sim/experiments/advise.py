@@ -107,13 +107,8 @@ class Adviser(Search[Plan]):
         self.evaluate([()], "all runs")
         leads: list[Plan] = [] if self.attempts[()].passes else [()]
         for _ in range(MOST_COMBINED):
-            ranked = self._try(
-                [
-                    _with(lead, r)
-                    for lead in leads
-                    for r in remedies_for(self.results[lead].decisive)
-                ]
-            )
+            remedies = {lead: remedies_for(self.results[lead].decisive) for lead in leads}
+            ranked = self._try([_with(lead, each) for lead in leads for each in remedies[lead]])
             if not ranked or self.attempts[ranked[0]].passes:
                 break
             # The SLOs may show no gain until the second bottleneck is cured too.

@@ -11,6 +11,7 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.recording.histogram import Floats
+from sim.recording.recording import Recording
 from sim.recording.resources import NEAR, ResourceInfo
 from sim.results import measure
 from sim.results.causes import losses_of
@@ -179,18 +180,14 @@ class Symptoms:
             if shortage.load > _BUSY or saturated or waited_for:
                 found.append(shortage)
         full = {e.info.component for e in found if e.info.kind == "cores" and e.load > NEAR}
-        return sorted(
-            (
-                e
-                for e in found
-                if not (
-                    e.info.held_for
-                    and not e.info.is_serial
-                    and full.intersection(downstream(self.design, e.info.held_for))
-                )
-            ),
-            key=lambda each: each.info.name != diagnosis.resource,
-        )
+
+        def waits_for_cores(info: ResourceInfo) -> bool:
+            if not info.held_for or info.is_serial:
+                return False
+            return not full.isdisjoint(downstream(self.design, info.held_for))
+
+        found = [each for each in found if not waits_for_cores(each.info)]
+        return sorted(found, key=lambda each: each.info.name != diagnosis.resource)
 
     def shortage(self, name: str, kind: str = "cores") -> Shortage | None:
         return next(
@@ -201,21 +198,13 @@ class Symptoms:
         info = load.info
         runs = [run for run in self.result.recordings if info.name in run.resources]
         spans = measure.spans_of(runs[0], measure.grid_edges(self.design))
-        asked, capacity, seconds = np.sum(
-            [
-                [
-                    measure.sums(run, each, spans)
-                    for each in (
-                        record.asked.sum(axis=1),
-                        record.capacity.sum(axis=1),
-                        np.diff(run.edges),
-                    )
-                ]
-                for run in runs
-                for record in [run.resources[info.name]]
-            ],
-            axis=0,
-        )
+
+        def totals(run: Recording) -> list[Floats]:
+            record = run.resources[info.name]
+            series = record.asked.sum(axis=1), record.capacity.sum(axis=1), np.diff(run.edges)
+            return [measure.sums(run, each, spans) for each in series]
+
+        asked, capacity, seconds = np.sum([totals(run) for run in runs], axis=0)
         # Retries bring work that more capacity would not see.
         repeats = max(1, self.peak(f"{info.component}.attempts_per_request"))
         peak = self._peak_of(measure.ratio(asked, capacity)) * load.skew

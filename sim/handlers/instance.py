@@ -44,7 +44,7 @@ class HandlerInstance:
         self._program = program = step.program
         self.seed = f"{world.design.seed}:{world.run}:{step.handler}"
         self.uniforms = world.streams.uniforms(f"{path}.chance")
-        self.driver = runtime.driver_on(node)
+        self.driver = runtime.drivers[node]
         self.operations = Operations(world, node, self.driver)
         self.waits = runtime.waits[node.owner]
         self.counts = gauges("counts", program.counts, world.recorder.counter)

@@ -6,6 +6,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -40,7 +41,7 @@ class Runtime:
         self.world = world
         self._steps = steps
         self._ids = count(1)
-        self._drivers: dict[Node, CoroutineDriver] = {}
+        self.drivers = OnDemand[Node, CoroutineDriver](partial(CoroutineDriver, world))
         self.waits = OnDemand(self._waits_in)
         self._data: dict[str, Data] = {}
         self._told: Counter[Hashable] = Counter()
@@ -58,11 +59,6 @@ class Runtime:
 
     def service(self, node: Node, step: Handler, path: str) -> Service:
         return HandlerInstance(self, node, step, path).service()
-
-    def driver_on(self, node: Node) -> CoroutineDriver:
-        if node not in self._drivers:
-            self._drivers[node] = CoroutineDriver(self.world, node)
-        return self._drivers[node]
 
     def _waits_in(self, name: str) -> Waits:
         """The sleeps and SimPy events of one component's handlers."""
@@ -104,7 +100,7 @@ class Runtime:
         """Invariants wait for requests that are half done, though not for ever."""
         now = self.world.env.now
         self._stopped_at = min(self._stopped_at, now)
-        busy = self._open_requests or any(each.running for each in self._drivers.values())
+        busy = self._open_requests or any(each.running for each in self.drivers.values())
         return not (self._invariants and busy) or now >= self._stopped_at + self.world.patience
 
     def judge(self) -> None:
@@ -132,11 +128,11 @@ class Runtime:
                 with watchdog(self._position):
                     yield
             finally:
-                for driver in self._drivers.values():
+                for driver in self.drivers.values():
                     driver.kill()
 
     def _stepping(self) -> Code[Any] | None:
-        return next(filter(None, map(CoroutineDriver.stepping, self._drivers.values())), None)
+        return next(filter(None, map(CoroutineDriver.stepping, self.drivers.values())), None)
 
     def _position(self) -> object:
         return (code := self._stepping()) and (code, self.world.env.now)

@@ -1,6 +1,6 @@
 """The SimPy environment, tasks, timers and random streams."""
 
-from sim.kernel.environment import Environment, Work
+from sim.kernel.environment import Environment, Work, calling
 from sim.kernel.scenario_clock import ScenarioClock
 from sim.kernel.streams import Streams
 from sim.kernel.timeline import Task
@@ -15,4 +15,5 @@ __all__ = [
     "Streams",
     "Task",
     "Work",
+    "calling",
 ]

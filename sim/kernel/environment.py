@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Container, Generator
+from collections.abc import Callable, Container, Generator
 from heapq import heappush
 from typing import Any, TypeVar
 
@@ -157,6 +157,12 @@ class Environment(simpy.Environment):
     def _take_step(self) -> Task:
         super().step()
         yield from ()
+
+
+def calling(action: Callable[..., object], *arguments: object) -> Task:
+    """A task that does one thing, which takes no time, whenever it is run."""
+    action(*arguments)
+    yield from ()
 
 
 def _stop() -> Task:

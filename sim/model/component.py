@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from sim.kernel import Work
 from sim.model.limits import RateLimiter, unless_expired
@@ -43,13 +43,14 @@ class Component(Generic[S]):
         self._paid_nodes = world.recorder.level(name, "nodes")
         self._cost = world.recorder.level(name, "cost")
         self._limiters: dict[str, RateLimiter] = {}
-        linked = world.design.has_link(name)
-        self._link = (
-            Uplink(world, self.resource("link", "bandwidth"), settings.bandwidth)
-            if linked
-            else None
-        )
+        self._link = None
+        if world.design.has_link(name):
+            self._link = Uplink(world, self.resource("link", "bandwidth"), settings.bandwidth)
         self._entries = cache(lambda endpoint: self.entrance(self.route(endpoint), endpoint))
+
+    def settings_ever(self) -> list[S]:
+        """Those that it begins with, and each that a `set` event gives it."""
+        return cast(list[S], self.world.design.versions_of(self.name))
 
     def route(self, endpoint: str) -> Service:
         """Serve a call that has come through the entrance: pick a node, and go on `at_node`."""
@@ -57,7 +58,7 @@ class Component(Generic[S]):
 
     def endpoint(self, endpoint: str, caller: Node) -> Service:
         """What `caller` calls."""
-        if len(self.world.design.versions(self.name)) == 1:
+        if len(self.settings_ever()) == 1:
             return self._entries(endpoint)
         return lambda request: self._entries(endpoint)(request)
 
@@ -123,14 +124,8 @@ class Component(Generic[S]):
         self, label: str, speed: float = 1.0, zones: Place | None = None, role: str = ""
     ) -> Node:
         zones = self.world.design.home_of(self.name, label) if zones is None else zones
-        node = Node(
-            self.world,
-            self.name,
-            f"{self.name}/{label}",
-            speed,
-            zones,
-            role and f"{self.name}/{role}",
-        )
+        role = role and f"{self.name}/{role}"
+        node = Node(self.world, self.name, f"{self.name}/{label}", speed, zones, role)
         self.nodes.append(node)
         if self.world.faults:
             self.world.faults.schedule_faults(node)

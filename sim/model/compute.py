@@ -7,16 +7,14 @@ from sim.model.node import Node
 from sim.model.paced import PacedCores, SharedCores
 from sim.model.slots import Cores
 from sim.scenario.component import Queue
-from sim.scenario.cpu import ComputeSettings
 
 
 def fit_cores(
     owner: Component[Any], node: Node, scaled_by: str, queue: Queue, *, shared: bool = False
 ) -> None:
     """`scaled_by` is the setting that adds nodes."""
-    versions = owner.world.design.versions(owner.name)
-    limited = [each for each in versions if isinstance(each, ComputeSettings) and each.quota]
-    if any(each.quota and each.quota < each.cores for each in limited):
+    limited = [each for each in owner.settings_ever() if each.quota]
+    if any(each.quota < each.cores for each in limited):
         info = owner.resource("cores", scaled_by, "cpu.limit", name=f"CPU limit of {owner.name}")
     else:
         info = owner.resource("cores", scaled_by, "cores")

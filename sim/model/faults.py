@@ -9,14 +9,15 @@ from functools import partial
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
-from sim.kernel import Task
+from sim.kernel import Task, calling
 from sim.model.fleet import Fleet
 from sim.model.network import NetworkFault
 from sim.model.node import Node
 from sim.recording.recording import Drift
 from sim.scenario import events
-from sim.scenario.design import Change, Route
+from sim.scenario.design import Change
 from sim.scenario.events import Event, Fault, covers, names_node, names_zones
+from sim.scenario.routes import Route
 from sim.scenario.sampling import spans_of
 from sim.scenario.zones import Place
 
@@ -45,7 +46,7 @@ class FaultInjector:
         """Events come before anything else that is due at the same instant."""
         world = self._world
         for change in world.design.changes:
-            self._clock.wake_at(change.at, self._change(change))
+            self._clock.wake_at(change.at, calling(self._change, change))
         for index, event in enumerate(world.design.events):
             at = event.at or 0.0
             if isinstance(event, events.FastForward):
@@ -240,13 +241,12 @@ class FaultInjector:
             self._note_end(key)
             undo()
 
-    def _change(self, change: Change) -> Task:
+    def _change(self, change: Change) -> None:
         world = self._world
         for pool in world.pools[change.name].values():
             pool.set_available(False)  # Until a call is built that still uses it.
         part: Any = world.clients.get(change.name) or world.components[change.name]
         part.change(change.settings)
-        yield from ()
 
 
 def _is_random(event: Event) -> bool:

@@ -9,7 +9,7 @@ from itertools import product
 from math import floor
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from sim.kernel import Signal, Task, Work
+from sim.kernel import Signal, Task, Work, calling
 from sim.model.component import Component
 from sim.model.node import Node
 from sim.model.on_demand import OnDemand
@@ -36,10 +36,8 @@ K = TypeVar("K")
 V = TypeVar("V")
 State = Literal["off", "booting", "ready", "draining"]
 Silence = Callable[[], Work[Reply]]
-
-
-class Services(OnDemand[str, Service]):
-    """By endpoint."""
+Services = OnDemand[str, Service]
+"""By endpoint."""
 
 
 class Member:
@@ -92,7 +90,7 @@ class Fleet(Component[S]):
         self.watchers: list[Callable[[], None]] = []
         """Called when `ready` changes."""
         self.size = settings.nodes
-        versions = [each for each in world.design.versions(name) if isinstance(each, FleetSettings)]
+        versions = self.settings_ever()
         self._unchanging = len(versions) == 1
         self._most_nodes = max(len(each.node_names()) for each in versions)
         resized = any(each.nodes != self.size or each.scales_itself() for each in versions)
@@ -230,22 +228,21 @@ class Fleet(Component[S]):
             self._plan_replacement(member)
 
     def _plan_replacement(self, member: Member) -> None:
-        def replace(halted_at: float | None, turn: int) -> Task:
+        def replace(halted_at: float | None, turn: int) -> None:
             if (member.halted_at, member.turn) == (halted_at, turn) and member in self._kept:
                 if not self._live_places():
                     self._plan_replacement(member)
                     return
                 self.act("replace_after")
                 self._start_leaving([self._boot(self._stand_in_for(member)), self._drain(member)])
-            yield from ()
 
         if (delay := self.settings.replace_after) and member in self.halted:
             clock = self.world.clock
-            clock.wake_at(clock.now + delay, replace(member.halted_at, member.turn))
+            clock.wake_at(clock.now + delay, calling(replace, member.halted_at, member.turn))
 
     def _start_leaving(self, drains: list[Task]) -> None:
         """Callers hear of it before they can send anything more."""
-        for task in (*drains, self._announce_soon()):
+        for task in (*drains, calling(self._announce)):
             self.env.start(task)
 
     def _boot(self, member: Member) -> Work[None]:
@@ -297,17 +294,13 @@ class Fleet(Component[S]):
         if state == "ready" and not self._announcing:
             # Nodes that become ready at one instant are announced together.
             self._announcing = True
-            self.env.wake_at(self.env.now, self._announce_soon())
+            self.env.wake_at(self.env.now, calling(self._announce))
         member.state = state
         member.node.set_in_service(state == "ready" or (state == "draining" and member.active > 0))
         member.turn += 1
         if state == "ready":
             self._plan_replacement(member)
         return member.turn
-
-    def _announce_soon(self) -> Task:
-        self._announce()
-        yield from ()
 
     def _announce(self) -> None:
         self._announcing = False

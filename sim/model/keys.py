@@ -96,7 +96,7 @@ class Keys:
         for name, space in design.key_spaces.items():
             self._add(name, space.count, space.zipf)
         for name, client in design.clients.items():
-            sessions = max(getattr(each, "population", 0) for each in design.versions(name))
+            sessions = max(each.population for each in design.client_versions(name))
             if client.users is not None:
                 sessions = design.scaled_users(sessions)
             if client.replay:

@@ -120,17 +120,14 @@ class RateLimiter(Allowance):
         self._past = self.world.env.now, rates, {}
 
     def drift(self, since: float, seconds: float) -> Drift:
+        drift = super().drift(since, seconds)
         if seconds == math.inf:  # A plugin's, which is spent once it refuses.
-            return (
-                super()
-                .drift(since, seconds)
-                ._replace(until=0.0 if self.has_run_out() else seconds, due=False)
-            )
+            return drift._replace(until=0.0 if self.has_run_out() else seconds, due=False)
         if self._limit.has_past():
-            return super().drift(since, seconds)
+            return drift
         # Only over many windows does it not matter in what part of one the run ends.
         until = max(since + seconds, min(since + 10 * seconds, self.world.design.duration))
-        return super().drift(since, seconds)._replace(until=until)
+        return drift._replace(until=until)
 
     @cached_property
     def _random(self) -> np.random.Generator:

@@ -26,13 +26,9 @@ class Usage:
         self._in_service = in_service
         self._live.set((self.requested or self._cores.size) if in_service and not down else 0)
 
-    def seconds(self) -> tuple[float, float]:
-        """Busy and live core-seconds so far."""
-        return self._cores.work_done(), self._live.area()
-
     def live_seconds(self) -> float:
         """Read once a window. A core that is taken away stays live until its work is done."""
-        busy, live = self.seconds()
+        busy, live = self._cores.work_done(), self._live.area()
         if self._shrunk and self._in_service:
             self._overtime += max(0.0, busy - live - self._last_excess)
         self._last_excess = busy - live

@@ -125,9 +125,8 @@ class Cache(Component[CacheSettings]):
         return self.warmth.drifts()
 
     def finish(self) -> None:
-        for each in self.world.design.versions(self.name):
-            if (ttl := getattr(each, "ttl", None)) and ttl < self.world.design.duration:
-                self.act("ttl")
+        if any(each.ttl and each.ttl < self.world.design.duration for each in self.settings_ever()):
+            self.act("ttl")
 
     def settled(self) -> bool:
         return not any(server.contents.unsent for server in self._services)
@@ -174,9 +173,8 @@ class Cache(Component[CacheSettings]):
         """Callers believe what a node has been for a whole `rehash_after`."""
         changes = self._state_changes[server] = self._state_changes.get(server, 0) + 1
         yield self.settings.rehash_after
-        if self._state_changes[server] == changes and server.node.responsive == (
-            server in self._ejected
-        ):
+        is_misjudged = server.node.responsive == (server in self._ejected)
+        if self._state_changes[server] == changes and is_misjudged:
             self._ejected ^= {server}
             self.act("rehash_after")
             self._rehash()

@@ -33,11 +33,8 @@ class Server:
         self.contents = Contents(cache, node)
         node.on_wipe.append(self.contents.lose)
         if settings.cores:
-            node.fit_cores(
-                Cores(
-                    node, cache.resource("cores", "nodes", "cores"), settings.cores, settings.queue
-                )
-            )
+            info = cache.resource("cores", "nodes", "cores")
+            node.fit_cores(Cores(node, info, settings.cores, settings.queue))
         if caller:
             # Calls are the cache's, but leave from the caller's side of any partition.
             self.host = caller
@@ -70,11 +67,8 @@ class Server:
 
         visit = cache.world.network.to_node(node, node.guard(look_up))
         if settings.lookup_timeout:
-            visit = time_limit(
-                cache.world.expiry(settings.lookup_timeout),
-                visit,
-                partial(cache.act, "lookup_timeout"),
-            )
+            expiry = cache.world.expiry(settings.lookup_timeout)
+            visit = time_limit(expiry, visit, partial(cache.act, "lookup_timeout"))
         self.visit: Service = visit
         """Takes a look-up's time on the node. Not served if the node is down or turns it away."""
 

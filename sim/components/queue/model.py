@@ -11,7 +11,7 @@ import numpy as np
 
 from sim.components.queue.messages import Consumers, Lease, Line, Message
 from sim.components.queue.settings import QueueSettings
-from sim.kernel import Task, Work
+from sim.kernel import Task, Work, calling
 from sim.model.calls import around_attempts, connect, one_attempt
 from sim.model.component import Component
 from sim.model.fleet import Fleet, Member
@@ -208,12 +208,8 @@ class MessageQueue(Component[QueueSettings]):
         due = line.fresh[0].published + self.settings.linger
         if self.env.now < due != self._lingering_until.get(line):
             self._lingering_until[line] = due
-            self.env.wake_at(due, self._dispatch_soon(line))
+            self.env.wake_at(due, calling(self._dispatch, line))
         return self.env.now >= due
-
-    def _dispatch_soon(self, line: Line) -> Task:
-        self._dispatch(line)
-        yield from ()
 
     def _hand_out(self, line: Line, consumers: Consumers) -> Lease:
         batch = [self._take(line) for _ in range(min(self.settings.batch, line.waiting))]

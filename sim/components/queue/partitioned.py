@@ -10,7 +10,7 @@ from sim.algorithms.hashing import stable_hash
 from sim.components.queue.messages import Consumers, Lease, Line
 from sim.components.queue.model import MessageQueue
 from sim.components.queue.settings import QueueSettings
-from sim.kernel import Task
+from sim.kernel import calling
 from sim.model.fleet import Member
 from sim.model.on_demand import OnDemand
 from sim.model.resources import Resource
@@ -77,12 +77,8 @@ class PartitionedQueue(MessageQueue):
                 self._silent_since[member] = self.env.now
                 self.world.recorder.counter(self.name, "silences").add(self.env.now)
                 due = self.env.now + self.settings.visibility_timeout
-                self.env.wake_at(due, self._assign_later())
+                self.env.wake_at(due, calling(self._assign))
         self._assign()
-
-    def _assign_later(self) -> Task:
-        self._assign()
-        yield from ()
 
     def _assign(self) -> None:
         """In turn, over the first consumer of each node, then the second, and so on."""

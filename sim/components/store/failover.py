@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim.components.store.replica import Replica
 from sim.components.store.shard import Shard
-from sim.kernel import Task
+from sim.kernel import calling
 
 if TYPE_CHECKING:
     from sim.components.store.sharded import ShardedStore
@@ -35,7 +35,7 @@ class Monitor:
         else:
             suspects = [replica for replica in shard.followers if not replica.linked]
         if any(replica not in self._verdict_at for replica in suspects):
-            self._env.wake_at(now + self._detect, self._review_later())
+            self._env.wake_at(now + self._detect, calling(self._review))
         self._verdict_at = {c: self._verdict_at.get(c, now + self._detect) for c in suspects}
         overdue = [replica for replica, at in self._verdict_at.items() if at <= now]
         if shard.primary in overdue and (successor := self._successor()):
@@ -45,10 +45,6 @@ class Monitor:
             if replica is not shard.primary:
                 self._store.act("failover")
                 shard.drop(replica)
-
-    def _review_later(self) -> Task:
-        self._review()
-        yield from ()
 
     def _is_lost(self, leader: Replica) -> bool:
         """Silent, or cut off from most of the shard. The store's callers break a tie."""

@@ -113,14 +113,9 @@ class RowLocks:
     def _is_cut_off(self, txn: Txn) -> bool:
         """Whether the primary can tell that the client has gone. A commit goes on regardless."""
         gone = txn.abandoned or txn.client.crashes != txn.client_crashes
-        return (
-            gone
-            and not txn.committing
-            and (
-                txn.replica is None
-                or self._store.world.network.reaches(txn.client, txn.replica.node)
-            )
-        )
+        if not gone or txn.committing:
+            return False
+        return not txn.replica or self._store.world.network.reaches(txn.client, txn.replica.node)
 
     def _follow(self, client: Node) -> None:
         if not self._clients:

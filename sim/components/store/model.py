@@ -28,7 +28,7 @@ class Store(ShardedStore[StoreSettings]):
 
     def __init__(self, world: World, name: str, settings: StoreSettings) -> None:
         super().__init__(world, name, settings, settings.replication)
-        versions = [each for each in world.design.versions(name) if isinstance(each, StoreSettings)]
+        versions = self.settings_ever()
         if any(each.read_from.by_session for each in versions):
             self.sessions = Sessions(self.env)
         self.is_sharded = any(each.shards > 1 for each in versions)

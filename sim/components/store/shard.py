@@ -196,10 +196,8 @@ class Shard:
         """What each replica that is running has yet to apply."""
         for replica in self.replicas:
             if replica.node.responsive:
-                yield (
-                    replica,
-                    range(replica.applied, self.opens_at if replica is self.primary else self.end),
-                )
+                end = self.opens_at if replica is self.primary else self.end
+                yield replica, range(replica.applied, end)
 
     def backlog(self) -> Iterator[tuple[str, int]]:
         yield self.primary.node.name, len(self._writers)

@@ -67,8 +67,8 @@ class ShardedStore(Component[D]):
         self.initial: dict[Hashable, Reply] = {}
         self.index = KeyIndex()
         self.locks = RowLocks(self)
-        versions = [each for each in world.design.versions(name) if isinstance(each, DataSettings)]
-        self._log = OperationLog(self.env) if any(each.idempotency for each in versions) else None
+        keeps_log = any(each.idempotency for each in self.settings_ever())
+        self._log = OperationLog(self.env) if keeps_log else None
         self._hot = HotKeys(world, name, settings.salt) if settings.salt else None
         self._versions = world.versions
         self._newest_committed = 0
