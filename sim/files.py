@@ -1,8 +1,14 @@
-"""Writing output so that a failure leaves the previous files whole."""
+"""Telling that a file has changed, and writing so that a failure leaves the old ones whole."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
+
+
+def file_version(path: Path) -> tuple[int, int]:
+    """For the key of a cache of what was read from it."""
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:

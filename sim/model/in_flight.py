@@ -39,7 +39,6 @@ class InFlightTasks:
         self._can_pause = world.has_fault(node, "pause")
         if self._can_pause:
             world.recorder.poll(node.owner, "waiting", self._halted.area)
-            world.recorder.poll(node.owner, "halted", self._halted.area)
 
     def __len__(self) -> int:
         return len(self._waits)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from sim.files import file_version
 from sim.scenario.design import Design
 
 
@@ -21,12 +22,11 @@ class Survey:
 
 
 def survey(path: Path) -> Survey:
-    status = path.stat()
-    return _survey(path, status.st_mtime_ns, status.st_size)
+    return _survey(path, file_version(path))
 
 
 @lru_cache(maxsize=4)
-def _survey(path: Path, *version: int) -> Survey:
+def _survey(path: Path, version: object) -> Survey:
     from sim.calibration import read_log
 
     keys: Counter[str | None] = Counter()

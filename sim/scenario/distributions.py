@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from sim.errors import InputError
+from sim.files import file_version
 from sim.scenario.base import KeyedChoice, OneOf, Settings, register
 from sim.scenario.metrics import percentile_share
 from sim.scenario.quantities import Duration, PositiveDuration, Share, check_shares
@@ -278,7 +279,7 @@ def beside_scenario(file: str, info: ValidationInfo) -> Path:
 
 @lru_cache(maxsize=64)
 def _read_quantiles(
-    path: Path, version: tuple[int, int], series: str | None, unit: str | None
+    path: Path, version: object, series: str | None, unit: str | None
 ) -> list[tuple[float, float]]:
     """Kept for each `version` of the file, since a search validates a design hundreds of times."""
     from sim.calibration import read_latencies
@@ -302,8 +303,7 @@ class Measured(Distribution):
     @model_validator(mode="after")
     def _read(self, info: ValidationInfo) -> Self:
         self._path = beside_scenario(self.file, info)
-        status = self._path.stat()
-        version = status.st_mtime_ns, status.st_size
+        version = file_version(self._path)
         self._quantiles = _read_quantiles(self._path, version, self.series, self.unit)
         return self
 

@@ -9,6 +9,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from sim import units
+from sim.files import file_version
 from sim.scenario import limits, sampling, timing
 from sim.scenario.calls import Link
 from sim.scenario.design import Design
@@ -44,7 +45,7 @@ def _arrivals(rate: Profile, start: float, end: float) -> float | None:
 
 
 @lru_cache(maxsize=64)
-def _logged(path: Path, version: int, until: float, steps: float) -> int:
+def _logged(path: Path, version: object, until: float, steps: float) -> int:
     """Reading a log is slow, so it counts for nothing where even the longest would do."""
     from sim.calibration import read_log
     from sim.calibration.source import MAX_LINES
@@ -59,7 +60,7 @@ def _requests(design: Design, name: str, steps: float) -> float | None:
     span, replay = design.usual_end, design.clients[name].replay
     if replay:
         until = span * replay.speed * design.load_factor
-        return _logged(replay.path, replay.path.stat().st_mtime_ns, until, steps)
+        return _logged(replay.path, file_version(replay.path), until, steps)
     total = 0.0
     for start, end, client in design.client_periods(name, span):
         count = _arrivals(client.rate, start, end) if client.rate else client.users or 0
@@ -153,7 +154,7 @@ def expected_work(design: Design, until: float | None = None) -> float:
             requests = design.expected_requests(name, 0, end)
         elif client.replay:
             path, pace = client.replay.path, client.replay.speed * design.load_factor
-            requests = _logged(path, path.stat().st_mtime_ns, end * pace, math.inf)
+            requests = _logged(path, file_version(path), end * pace, math.inf)
         else:
             requests = timing.closed_loop_requests(design, name, end)
         total += requests * effort.on_average(name)
