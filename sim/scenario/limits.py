@@ -20,7 +20,7 @@ MOST_NODES = 100_000
 """Of all components together."""
 MOST_READINGS = 50_000_000
 """Windows times nodes, where each component and each endpoint of a client counts as 20 more."""
-MOST_ENTRIES = 5_000_000
+MOST_ENTRIES = 10_000_000
 """Held by one component's nodes: points on hash rings, a balancer's targets, repeated steps."""
 MOST_CALL_DEPTH = 50
 MOST_RATE_CHANGES = 200_000

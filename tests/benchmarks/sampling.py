@@ -22,7 +22,6 @@ from tests.sampled import one_run, sampled_run, stretched
 ROOT = Path(__file__).parents[2]
 STACK = {"users.rate": "20000/s", "app.nodes": 16, "app.cost": "0.1/h", "db.shards": 16}
 DAY = {
-    "duration": "24h",
     "users.rate": {"daily": {"low": "5000/s", "high": "20000/s"}},
     "app.autoscale": {"target": "60%", "min": 2, "max": 40},
     "app.boot": "30s",
@@ -47,20 +46,20 @@ def timed(settings, path=ROOT / "tests/benchmarks/stack.yaml"):
 
 
 def cost():
-    """A full day takes hours, so it is taken to cost for each request what the full hour does."""
-    print("An hour, in full and sampled")
-    full = timed(STACK | TIGHT | {"duration": "1h", "sampling": "none"})
-    print(f"  {full / timed(STACK | TIGHT | {'duration': '1h'}):.0f} times cheaper")
-    for name, day in ("level", {"duration": "24h"}), ("with a daily curve and an autoscaler", DAY):
-        print(f"A day, {name}")
-        print(f"  {full / timed(STACK | TIGHT | day):.0f} times cheaper")
+    """A full day takes hours, so it is taken to cost for each request what a full hour does."""
+    wave = {"users.rate": {"daily": DAY["users.rate"]["daily"] | {"period": "1h"}}}
+    for name, day, hour in ("Level", {}, {}), ("With a wave and an autoscaler", DAY, DAY | wave):
+        print(f"{name}: an hour in full, an hour sampled and a day sampled")
+        full = timed(STACK | TIGHT | hour | {"duration": "1h", "sampling": "none"})
+        for settings in hour | {"duration": "1h"}, day | {"duration": "24h"}:
+            print(f"  {full / timed(STACK | TIGHT | settings):.0f} times cheaper")
 
 
 def boutique(*cases):
-    """At 20,000 requests a second, on 60 times the pods, which is 4,680."""
+    """At 20,000 requests a second, on 100 times the pods, which is 7,800."""
     path = ROOT / "scenarios/online-boutique.yaml"
     apps = {n: c for n, c in Scenario.load(path).resolve().components.items() if c.kind == "app"}
-    scaled = {f"{name}.nodes": 60 * app.nodes for name, app in apps.items()} | {
+    scaled = {f"{name}.nodes": 100 * app.nodes for name, app in apps.items()} | {
         "shoppers.rate": "20000/s",
         "shoppers.sessions": 500_000,
         "postgres.cores": 200,
@@ -68,7 +67,7 @@ def boutique(*cases):
     }
     day = {"duration": "24h", "shoppers.rate": DAY["users.rate"]}
     for name, app in apps.items():
-        day[f"{name}.autoscale"] = {"target": "70%", "min": 3, "max": 60 * app.nodes}
+        day[f"{name}.autoscale"] = {"target": "70%", "min": 3, "max": 100 * app.nodes}
     hour = {"duration": "1h", "events": [{"at": "30m", "crash": "zones/eu-b"}]}
     for name in cases or ("hour", "day"):
         print(f"Black Friday's {name}")
