@@ -32,7 +32,7 @@ class Findings:
     limit: LoadLimit | None
     """From `limit`."""
     paste: str | None
-    """The remedy or the fleet, as a variant."""
+    """The remedy or the size, as a variant."""
     faults: list[FaultTrial]
     """From `chaos`, the worst first."""
     document: Document

@@ -20,8 +20,9 @@ _NO_SIDE_EFFECTS = "none found in requests served, median latency, data, backlog
 
 def opening(document: Document, exploration: Exploration, room: Room) -> Iterator[Block]:
     tried, leader = exploration.trials, document.leader
-    if exploration.paste:
+    if exploration.paste and tried[0].reason:
         yield _grounds(tried[0], is_remedy=document.kind == "advise")
+    if exploration.paste:
         yield from to_paste(exploration.paste)
     chosen = [i for i, each in enumerate(tried) if each.label == leader]
     chosen += [i for i, each in enumerate(tried) if each.settings == document.best]

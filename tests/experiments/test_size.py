@@ -1,6 +1,7 @@
 import pytest
 
 import sim
+from sim.scenario.reading import read_yaml
 from tests.experiments.designs import app, fleet, stack
 
 
@@ -16,6 +17,13 @@ def test_it_skips_what_is_overloaded_and_confirms_the_neighbour():
         (4, "fail", 2),
         (5, "pass", 2),
     ]
+
+
+def test_the_answer_can_be_pasted():
+    found = sim.size(fleet(), {"app.nodes": "4..6"})
+    pasted = fleet() | read_yaml(found.paste, "pasted").data
+    result = sim.run(pasted, *pasted["variants"])
+    assert result.passed and result.design.components["app"].nodes == 5
 
 
 def test_one_down_pays_for_a_spare():

@@ -65,9 +65,6 @@ class Sizing(Search[Point]):
     def notes(self) -> Iterator[str]:
         raise NotImplementedError
 
-    def paste(self, best: Point) -> str | None:
-        return None
-
     def _passing(self) -> list[Point]:
         return [point for point in self.order() if self.attempts[point].may_pass]
 
@@ -101,7 +98,7 @@ class Sizing(Search[Point]):
             trials=self.listed_trials(),
             notes=[*notes, *self.notes()],
             headroom=headroom,
-            paste=None if best is None else self.paste(best),
+            paste=None if best is None else self.as_variant(best),
         )
         options = [*self.options, *self.margins.words]
         return self.findings(summary, best, results, exploration, options, results[::-1])

@@ -406,9 +406,6 @@ class FleetSizing(Sizing[Fleet]):
         count = plural(sum(best.nodes), "node") + " or more" * any(self._scalers)
         return f"A fleet of {count} is the {kind} found that meets every SLO"
 
-    def paste(self, best: Fleet) -> str:
-        return self.as_variant(best)
-
     def listed_trials(self) -> list[Trial]:
         """The answer first, as advice has it, and then those nearest to it in cost."""
         if not (best := self.best):
