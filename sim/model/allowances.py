@@ -11,7 +11,7 @@ from sim.kernel import Task
 from sim.model.resources import Quota
 from sim.model.service import Request
 from sim.recording.recording import Drift
-from sim.recording.resources import ResourceInfo
+from sim.recording.resources import NEAR, ResourceInfo
 from sim.scenario import timing
 from sim.scenario.design import Design
 
@@ -25,6 +25,7 @@ SURE = 2.5
 """Standard deviations of a measured load."""
 _SLIGHT = 0.01
 """Of the duration. An allowance that is spent sooner needs no head start."""
+_FEW_CALLS = 10
 _SAME_LOAD = 0.02
 """An allowance that was left for one load will do for another that is this near."""
 
@@ -42,6 +43,7 @@ class Allowance(Quota):
         self.settled_for: Rates = (world.opening.loads or {}).get(self.key, {})
         self.asked: dict[str, float] = defaultdict(float)
         """By client, since `Allowances.measure_afresh`."""
+        self._owed = 0.0
         world.allowances.append(self)
 
     def ask(self, request: Request, amount: float = 1.0, *, queues: bool = False) -> int:
@@ -77,6 +79,16 @@ class Allowance(Quota):
         if not self.world.allowances.seconds():
             return None
         return self.runs_out(self._load(lambda _, client: rates.get(client, 0.0), 0))
+
+    def unrest(self, memory: float) -> str:
+        """Unless it is full or spent, what it has left goes by the clock of requests."""
+        done, capacity, *_ = self.last_window()
+        self._owed = max(0.0, self._owed + done - capacity)
+        if self.size and self.is_only_refusing():
+            self._owed = max(self._owed, self.size * (self.runs_out({"": 2 * self.size}) or 0.0))
+            return ""
+        is_low = self.size and self._owed > _FEW_CALLS + (1 - NEAR) * self.size * memory
+        return f"the allowance of the {self.info.name} was not full" if is_low else ""
 
     def fast_forward(self) -> None:
         if self.is_marked_by(self._load(timing.lasting_rate, -SURE)):

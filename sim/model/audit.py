@@ -91,6 +91,24 @@ class Audit:
         operation = self._paths.operation(component, endpoint)
         return self._paths.way_down(component, endpoint, operation)[-1]
 
+    def is_bypassed(self, cache: str, is_local: bool) -> bool:
+        """Whether its data is written where one of its nodes does not see it."""
+        endpoint = self._design.endpoint_of(cache, None)
+        way = self._paths.way_down(cache, endpoint, self._paths.operation(cache, endpoint))
+        writers = {
+            route.caller
+            for route in self._design.routes
+            if route.endpoint == "write" and route.link.component in {*way} - {cache}
+        }
+        heard = set() if is_local else set(filter(self._paths.passes_on, [cache, *way]))
+        return bool(writers - heard)
+
+    def unrest(self, memory: float) -> str:
+        """Data that stays stale heals, or spreads, only as requests come to each key."""
+        ages = {name: each.take_stalest() for name, each in self._checkers.items()}
+        stale = (name for name, age in ages.items() if age > memory)
+        return next((f"reads of {name} were long out of date" for name in stale), "")
+
     def begin_write(self, store: str, step: str, request: Request) -> Write:
         """What to send in place of the request's payload. All attempts are one logical write."""
         checker, key, given = self._checkers[store], request.key, request.payload

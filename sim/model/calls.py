@@ -7,7 +7,7 @@ also ends the attempt, so that breakers, pools and balancers learn of a call tha
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 from sim.algorithms import CircuitBreaker, RetryBudget
 from sim.kernel import Work
 from sim.model import policies
+from sim.model.failures import Failures
 from sim.model.hedging import Hedging
 from sim.model.node import Node
 from sim.model.on_demand import OnDemand
@@ -120,6 +121,8 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
         pool, patience = pool_of(world, caller, link), options.patience
         limit = partial(_limited, world, caller, link, patience)
         both = [policies.pooled(caller, pool, patience, each, limit) for each in both]
+    for failures in _failures(world, caller, link) if world.sampler.plan else ():
+        both = [failures.counting(each) for each in both]
     if hedge := options.hedge:
         copy = policies.noting(_acted(world, caller, link, "hedge"), both[1])
         both = [
@@ -135,6 +138,18 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
         again = policies.noting(_acted(world, caller, link, "retry"), both[1])
         return policies.retrying(caller, retry, backoff, budget, deadline, both[0], again)
     return both[0]
+
+
+def _failures(world: World, caller: Node, link: Link) -> Iterator[Failures]:
+    design, options, owner = world.design, link.options, caller.owner
+    client = design.clients.get(owner)
+    holders = max(1, client.population if client else len(design.node_names(owner)))
+    budget, breaker = options.retry and options.retry.budget, options.breaker
+    rules = [(budget.ratio, budget.tokens)] if budget else []
+    rules += [(breaker.failure_ratio, breaker.window)] if breaker else []
+    for tripping, size in rules:
+        new = Failures(link.component, tripping, holders * size)
+        yield world.failures.setdefault((owner, link.component, tripping, size), new)
 
 
 def _kept(world: World, caller: Node, key: Hashable, make: Callable[[bool], T]) -> policies.Kept[T]:

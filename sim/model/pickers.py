@@ -83,9 +83,7 @@ class Pinned(Balancer[str]):
         self._turn = (self._turn + 1) % len(self._connections)
         member, life, until = self._connections[self._turn]
         node = member.node
-        is_open = (
-            life == _life(member) and not node.down and (until == inf or node.clock.now < until)
-        )
+        is_open = life == _life(member) and not node.down and node.env.now < until
         if not (is_open and node.name in self._view.usable):
             self._acceptor.release(node.name)
             self._connections[self._turn] = self._open()
@@ -113,4 +111,4 @@ class Pinned(Balancer[str]):
         others = {node for node in self._acceptor.nodes if node not in view.preferred}
         member = view.usable[self._acceptor.pick_untried(view.node.name, others)]
         age *= 1 + _JITTER * (2 * next(self._uniforms) - 1)
-        return _Connection(member, _life(member), view.node.clock.now + age)
+        return _Connection(member, _life(member), view.node.env.now + age)

@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,11 @@ _ALLOWANCE_CYCLES = 4
 """One that runs out refuses in bursts, of which a sample must hold more than of gentle waves."""
 
 
+class Restless(Protocol):
+    def unrest(self, memory: float) -> str:
+        """As each window ends: why the next is not quiet, if so."""
+
+
 class _Recent:
     """For each row, the sums of about its latest jobs."""
 
@@ -58,7 +63,7 @@ class _Recent:
         with np.errstate(divide="ignore", invalid="ignore"):
             growth = np.fmax.reduce(peaks * capacity[:, None] / weighted, axis=1, initial=1.0)
             load: Floats = np.nan_to_num(done / capacity * growth, posinf=math.inf)
-        return load
+        return np.where(capacity > 0, load, 0.0)
 
     def error(self) -> Floats:
         error: Floats = _SURE / np.sqrt(self.sums[:, 2].clip(min=1))
@@ -112,8 +117,9 @@ class QuietWatch:
 
     def trouble(self) -> str:
         """What is amiss now, as a clause."""
-        components, memory = self._world.components.values(), self._plan.memory
-        unrest = [each.unrest(memory) for each in components]
+        world, memory = self._world, self._plan.memory
+        parts: list[Restless] = [*world.components.values(), *world.allowances, world.audit]
+        unrest = [each.unrest(memory) for each in (*parts, *world.failures.values())]
         return (
             next(filter(None, unrest), "")
             or self._full_nodes(np.zeros(len(self._rates)))
@@ -194,7 +200,9 @@ class QuietWatch:
         if not load or load * attempts <= NEAR:
             return False
         rarest = wait * (1 + _RAREST_WAIT / math.sqrt(nodes))
-        if (1 - min(1.0, load)) * resource.size * nodes < 1:  # One long job takes all that is spare.
+        if (
+            1 - min(1.0, load)
+        ) * resource.size * nodes < 1:  # One long job takes all that is spare.
             rarest += self._longest_job(name)
         meter = world.recorder.meter
         return any(rarest + meter(callee).timings.mean() > limit for callee, limit in timeouts)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sim.model.opening import Chance
 from sim.model.quiet import QuietWatch
-from sim.recording.recording import Recording
+from sim.recording.recording import COUNTED_ONLY, Recording
 from sim.recording.resources import NEAR
 from sim.scenario.sampling import Plan, Span
 
@@ -73,13 +73,13 @@ class Sampler:
         world.recorder.edges[window + 1] = clock.played(clock.horizon)
 
     def weigh(self, recording: Recording) -> None:
-        """Violations stay as they were counted, and so do figures that are no sums."""
+        """Maxima, and the calls that are open at an edge, are no sums."""
         if max(self.speeds) == 1:
             return
         world = self._world
         metrics = (each for catalog in world.design.scopes.values() for each in catalog.values())
-        exempt = {each.series for each in metrics if each.violations or each.formula == "peak"}
-        recording.weigh(self.speeds, {*exempt, "open"})
+        exempt = {each.series for each in metrics if each.formula == "peak"}
+        recording.weigh(self.speeds, {*exempt, *COUNTED_ONLY, "open"})
         recording.traces = [
             each.later(
                 world.clock.of(each.start) - each.start,

@@ -16,6 +16,7 @@ import numpy as np
 from sim.kernel import Environment, Expiry, ScenarioClock, Streams
 from sim.model.allowances import Allowances
 from sim.model.audit import Audit
+from sim.model.failures import Failures
 from sim.model.keys import Keys
 from sim.model.livelock import LivelockGuard
 from sim.model.mesh import Mesh
@@ -97,6 +98,7 @@ class World:
         self.pools: dict[str, dict[Hashable, Pool]] = defaultdict(dict)
         """The connection pools of each client and component."""
         self.pool_paths = pool_paths(design)
+        self.failures: dict[Hashable, Failures] = {}
         self.queues: list[tuple[str, Resource]] = []
         """Those that no node's own backlog counts, by the name that an overload gives them."""
         self.faults: FaultInjector | None = None

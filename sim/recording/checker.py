@@ -88,12 +88,18 @@ class Checker:
         self._recorder = recorder
         self._clock = clock
         self._safe = safe
+        self._stalest = 0.0
         self._keys: dict[Hashable, _History] = defaultdict(_History)
         self._sessions = SessionNotes()
         self._diverted: dict[Hashable, set[VersionOf]] = {}
         self._reads = self._by_scope("reads")
         self._own_reads = self._by_scope("own_reads")
         self._repeat_reads = self._by_scope("repeat_reads")
+
+    def take_stalest(self) -> float:
+        """The age of the oldest write that a read has missed, since this was last asked."""
+        stalest, self._stalest = self._stalest, 0.0
+        return stalest
 
     def begin_read(self, key: Hashable, session: int | None) -> Expectation:
         history = self._keys.get(key, _UNWRITTEN)
@@ -113,9 +119,11 @@ class Checker:
         began, newest, newest_at, (wrote, saw) = expected
         self._reads(scope).add(start)
         metric = "stale_read_ratio"
-        if version < newest and self._count_violation(metric, "stale_reads", scope, start):
-            known = f"version {newest} was acknowledged at {self._time(newest_at)}"
-            self._tell_of_read(metric, key, known, scope, began, version)
+        if version < newest:
+            self._stalest = max(self._stalest, began - newest_at)
+            if self._count_violation(metric, "stale_reads", scope, start):
+                known = f"version {newest} was acknowledged at {self._time(newest_at)}"
+                self._tell_of_read(metric, key, known, scope, began, version)
         if wrote:
             self._own_reads(scope).add(start)
             metric = "read_your_writes_violations"

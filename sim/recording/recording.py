@@ -25,6 +25,10 @@ Reason = Literal[
 ]  # fmt: skip
 
 
+COUNTED_ONLY = ("lost_writes", "discarded_writes")
+"""Series that sampling does not weight: a fault can take writes of any age, but each only once."""
+
+
 class Cause(NamedTuple):
     """Why a call was not served."""
 

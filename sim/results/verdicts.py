@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sim.recording.histogram import Floats
-from sim.recording.recording import Recording
+from sim.recording.recording import COUNTED_ONLY, Recording
 from sim.results import measure, sampled
 from sim.results.criterion import Bound, Criterion, slo_spans
 from sim.results.document import Judgement, WorstWindow
@@ -42,7 +42,7 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
     for run in recordings:
         values, counts = criterion.observe(run, spans)
         tile = criterion.worst(values)
-        doubts += _is_in_doubt(slo, criterion, run, spans, values)
+        doubts += _is_in_doubt(slo, criterion, run, spans, (values, counts))
         judged.append(math.nan if tile is None else float(values[tile]))
         stalled |= (
             tile is not None and not counts[tile] and not criterion.bound.met_by(values[tile])
@@ -115,17 +115,23 @@ def judge(slo: Slo, design: Design, recordings: Sequence[Recording]) -> Judgemen
 
 
 def _is_in_doubt(
-    slo: Slo, criterion: Criterion, run: Recording, spans: Sequence[range], values: Floats
+    slo: Slo,
+    criterion: Criterion,
+    run: Recording,
+    spans: Sequence[range],
+    observed: Sequence[Floats],
 ) -> bool:
     """Whether a full run might be judged otherwise than this sampled one."""
-    bound = criterion.bound
+    bound, (values, counts) = criterion.bound, observed
     if run.speeds is None:
         return False
-    if slo.metric.violations:
+    if slo.metric.series in COUNTED_ONLY:
         weighted = measure.sums(run, run.values(slo.scope, slo.metric.series) * run.speeds, spans)
         return all(map(bound.met_by, values)) and not all(map(bound.met_by, weighted))
     misses = np.array([bound.miss(each) for each in values])
-    return not criterion.is_exact and sampled.is_in_doubt(run, spans, misses)
+    variance = criterion.tail * (1 - criterion.tail) if criterion.is_proportion else 0.0
+    noise = np.sqrt(variance / counts.clip(min=1))
+    return not criterion.is_exact and sampled.is_in_doubt(run, spans, misses, noise)
 
 
 def runs_for_samples(slo: Slo, design: Design, recordings: Sequence[Recording]) -> float:

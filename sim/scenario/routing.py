@@ -1,5 +1,6 @@
 """How a caller comes to know which of a callee's nodes to use."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Annotated
 
@@ -62,3 +63,7 @@ class Connections(Settings):
 
     def recovery_timers(self) -> Iterator[float]:
         yield self.max_age or 0.0
+
+    def memory(self, duration: float) -> float:
+        """Any new placement may overload a node, and a sample would see few of them."""
+        return math.inf if (self.max_age or duration) < duration else 0.0

@@ -23,7 +23,7 @@ from sim.units import format_duration
 
 SAMPLED_FROM = 20_000_000
 """Calls. A run with fewer is simulated in full."""
-SAMPLE = 10_000_000
+SAMPLE = 6_000_000
 """The calls that a sampled run would simulate, were it quiet throughout."""
 _LEAST_MEMORY = 1.0
 """Seconds, in which a queue that is not near full forgets."""
@@ -171,7 +171,7 @@ def _memory(design: Design) -> tuple[float, str]:
 
 
 def _timers(design: Design) -> Iterator[float]:
-    """A node that is ejected holds real time itself. Connections age on the scenario's clock."""
+    """A node that is ejected holds real time itself. Connections that last never age."""
     for each in design.all_settings():
         if isinstance(each, Ejection):
             yield OutlierDetector.interval if each.success_rate else 0.0

@@ -42,7 +42,7 @@ def test_an_ordinary_run_is_the_same_with_and_without_sampling():
 def test_sampling_begins_at_twenty_million_calls():
     chain = {"front": app({"cpu": "1us"}, {"call": "back"}), "back": app({"cpu": "1us"})}
     assert planned("2700/s", chain) == 1
-    assert 0.45 < planned("2900/s", chain) < 0.55
+    assert 0.25 < planned("2900/s", chain) < 0.35
     assert planned("2900/s", chain, sampling="none") == 1
 
 
@@ -244,6 +244,83 @@ def test_sampled_tiles_are_not_taken_for_worse_than_they_are(target, verdict):
     errors = {"at": "0s", "errors": "app", "share": "1%"}
     slo = f"availability >= {target} in every 5s"
     assert sampled("400/s", {"app": app()}, slo, events=[errors]).slos[0].verdict == verdict
+
+
+def test_an_outage_is_not_thinned_by_the_quiet_tiles_around_it():
+    errors = {"at": "620s", "for": "6s", "errors": "app"}
+    rules = {"events": [errors], "alerts": ["availability < 95% in every 1m"]}
+    result = sampled("200/s", {"app": app()}, "availability >= 95% in every 1m", **rules)
+    assert result.slos[0].verdict == "fail"
+    assert result.slos[0].value == pytest.approx(54 / 60, abs=0.015)
+    assert [each.fired_at for each in result.alerts[0].firings] == [660]
+
+
+def test_an_allowance_fills_again_between_bursts():
+    """A burst takes 2,400 of its 3,000, which are back within a minute."""
+    bursts = {"base": "50/s", "peak": "400/s", "at": "5m", "for": "8s", "every": "5m"}
+    limited = app(rate_limit={"rate": "100/s", "burst": 3000})
+    given = file({"rate": {"bursts": bursts}}, {"app": limited}, duration="20m")
+    result = sampled_run(Scenario(given).resolve())
+    assert result.simulated_share < 0.5 and result["rejected"].value == 0
+
+
+@pytest.mark.parametrize(
+    "first",
+    [app(rate_limit={"rate": "50/s", "per": "key"}), {"type": "table", "read": "1ms"}],
+    ids=["limit", "table"],
+)
+def test_an_allowance_for_each_key_does_not_prevent_sampling(first):
+    client = {"rate": "100/s", "to": "first.read" if first["type"] == "table" else "first"}
+    assert sampled(client, {"first": first}).simulated_share < 0.1
+
+
+BUDGET = {"tokens": 10, "ratio": "10%"}
+STORE = {"type": "store", "read": "1ms", "write": "1ms"}
+MIXED = {"rate": "80/s", "mix": {"read": "50%", "write": "50%"}}
+SLOW_STATE = {
+    "budgets of devices": (
+        {"rate": "100/s", "sessions": 500, "retry": {"attempts": 3, "budget": BUDGET}},
+        {"app": app()},
+        [{"at": "1m", "errors": "app", "share": "12%"}],
+        "availability",
+    ),
+    "a node that missed writes": (
+        MIXED,
+        {"db": STORE | {"shards": 3, "replication": {"mode": "quorum", "r": 1, "w": 1}}},
+        [{"at": "2m", "for": "60s", "crash": "db/0"}],
+        "stale_read_ratio",
+    ),
+    "rows that are added": (MIXED, {"db": STORE | {"missing": "80%"}}, [], "offered"),
+    "entries that writes go around": (
+        "80/s",
+        {
+            "app": app({"read": "cache"}, {"write": "db", "probability": "0.05%"}),
+            "cache": {"type": "cache", "to": "db", "capacity": 900},
+            "db": STORE,
+        },
+        [],
+        "stale_read_ratio",
+    ),
+    "connections that are placed anew": (
+        "100/s",
+        {
+            "app": app({"call": "back", "connections": {"max_age": "1m"}}, nodes=6),
+            "back": app({"cpu": "16ms"}, nodes=6),
+        },
+        [],
+        "mean",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SLOW_STATE)
+def test_state_that_only_requests_move_is_not_left_behind(name):
+    *parts, events, metric = SLOW_STATE[name]
+    design = Scenario(file(*parts, duration="10m", events=events)).resolve()
+    full = one_run(design)
+    sample = sampled_run(design) or full
+    rel = 0.2 if metric == "stale_read_ratio" else 0.005
+    assert sample[metric].value == pytest.approx(full[metric].value, rel=rel)
 
 
 def test_weights_do_not_pass_for_samples():

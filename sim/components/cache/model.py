@@ -119,7 +119,7 @@ class Cache(Component[CacheSettings]):
         return self.warmth.is_warming()
 
     def unrest(self, memory: float) -> str:
-        return "" if self.warmth.is_steady() else f"{self.name} was warming"
+        return "" if self.warmth.is_steady() else f"the contents of {self.name} were unsettled"
 
     def drifts(self) -> Iterator[Drift]:
         return self.warmth.drifts()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sized
+from functools import cached_property
 from operator import sub
 from typing import TYPE_CHECKING
 
@@ -60,7 +61,18 @@ class Warmth:
         # Where anything is written, entries may be going stale however few are fetched.
         is_still = not (latest[0] and (self._fetches or cache.world.audit.has_writes))
         is_filling = self._gains and self.is_warming()
-        return not is_filling and (has_turned_over or has_expired or is_still)
+        return (
+            not is_filling
+            and not self._outlives_writes
+            and (has_turned_over or has_expired or is_still)
+        )
+
+    @cached_property
+    def _outlives_writes(self) -> bool:
+        """Whether writes that it never hears of can leave an entry stale for all of the run."""
+        cache, design = self._cache, self._cache.world.design
+        expires = (cache.settings.ttl or math.inf) < design.duration
+        return not expires and cache.world.audit.is_bypassed(cache.name, bool(cache.settings.local))
 
     def drifts(self) -> Iterator[Drift]:
         """A cache that starts empty within the measured time has shown its worst."""

@@ -98,7 +98,7 @@ class MessageQueue(Component[QueueSettings]):
         return sum(line.published_before(before) for line in self._lines)
 
     def unrest(self, memory: float) -> str:
-        is_old = self.pending(self.env.now - memory - self.settings.linger)
+        is_old = self.pending(self.env.now - memory)
         return f"{self.name} had a backlog" if is_old else ""
 
     def settled(self) -> bool:

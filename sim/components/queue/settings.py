@@ -120,3 +120,6 @@ class QueueSettings(ComponentSettings, CallOptions):
 
     def longest_hold(self) -> float:
         return self.linger + self.visibility_timeout
+
+    def memory(self, duration: float) -> float:
+        return 2 * self.linger

@@ -274,6 +274,10 @@ class ShardedStore(Component[D]):
             if shard.followers:
                 yield from shard.backlog()
 
+    def unrest(self, memory: float) -> str:
+        is_filling = self.settings.missing and self.world.design.is_written(self.name)
+        return f"writes were adding the rows that {self.name} lacks" if is_filling else ""
+
     def settled(self) -> bool:
         """A replica that is behind is waited for, if a fault is yet to end."""
         behind = (
