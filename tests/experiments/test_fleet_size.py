@@ -5,6 +5,7 @@ import json
 import pytest
 
 import sim
+from sim.report.sections import page_of
 from sim.scenario.reading import read_yaml
 from tests.experiments.designs import app, fleet, stack
 
@@ -74,6 +75,9 @@ def test_margins_and_the_headroom_that_is_left(vary, margins, nodes, left):
 def test_a_zone_that_holds_all_of_something_cannot_be_spared():
     source = fleet(zones={"names": ["a", "b"]}, runs=1)
     found = sim.size(source, zone_down=True)
+    [stressed] = found.document.variants
+    detail = next(each for each in page_of(found.document).sections if each.title == "In detail")
+    assert "down" in stressed and stressed in detail.blocks[0].text
     assert not found.passed and len(found.trials) < 10
     assert "No node or replica outside zone a can stand in for edge." in found.notes
 
