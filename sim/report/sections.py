@@ -45,7 +45,7 @@ def page_of(document: Document) -> Page:
         of_trials = [exploration.section(document, explored)]
         told = filled(verdict.opening(document, Room()))
         # The table of trials has these rows already.
-        detail = [each for each in told if not isinstance(each, Table)]
+        detail: list[Block] = [each for each in told if not isinstance(each, Table)]
         if len(document.order) == 1:  # It may be under a load or a loss that the headline is not.
             detail.insert(0, Paragraph(f"The figures from here on are of {document.order[0]}."))
         of_variants = {"In detail": detail, **of_variants}

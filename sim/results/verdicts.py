@@ -129,8 +129,9 @@ def _is_in_doubt(
         weighted = measure.sums(run, run.values(slo.scope, slo.metric.series) * run.speeds, spans)
         return all(map(bound.met_by, values)) and not all(map(bound.met_by, weighted))
     misses = np.array([bound.miss(each) for each in values])
-    variance = criterion.tail * (1 - criterion.tail) if criterion.is_proportion else 0.0
-    noise = np.sqrt(variance / counts.clip(min=1))
+    # Agresti and Coull's share, which leaves room for what a small sample has not seen.
+    share = (np.nan_to_num(values).clip(0, 1) * counts + 2) / (counts + 4)
+    noise = np.sqrt(share * (1 - share) / (counts + 4)) * criterion.is_proportion
     return not criterion.is_exact and sampled.is_in_doubt(run, spans, misses, noise)
 
 
