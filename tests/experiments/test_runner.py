@@ -100,7 +100,7 @@ SEARCHES = {
 @pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
 def test_a_search_that_is_sure_to_be_too_much_work_is_refused(search, made):
     with pytest.raises(sim.InputError, match=r"20,000 runs .* the most is 1e\+12"):
-        search(fleet("10000/s", duration="3h", runs=10_000))
+        search(fleet("10000/s", duration="3h", runs=10_000, sampling="none"))
     assert not made
 
 
