@@ -100,13 +100,17 @@ def is_in_doubt(run: Recording, tiles: Sequence[range], misses: Floats, noise: F
     if len(tiles) < 2 or not in_question.any() or (misses[is_real] > 0).any():
         return False
     is_pooled = in_question & _is_all_sampled(run, tiles)
-    steps = np.abs(np.diff(misses[is_pooled]))
+    steps = np.abs(np.diff(misses))[is_pooled[1:] & is_pooled[:-1]]
     scatter = steps[steps > 0].mean() * math.sqrt(math.pi) / 2 if steps.any() else 0.0
     reach = math.sqrt(2 * math.log(len(tiles)))
-    lowest = misses - reach * np.maximum(scatter, noise)
+    margins = (reach * np.maximum(scatter, noise))[in_question]
+    # If they miss on average, the worst does, however little each tells by itself.
+    pools = 1 + np.count_nonzero(steps)
+    on_average = misses[in_question].mean() - margins.mean() / math.sqrt(pools)
+    lowest = max(on_average, (misses[in_question] - margins).max())
     # What a tile with real time has skipped is as quiet as its neighbours.
     highest = misses + reach * np.maximum(scatter, noise * is_pooled)
-    return bool(lowest[in_question].max() < 0 < highest[in_question].max())
+    return bool(lowest < 0 < highest[in_question].max())
 
 
 def describe(recordings: Sequence[Recording]) -> str:

@@ -255,6 +255,14 @@ def test_an_outage_is_not_thinned_by_the_quiet_tiles_around_it():
     assert [each.fired_at for each in result.alerts[0].firings] == [660]
 
 
+def test_a_lasting_change_is_not_taken_for_the_scatter_of_tiles():
+    slow = {"at": "10m", "slow": "app", "by": 3}
+    assert (
+        sampled("200/s", {"app": app(cores=8)}, "p95 < 2ms in every 20s", events=[slow]).verdict
+        == "fail"
+    )
+
+
 def test_an_allowance_fills_again_between_bursts():
     """A burst takes 2,400 of its 3,000, which are back within a minute."""
     bursts = {"base": "50/s", "peak": "400/s", "at": "5m", "for": "8s", "every": "5m"}
