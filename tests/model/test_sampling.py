@@ -257,10 +257,8 @@ def test_an_outage_is_not_thinned_by_the_quiet_tiles_around_it():
 
 def test_a_lasting_change_is_not_taken_for_the_scatter_of_tiles():
     slow = {"at": "10m", "slow": "app", "by": 3}
-    assert (
-        sampled("200/s", {"app": app(cores=8)}, "p95 < 2ms in every 20s", events=[slow]).verdict
-        == "fail"
-    )
+    result = sampled("200/s", {"app": app(cores=8)}, "p95 < 2ms in every 20s", events=[slow])
+    assert result.verdict == "fail"
 
 
 def test_an_allowance_fills_again_between_bursts():
