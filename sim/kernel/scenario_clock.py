@@ -14,7 +14,6 @@ class ScenarioClock:
 
     def __init__(self, env: Environment, horizon: float = math.inf) -> None:
         self._env = env
-        self.speed = 1
         self.horizon = horizon
         """How far its speed is known. Those who sleep until then or later wait to be told."""
         self._paces = [(0.0, 0.0, 1)]
@@ -50,11 +49,11 @@ class ScenarioClock:
 
     def run_at(self, speed: int, horizon: float) -> None:
         """Call it at the horizon, to set the next."""
-        if speed != self.speed:
+        if speed != self._paces[-1][2]:
             self._paces.append((self._env.now, self.horizon, speed))
         if speed == 1:
             self._skipped = self._paces[-1][1] - self._paces[-1][0]
-        self.speed, self.horizon = speed, horizon
+        self.horizon = horizon
         self._exact.clear()
         while self._later and self._later[0][0] < horizon:
             time, _, task = heappop(self._later)

@@ -142,14 +142,15 @@ def _repeating(world: World, caller: Node, link: Link, path: str, attempt: Servi
 
 def _failures(world: World, caller: Node, link: Link) -> Iterator[Failures]:
     design, options, owner = world.design, link.options, caller.owner
-    client = design.clients.get(owner)
-    holders = max(1, client.population if client else len(design.node_names(owner)))
     budget, breaker = options.retry and options.retry.budget, options.breaker
     rules = [(budget.ratio, budget.tokens)] if budget else []
     rules += [(breaker.failure_ratio, breaker.window)] if breaker else []
     for tripping, size in rules:
-        new = Failures(link.component, tripping, holders * size)
-        yield world.failures.setdefault((owner, link.component, tripping, size), new)
+        if (key := (owner, link.component, tripping, size)) not in world.failures:
+            client = design.clients.get(owner)
+            holders = max(1, client.population if client else len(design.node_names(owner)))
+            world.failures[key] = Failures(link.component, tripping, holders * size)
+        yield world.failures[key]
 
 
 def _kept(world: World, caller: Node, key: Hashable, make: Callable[[bool], T]) -> policies.Kept[T]:

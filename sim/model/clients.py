@@ -22,7 +22,7 @@ from sim.scenario.clients import SESSION_SPACE, SHARED, Client, Priority, Replay
 from sim.scenario.effort import Effort
 from sim.scenario.events import HotKey
 from sim.scenario.limits import LONGEST_DURATION
-from sim.scenario.sampling import cut, expected_share
+from sim.scenario.sampling import cut
 from sim.scenario.timing import first_rate
 from sim.scenario.traffic import Stretch
 from sim.scenario.wiring import goes_by_caller, needs_keys
@@ -85,7 +85,7 @@ class ClientGroup:
         self._keys: Iterator[Any] = self._space.draws(name) if self._space else repeat(None)
         self._users: set[int] = set()
         expected = sum(each.expected_arrivals for each in design.load(name, design.duration))
-        expected *= expected_share(design) if world.sampler.plan else 1
+        expected *= world.expected_share
         affordable = 1 + int(_TRACED_STEPS / Effort(design).of_client(name))
         size = (
             min(TRACES_PER_RUN, affordable) if world.run < TRACED_RUNS and design.is_traced else 0

@@ -10,7 +10,6 @@ from sim.errors import InputError
 from sim.kernel import Environment
 from sim.scenario.design import Design
 from sim.scenario.limits import MOST_WORK
-from sim.scenario.sampling import expected_share
 from sim.units import format_duration
 
 TURNS_JUDGED = 300_000
@@ -23,9 +22,10 @@ _REMEDIES = {
 
 
 class LivelockGuard:
-    def __init__(self, design: Design, env: Environment, *, is_sampled: bool = False) -> None:
+    def __init__(self, design: Design, env: Environment, played: float) -> None:
+        """`played` is the seconds that the run is expected to simulate."""
         self._design, self._env = design, env
-        self._played = design.duration * (expected_share(design) if is_sampled else 1)
+        self._played = played
         self.most_in_flight = 0
         """A crowd may all take a few turns at one instant, which is no loop."""
         self._since, self._turns = env.now, 0

@@ -86,6 +86,8 @@ class QuietWatch:
         self._firsts: dict[str, Resource] = {}
         self._kinds = np.zeros(0, int)
         """For each resource, its place in `_firsts`."""
+        self._is_refusing = np.zeros(0, bool)
+        """A quota that is spent, and only refuses, builds no backlog however full it is."""
         self._repeats = _repeats(world.design)
         self._longest_job = cache(partial(_longest_job, world.design))
         self._outcomes = np.zeros((3, 2))
@@ -112,6 +114,7 @@ class QuietWatch:
         np.add.at(together, self._kinds, own)
         self._nodes.add(own, afresh=afresh)
         self._all.add(together, afresh=afresh)
+        self._is_refusing = np.array([each.is_only_refusing() for each in self._resources], bool)
         self._is_real = is_real
         self._note_failures()
 
@@ -132,7 +135,7 @@ class QuietWatch:
         """What may go amiss in that window, or in the time that it would skip."""
         peaks, kinds = self._rates[:, window, 1], self._kinds
         load = self._all.load(peaks)
-        is_exempt = np.bincount(kinds, self._is_refusing(), len(load)) > 0
+        is_exempt = np.bincount(kinds, self._is_refusing, len(load)) > 0
         is_full = (load * (1 + math.sqrt(2) * self._all.error()) > NEAR) & ~is_exempt
         together = zip(self._all.wait(), load, strict=True)
         alone = zip(*map(self._highest, (self._nodes.wait(), self._nodes.load(peaks))), strict=True)
@@ -174,14 +177,10 @@ class QuietWatch:
         np.maximum.at(highest, self._kinds, by_node)
         return highest
 
-    def _is_refusing(self) -> Flags:
-        """A quota that is spent, and only refuses, builds no backlog however full it is."""
-        return np.array([each.is_only_refusing() for each in self._resources], bool)
-
     def _full_nodes(self, peaks: Floats) -> str:
         """One node's figure scatters. It must show room before sampling, and a lack to end it."""
         doubt = self._nodes.error().clip(max=(1 - NEAR) / 2 if self._is_real else math.inf)
-        excess = np.where(self._is_refusing(), 0.0, self._nodes.load(peaks) - NEAR - doubt)
+        excess = np.where(self._is_refusing, 0.0, self._nodes.load(peaks) - NEAR - doubt)
         return self._first(self._highest(excess) > 0, "the {} had little to spare")
 
     def _may_tip(
@@ -200,9 +199,8 @@ class QuietWatch:
         if not load or load * attempts <= NEAR:
             return False
         rarest = wait * (1 + _RAREST_WAIT / math.sqrt(nodes))
-        if (
-            1 - min(1.0, load)
-        ) * resource.size * nodes < 1:  # One long job takes all that is spare.
+        spare = (1 - min(1.0, load)) * resource.size * nodes
+        if spare < 1:  # One long job takes all of it.
             rarest += self._longest_job(name)
         meter = world.recorder.meter
         return any(rarest + meter(callee).timings.mean() > limit for callee, limit in timeouts)

@@ -35,7 +35,7 @@ from sim.scenario.events import Placed, covers
 from sim.scenario.handlers import Handler
 from sim.scenario.policies import Sources
 from sim.scenario.pools import pool_paths
-from sim.scenario.sampling import plan_of
+from sim.scenario.sampling import plan_of, planned_share
 from sim.scenario.timing import patience
 
 if TYPE_CHECKING:
@@ -90,8 +90,9 @@ class World:
         """For the times that the file names. `env.now` is for how long anything takes."""
         self.recorder.scenario_time = self.clock.of
         self.sampler = Sampler(self, plan)
+        self.expected_share = planned_share(design, plan)
         self.keys = Keys(design, self.streams)
-        self.livelock = LivelockGuard(design, self.env, is_sampled=bool(plan))
+        self.livelock = LivelockGuard(design, self.env, design.duration * self.expected_share)
         self.away: Away = {}
         self.components: dict[str, Component[Any]] = {}
         self.clients: dict[str, ClientGroup] = {}

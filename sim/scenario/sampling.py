@@ -89,7 +89,12 @@ def plan_of(design: Design) -> Plan | None:
 
 def expected_share(design: Design) -> float:
     """Of the duration, where the system is quiet as soon as it can be."""
-    if not (plan := plan_of(design)):
+    return planned_share(design, plan_of(design))
+
+
+def planned_share(design: Design, plan: Plan | None) -> float:
+    """The same, for a caller that has the design's plan."""
+    if not plan:
         return 1.0
     shares = [1 / plan.speed(window) for window in range(len(plan.edges) - 1)]
     spans = [(start - plan.memory, end + plan.settling) for start, end in plan.disturbances]

@@ -181,7 +181,7 @@ class Stage:
         """Also gives for how long to watch next, or zero."""
         end, calm = self.end_of(blow), self._calm[run]
         after = Aftermath(self._judged, recording, calm, self.slow, end)
-        calls = float(sum(each.sum() for each in recording.traffic.values()))
+        calls = recording.simulated_calls
         further = max(_LEAST_FOR_EVER, 4 * watched)
         cost = calls * (end + further) / (end + watched)
         is_early = watched < max(_LEAST_FOR_EVER, self._timers)
